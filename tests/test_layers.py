@@ -27,14 +27,14 @@ def loaded_by(code):
     return set(listing.splitlines()[-1].split())
 
 
-def test_only_plugins_compat_and_study_import_the_stack():
+def test_only_plugins_and_study_import_the_stack():
     importers = {
         path.relative_to(PACKAGE).parts[0]
         for path in PACKAGE.rglob("*.py")
         if STACK & {name.split(".")[0] for name in imports_of(path)}
     }
     assert "plugins" in importers
-    assert importers <= {"plugins", "compat", "study"}
+    assert importers <= {"plugins", "study"}
 
 
 def test_measures_depend_on_nothing_that_reads_or_shows():

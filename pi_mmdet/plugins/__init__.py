@@ -1,8 +1,8 @@
-"""Importing this applies the patches in `pi_mmdet.compat` and registers everything with MMDetection."""
+"""Importing this applies the patches in `compat` and registers everything with MMDetection."""
 
 from importlib import import_module
 
-from pi_mmdet.compat import apply_patches
+from pi_mmdet.plugins.compat import apply_patches
 
 apply_patches()
 for _package in ("checkpoints", "heads", "data", "evaluation", "running"):

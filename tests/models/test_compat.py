@@ -6,7 +6,7 @@ from mmengine.config import Config
 from mmengine.utils.dl_utils import mmcv_full_available
 
 from pi_mmdet import InputError
-from pi_mmdet.compat import mmcv_ops, opencv_libraries
+from pi_mmdet.plugins.compat import mmcv_ops, opencv_libraries
 
 compiled = pytest.mark.skipif(not mmcv_ops.has_compiled_ops(), reason="needs a compiled mmcv")
 lite = pytest.mark.skipif(mmcv_ops.has_compiled_ops(), reason="mmcv's compiled ops are in use")

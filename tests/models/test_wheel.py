@@ -37,9 +37,8 @@ def test_an_installed_package_names_and_inherits_its_own_configs(unpacked, tmp_p
     (tmp_path / "mine.py").write_text('_base_ = "pi_mmdet::faster_rcnn_r50_fpn_bdd_alpha5.py"')
     code = """
 from mmengine.config import Config
-from pi_mmdet.compat import config_packages
+import pi_mmdet.plugins
 from pi_mmdet.shipped import find_config
-config_packages.apply()
 print(find_config("detr_r50_coco"))
 print(Config.fromfile("mine.py", import_custom_modules=False).model.roi_head.group_weights.DS)
 """

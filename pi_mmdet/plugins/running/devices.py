@@ -7,7 +7,7 @@ import torch
 from mmcv.ops import RoIAlign, nms
 from mmengine.device import get_device
 
-from pi_mmdet.compat.mmcv_ops import has_compiled_ops
+from pi_mmdet.plugins.compat.mmcv_ops import has_compiled_ops
 
 
 def try_ops() -> str:
