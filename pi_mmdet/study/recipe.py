@@ -14,7 +14,7 @@ from mmengine.registry import DefaultScope
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.running.batches import device_share
-from pi_mmdet.plugins.running.configuration import blaming_config, load_config
+from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
 from pi_mmdet.study.design import Design, Variant
 from pi_mmdet.study.keys import RUNNER_KEYS
 from pi_mmdet.study.schema import DEFAULT_SPLIT
@@ -146,7 +146,7 @@ class Recipe:
         for options in self._variant.options:
             for option, value in options.items():
                 _set(config, option, value, model.train)
-        _refuse_validation_only({option: value for each in self._variant.options for option, value in each.items()})
+        refuse_validation_only({option: value for each in self._variant.options for option, value in each.items()})
         needed = ["model", "test_dataloader", "test_cfg", *(_TRAINING_ONLY[:3] if model.train else ())]
         if lacking := [key for key in needed if config.get(key) is None]:
             hint = " To score it as it is, add train=False." if lacking[0] in _TRAINING_ONLY else ""
@@ -172,16 +172,6 @@ def _set(config: Config, option: str, value: Any, trained: bool) -> None:
         raise InputError("the option 'randomness.seed' would change nothing. List the seeds in the study's `seeds`.")
     if trained or root not in _TRAINING_ONLY:
         config.merge_from_dict({option: copy.deepcopy(value)})
-
-
-def _refuse_validation_only(options: Mapping[str, Any]) -> None:
-    roots = {option.split(".")[0] for option, value in options.items() if value is not None}
-    for part in ("dataloader", "evaluator"):
-        if f"val_{part}" in roots and f"test_{part}" not in roots:
-            raise InputError(
-                f"an option for val_{part} would change nothing: a study scores every split, `val` too, with "
-                f"test_{part}. Set test_{part} in its place."
-            )
 
 
 def _schedule(config: Mapping[str, Any]) -> Schedule:

@@ -77,7 +77,7 @@ def test_a_bad_option_stops_training_before_its_first_step(config, tmp_path, cap
         (["test", "mask_rcnn_r50_c4_coco"], "names no checkpoint"),
         (["test", "faster_rcnn_r50_fpn_bdd", "absent.pth"], "absent.pth is not a file"),
         (["test", "detr_r50_coco", "--out", "raw.json"], "must end in .pkl"),
-        (["test", "detr_r50_coco", "--cfg-options", "val_evaluator.protocol=shared-images"], "give test_evaluator."),
+        (["test", "detr_r50_coco", "--cfg-options", "val_evaluator.protocol=shared-images"], "Set test_evaluator."),
         (["test", "detr_r50_coco", "--tta"], "needs tta_model"),
         (["train", "faster_rcnn_r50_fpn_bdd", "--launcher", "slurm"], "only under srun"),
         pytest.param(

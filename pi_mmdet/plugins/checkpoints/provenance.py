@@ -50,7 +50,7 @@ def require_classes(checkpoint: Mapping[str, Any], name: str, classes: Sequence[
 def input_mismatch(checkpoint: Mapping[str, Any], model_cfg: Mapping[str, Any]) -> str | None:
     """How the model reads its input, or decodes its boxes, differently from the checkpoint's own config."""
     trained = trained_settings(checkpoint)
-    for key, now in _flattened(model_cfg, "model"):
+    for key, now in flatten_settings(model_cfg, "model"):
         if _SILENT_SETTING.fullmatch(key) and None not in (now, then := trained.get(key)) and then != now:
             return f"was trained with {key}={then}, but the config has {now}"
     return None
@@ -68,7 +68,7 @@ def settings_in(text: object) -> dict[str, Any]:
             setting
             for each in statements
             if isinstance(each, ast.Assign) and isinstance(each.targets[0], ast.Name)
-            for setting in _flattened(_literal(each.value), each.targets[0].id)
+            for setting in flatten_settings(_literal(each.value), each.targets[0].id)
         )
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
@@ -89,11 +89,12 @@ def _literal(node: Any) -> Any:
         return None
 
 
-def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def flatten_settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value in nested settings, with its path as `--cfg-options` writes it."""
     is_list = isinstance(value, list | tuple)
     if isinstance(value, Mapping) or (is_list and any(isinstance(each, Mapping) for each in value)):
         for key, each in enumerate(value) if is_list else value.items():
-            yield from _flattened(each, f"{path}.{key}")
+            yield from flatten_settings(each, f"{path}.{key}" if path else str(key))
     else:
         yield path, _comparable(value)
 

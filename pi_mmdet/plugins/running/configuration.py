@@ -15,6 +15,7 @@ from mmengine.logging import print_log
 from mmengine.runner import Runner
 
 from pi_mmdet.errors import InputError
+from pi_mmdet.plugins.checkpoints.provenance import flatten_settings
 from pi_mmdet.shipped import find_config
 
 _RUNNER_KEYS = {
@@ -49,7 +50,7 @@ def load_config(
     with blaming_config("--cfg-options cannot be applied"):
         cfg.merge_from_dict(dict(options or {}))
     # Not as a setting, which would be dumped with the config and outlive this command.
-    object.__setattr__(cfg, _GIVEN, tuple(options or ()))
+    object.__setattr__(cfg, _GIVEN, dict(options or {}))
     # `--cfg-options work_dir=2024` gives a number.
     cfg.work_dir = os.fspath(work_dir or str(cfg.get("work_dir") or Path("work_dirs", path.stem)))
     return cfg
@@ -90,13 +91,27 @@ def _warn_of_new_model_setting(option: str, cfg: Config) -> None:
         within = within[key]
 
 
-def check_test_options(cfg: Config) -> None:
-    """`test_evaluator = val_evaluator` has made a copy by the time that an option changes one of the two."""
-    given = vars(cfg).get(_GIVEN, ())
-    for option in given:
-        twin = f"test_{option.removeprefix('val_')}"
-        if option.startswith(("val_evaluator", "val_dataloader.dataset")) and twin not in given:
-            raise InputError(f"The option {option} acts only on validation during training. To test, give {twin}.")
+def given_options(cfg: Config) -> Mapping[str, Any]:
+    """The options that `load_config` applied to this config."""
+    return vars(cfg).get(_GIVEN, {})
+
+
+def refuse_validation_only(options: Mapping[str, Any]) -> None:
+    """Refuse an option that changes the validation data or metric, unless it is also given for the test.
+
+    Tests and studies score with `test_dataloader` and `test_evaluator`. A config's `test_evaluator = val_evaluator` has
+    already made a copy by the time that an option changes one of the two, so the `val_` option would be ignored.
+    """
+    given = dict(flatten_settings(options))
+    for option, value in given.items():
+        turns_validation_off = "." not in option and value is None
+        if option.startswith(("val_evaluator", "val_dataloader.dataset")) and not turns_validation_off:
+            counterpart = f"test_{option.removeprefix('val_')}"
+            if counterpart not in given:
+                raise InputError(
+                    f"The option {option} acts only on validation during training, and would not change the scores. "
+                    f"Set {counterpart} instead, or as well."
+                )
 
 
 def parse_options(options: Iterable[str]) -> dict[str, Any]:

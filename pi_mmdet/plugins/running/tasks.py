@@ -16,7 +16,7 @@ from mmengine.runner import Runner
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.checkpoints.resuming import latest_checkpoint
-from pi_mmdet.plugins.running.configuration import blaming_config, check_test_options
+from pi_mmdet.plugins.running.configuration import blaming_config, given_options, refuse_validation_only
 from pi_mmdet.plugins.running.raw_predictions import RawPredictions
 from pi_mmdet.plugins.running.runner import CheckedRunner
 
@@ -80,7 +80,7 @@ def test(
         raise InputError(f"The config {cfg.filename} needs test_dataloader, test_cfg and test_evaluator to test with.")
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
         raise InputError(f"--out {out} must end in .pkl. The detections are also saved as JSON, beside the audit.")
-    check_test_options(cfg)
+    refuse_validation_only(given_options(cfg))
     cfg.resume = False
     if checkpoint is not None:
         cfg.load_from = os.fspath(checkpoint)
