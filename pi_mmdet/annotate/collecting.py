@@ -10,15 +10,17 @@ import msgspec
 import numpy as np
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
-from pi_mmdet.annotate.folding import fold_answers
-from pi_mmdet.annotate.poll import Poll
-from pi_mmdet.annotate.scheme import Scheme, load_scheme
-from pi_mmdet.annotate.tasks import TASKS_NAME, TaskSet, read_tasks
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
+from pi_mmdet.annotate.tasks.items import Item
+from pi_mmdet.annotate.tasks.scheme import Scheme, load_scheme
+from pi_mmdet.annotate.votes.folding import fold_answers
+from pi_mmdet.annotate.votes.poll import Poll
+from pi_mmdet.annotate.votes.readers.files import read_votes
+from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile
+from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.formats.votes import read_votes
-from pi_mmdet.formats.votes_records import Item, Vote, VoteFile, listing
-from pi_mmdet.formats.votes_store import STORE_FORMAT
 from pi_mmdet.tables import Note
 from pi_mmdet.vocabulary import NO_GROUP
 

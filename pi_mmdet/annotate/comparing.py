@@ -5,15 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from pi_mmdet.annotate.left_out import clusters_of, enough
 from pi_mmdet.annotate.merging import CONSENSUS_NAME
-from pi_mmdet.annotate.shares import Sample, ShareComparison, compare_shares
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.items import CORNERS
+from pi_mmdet.annotate.votes.quality.left_out import clusters_of, enough
+from pi_mmdet.annotate.votes.quality.shares import Sample, ShareComparison, compare_shares
+from pi_mmdet.annotate.votes.readers.table import VOTER_NAMES
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.image_names import path_parts
 from pi_mmdet.formats.spreadsheet import plain_key, read_table
 from pi_mmdet.formats.tones import fold_tones
-from pi_mmdet.formats.votes_records import CORNERS, listing
-from pi_mmdet.formats.votes_table import VOTER_NAMES
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
 from pi_mmdet.report.terminal import to_text, wrapped

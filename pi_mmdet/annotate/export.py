@@ -11,8 +11,8 @@ import msgspec
 import pandas as pd
 
 from pi_mmdet.annotate.choices import LABEL_STUDIO, PLATFORMS, VOTES_PER_ITEM
-from pi_mmdet.annotate.scheme import Scheme
-from pi_mmdet.annotate.tasks import TASKS_NAME, VIEWS, picture_name, read_tasks, showable_items
+from pi_mmdet.annotate.tasks.folder import TASKS_NAME, VIEWS, picture_name, read_tasks, showable_items
+from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.atomic import replacing, write_files
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.spreadsheet import csv_text

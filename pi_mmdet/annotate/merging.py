@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from pi_mmdet.annotate.choices import MAJORITY
-from pi_mmdet.annotate.consensus import find_consensus, group_table
-from pi_mmdet.annotate.poll import Poll
-from pi_mmdet.annotate.quality import Quality, assess
+from pi_mmdet.annotate.votes.consensus import find_consensus, group_table
+from pi_mmdet.annotate.votes.poll import Poll
+from pi_mmdet.annotate.votes.quality.assessment import Quality, assess
 from pi_mmdet.atomic import write_files
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.spreadsheet import csv_text
@@ -28,7 +28,7 @@ class Merged:
 
     def save(self, out: Path) -> list[Note]:
         """Write every file, or none. Return what the user should know about the group table."""
-        from pi_mmdet.annotate.quality_page import quality_files
+        from pi_mmdet.annotate.votes.quality.page import quality_files
 
         files = quality_files(self.quality, out)
         files |= {out / CONSENSUS_NAME: csv_text(self.consensus), out / "agreement.json": self.quality.to_json()}

@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from pi_mmdet.annotate.choices import DEFAULT_SCHEME
-from pi_mmdet.annotate.crops import Cropper
-from pi_mmdet.annotate.scheme import Scheme, load_scheme
-from pi_mmdet.annotate.tasks import TASKS_NAME, TaskSet, read_tasks
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.crops import Cropper
+from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
+from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, Item
+from pi_mmdet.annotate.tasks.scheme import Scheme, load_scheme
+from pi_mmdet.annotate.votes.readers.store import STORE_NAME, read_store
 from pi_mmdet.atomic import write_files
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import load_labels
-from pi_mmdet.formats.votes_records import CIRCUMSTANCES, Item, listing
-from pi_mmdet.formats.votes_store import STORE_NAME, read_store
 from pi_mmdet.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 

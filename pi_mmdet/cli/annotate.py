@@ -108,10 +108,10 @@ def _export(args: argparse.Namespace) -> None:
 
 
 def _serve(args: argparse.Namespace) -> None:
-    from pi_mmdet.annotate.server import create_app, listen
-    from pi_mmdet.annotate.store import Rules, VoteStore
-    from pi_mmdet.annotate.tasks import read_tasks, showable_items
-    from pi_mmdet.formats.votes_store import STORE_NAME
+    from pi_mmdet.annotate.server.app import create_app, listen
+    from pi_mmdet.annotate.server.store import Rules, VoteStore
+    from pi_mmdet.annotate.tasks.folder import read_tasks, showable_items
+    from pi_mmdet.annotate.votes.readers.store import STORE_NAME
     from pi_mmdet.tables import Note
 
     rules = Rules(args.votes, args.split_votes, 60 * args.lease_minutes)
@@ -140,9 +140,9 @@ def _serve(args: argparse.Namespace) -> None:
 
 
 def _invite(args: argparse.Namespace) -> None:
-    from pi_mmdet.annotate.store import VoteStore
-    from pi_mmdet.annotate.tasks import read_tasks
-    from pi_mmdet.formats.votes_store import STORE_NAME
+    from pi_mmdet.annotate.server.store import VoteStore
+    from pi_mmdet.annotate.tasks.folder import read_tasks
+    from pi_mmdet.annotate.votes.readers.store import STORE_NAME
 
     scheme = read_tasks(args.tasks).scheme
     with closing(VoteStore(args.tasks / STORE_NAME, scheme)) as store:

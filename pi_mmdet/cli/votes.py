@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> int:
 def _merge(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.collecting import collect_votes
     from pi_mmdet.annotate.merging import GROUPS_NAME, merge_votes
-    from pi_mmdet.annotate.quality_page import PAGE_NAME
-    from pi_mmdet.annotate.summary import terminal_text
+    from pi_mmdet.annotate.votes.quality.page import PAGE_NAME
+    from pi_mmdet.annotate.votes.quality.summary import terminal_text
 
     poll = collect_votes(
         args.votes, args.tasks, scheme=args.scheme, tone_scale=args.tone_scale, separate_voters=args.separate_voters

@@ -6,7 +6,7 @@ import pandas as pd
 from PIL import Image
 
 from pi_mmdet.annotate.prepare import prepare_tasks
-from pi_mmdet.annotate.tasks import read_tasks
+from pi_mmdet.annotate.tasks.folder import read_tasks
 from pi_mmdet.cli import main
 
 BOXES = [(10, 20, 80, 130), (120, 10, 100, 140)]

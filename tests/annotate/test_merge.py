@@ -11,11 +11,11 @@ import pi_mmdet
 from pi_mmdet.annotate.collecting import collect_votes
 from pi_mmdet.annotate.comparing import compare_label_sets
 from pi_mmdet.annotate.merging import merge_votes
-from pi_mmdet.annotate.quality import read_quality
-from pi_mmdet.annotate.scheme import load_scheme
-from pi_mmdet.annotate.store import Rules, VoteStore
-from pi_mmdet.annotate.summary import left_out_sentences
-from pi_mmdet.annotate.tasks import read_tasks
+from pi_mmdet.annotate.server.store import Rules, VoteStore
+from pi_mmdet.annotate.tasks.folder import read_tasks
+from pi_mmdet.annotate.tasks.scheme import load_scheme
+from pi_mmdet.annotate.votes.quality.assessment import read_quality
+from pi_mmdet.annotate.votes.quality.summary import left_out_sentences
 from pi_mmdet.cli import main
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import load_labels

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from pi_mmdet.annotate.tasks import picture_name
-from pi_mmdet.formats.votes import read_votes
+from pi_mmdet.annotate.tasks.folder import picture_name
+from pi_mmdet.annotate.votes.readers.files import read_votes
 from tests.annotate.downstream import audit_by_agreement, prepare_penn_fudan, train_a_step
 from tests.annotate.scenes import AGE_SCHEME, ids, merge, prepare
 from tests.annotate.servers import serving

@@ -7,9 +7,9 @@ from PIL import Image
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES
 from pi_mmdet.annotate.prepare import item_id
-from pi_mmdet.annotate.scheme import load_scheme
-from pi_mmdet.annotate.store import VoteStore
-from pi_mmdet.annotate.tasks import picture_name, read_tasks
+from pi_mmdet.annotate.server.store import VoteStore
+from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
+from pi_mmdet.annotate.tasks.scheme import load_scheme
 from pi_mmdet.cli import main
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.tones import fold_tones

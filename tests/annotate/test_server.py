@@ -9,11 +9,11 @@ from contextlib import closing
 
 import pytest
 
-from pi_mmdet.annotate.server import create_app
-from pi_mmdet.annotate.store import VoteStore
-from pi_mmdet.annotate.tasks import picture_name, read_tasks
+from pi_mmdet.annotate.server.app import create_app
+from pi_mmdet.annotate.server.store import VoteStore
+from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
+from pi_mmdet.annotate.votes.readers.files import read_votes
 from pi_mmdet.cli import main
-from pi_mmdet.formats.votes import read_votes
 from tests.annotate.scenes import ids, prepare, write_scenes
 from tests.annotate.servers import serving
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from statsmodels.stats import inter_rater, proportion
 
-from pi_mmdet.annotate.agreement import agreement_with_others, fleiss_kappa, krippendorff_alpha, lean
-from pi_mmdet.annotate.dawid_skene import dawid_skene
-from pi_mmdet.annotate.shares import Sample, compare_shares
+from pi_mmdet.annotate.votes.dawid_skene import dawid_skene
+from pi_mmdet.annotate.votes.quality.agreement import agreement_with_others, fleiss_kappa, krippendorff_alpha, lean
+from pi_mmdet.annotate.votes.quality.shares import Sample, compare_shares
 
 
 def scripted_votes(rng, items, voters=3, accuracy=0.8):

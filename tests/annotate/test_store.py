@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from pi_mmdet.annotate.scheme import load_scheme
-from pi_mmdet.annotate.store import Rules, VoteStore
+from pi_mmdet.annotate.server.store import Rules, VoteStore
+from pi_mmdet.annotate.tasks.scheme import load_scheme
+from pi_mmdet.annotate.votes.readers.files import read_votes
 from pi_mmdet.errors import InputError
-from pi_mmdet.formats.votes import read_votes
 
 
 class Clock:

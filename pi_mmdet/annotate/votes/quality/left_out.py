@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.annotate.consensus import DISCARDED, LABELLED
-from pi_mmdet.annotate.shares import Sample, compare_shares
+from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED
+from pi_mmdet.annotate.votes.quality.shares import Sample, compare_shares
 from pi_mmdet.vocabulary import NO_GROUP, UNKNOWN
 
 #: As in the audit, a side with fewer people or clusters than this gets no verdict.

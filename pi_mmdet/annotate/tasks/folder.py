@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from pi_mmdet.annotate.scheme import Scheme
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.items import Item
+from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.json_file import read_json
-from pi_mmdet.formats.votes_records import Item, listing
 from pi_mmdet.tables import Note
 
 TASKS_NAME = "tasks.json"

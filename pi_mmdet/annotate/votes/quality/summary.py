@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from pi_mmdet.annotate.consensus import DISCARDED, UNFINISHED
-from pi_mmdet.annotate.left_out import COMPARED
-from pi_mmdet.annotate.quality import Interval, Quality
+from pi_mmdet.annotate.votes.consensus import DISCARDED, UNFINISHED
+from pi_mmdet.annotate.votes.quality.assessment import Interval, Quality
+from pi_mmdet.annotate.votes.quality.left_out import COMPARED
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
 from pi_mmdet.report.terminal import to_text, wrapped

@@ -4,10 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.votes.readers.item_names import name_items, plain_fields
+from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, cell_text, timestamp
+from pi_mmdet.annotate.votes.readers.table import record_votes
 from pi_mmdet.errors import InputError
-from pi_mmdet.formats.votes_items import name_items, plain_fields
-from pi_mmdet.formats.votes_records import Vote, VoteFile, cell_text, listing, timestamp
-from pi_mmdet.formats.votes_table import record_votes
 
 #: Label Studio before 1.0 had no users.
 _ANONYMOUS = "anonymous"

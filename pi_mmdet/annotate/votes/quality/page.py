@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from pi_mmdet.annotate import summary
-from pi_mmdet.annotate.consensus import DISCARDED, UNFINISHED
-from pi_mmdet.annotate.quality import Pattern, Quality
+from pi_mmdet.annotate.votes.consensus import DISCARDED, UNFINISHED
+from pi_mmdet.annotate.votes.quality import summary
+from pi_mmdet.annotate.votes.quality.assessment import Pattern, Quality
 from pi_mmdet.report.palette import INK, MUTED, RULE, group_styles
 from pi_mmdet.report.plotting import figure_address, figure_files, figure_style, plain_label
 from pi_mmdet.report.table_files import table_files

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
-from pi_mmdet.annotate.scheme import Scheme
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.tones import fold_tones
-from pi_mmdet.formats.votes_records import listing
 from pi_mmdet.tables import Note
 from pi_mmdet.vocabulary import NO_GROUP
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from pi_mmdet.formats.votes_records import Item
+from pi_mmdet.annotate.tasks.items import Item
 from pi_mmdet.tables import Note
 from pi_mmdet.vocabulary import NO_GROUP
 

@@ -64,7 +64,7 @@ class Scheme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def load_scheme(source: str | os.PathLike[str]) -> Scheme:
     """A built-in scheme by its name, or one from a TOML file."""
     if str(source) in BUILT_IN_SCHEMES:
-        path, name = Path(__file__).with_name("schemes") / f"{source}.toml", str(source)
+        path, name = Path(__file__).parents[1] / "schemes" / f"{source}.toml", str(source)
     else:
         # The suffix keeps a user's `monk` apart from ours in exports, which carry only the name.
         path, name = Path(source), f"{Path(source).stem}.toml"

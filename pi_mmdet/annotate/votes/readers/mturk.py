@@ -8,9 +8,9 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
+from pi_mmdet.annotate.votes.readers.item_names import name_items
+from pi_mmdet.annotate.votes.readers.records import LABEL_NAMES, Vote, VoteFile, cell_text, check_ids, timestamp
 from pi_mmdet.formats.spreadsheet import plain_key
-from pi_mmdet.formats.votes_items import name_items
-from pi_mmdet.formats.votes_records import LABEL_NAMES, Vote, VoteFile, cell_text, check_ids, timestamp
 
 #: The question that holds the vote, the best first: ours, any classifier's, one named as a vote table's column.
 _QUESTIONS = (r"label(\..*)?", r".*\.label", *(rf"{name}(\..*)?" for name in LABEL_NAMES))

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from pi_mmdet.annotate.tasks import picture_name
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.folder import picture_name
+from pi_mmdet.annotate.tasks.items import Item
 from pi_mmdet.atomic import write_files
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.images import locate_images, open_image
-from pi_mmdet.formats.votes_records import Item, listing
 from pi_mmdet.progress import track
 from pi_mmdet.tables import Labels, Note
 

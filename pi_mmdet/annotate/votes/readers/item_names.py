@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.items import CORNERS
+from pi_mmdet.annotate.votes.readers.records import VoteFile, cell_text
 from pi_mmdet.formats.spreadsheet import plain_key
-from pi_mmdet.formats.votes_records import CORNERS, VoteFile, cell_text, listing
 
 ID_FIELDS = ("item", "item_id")
 PICTURE_FIELDS = ("image", "image_url")

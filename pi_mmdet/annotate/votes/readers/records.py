@@ -2,47 +2,23 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, CORNERS, Item
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.limits import MAX_COORDINATE
 from pi_mmdet.formats.numbers import is_number, parse_numbers
 from pi_mmdet.tables import Note
 
-CORNERS = ("x1", "y1", "x2", "y2")
-#: What is kept of a person's attributes: enough to say who was left out, and which people are not independent.
-CIRCUMSTANCES = ("occluded", "time_of_day", "video")
 _CARRIED = ("image", *CORNERS, "subset", *CIRCUMSTANCES)
 #: What the column or the question that holds a vote may be called, the best first.
 LABEL_NAMES = ("label", "answer", "vote", "choice", "skin_tone")
-_LISTED = 10
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d\d+", re.IGNORECASE)
-
-
-class Item(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A person to label: a box in an image, with `x2 = x1 + width`. `subset` is the name of its label file."""
-
-    item: str
-    image: str
-    x1: float
-    y1: float
-    x2: float
-    y2: float
-    subset: str = ""
-    occluded: str = ""
-    time_of_day: str = ""
-    video: str = ""
-
-    @property
-    def place(self) -> str:
-        """How a message names it."""
-        return f"{self.image} at ({self.x1:g}, {self.y1:g})"
 
 
 class Vote(NamedTuple):
@@ -150,9 +126,3 @@ def timestamp(value: Any) -> float:
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return math.nan
-
-
-def listing(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more

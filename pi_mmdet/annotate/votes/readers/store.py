@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, cell_text
 from pi_mmdet.errors import InputError
-from pi_mmdet.formats.votes_records import Vote, VoteFile, cell_text
 
 STORE_NAME = "votes.sqlite"
 STORE_FORMAT = "vote store"

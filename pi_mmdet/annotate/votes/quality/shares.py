@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from pi_mmdet.annotate.agreement import Estimate
+from pi_mmdet.annotate.votes.quality.agreement import Estimate
 
 
 class Sample(NamedTuple):

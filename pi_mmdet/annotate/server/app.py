@@ -15,9 +15,9 @@ from flask import Flask, Response, abort, g, jsonify, request
 from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
-from pi_mmdet.annotate.scheme import UNDO_KEY
-from pi_mmdet.annotate.store import VoteStore
-from pi_mmdet.annotate.tasks import VIEWS, TaskSet, has_pictures, picture_name
+from pi_mmdet.annotate.server.store import VoteStore
+from pi_mmdet.annotate.tasks.folder import VIEWS, TaskSet, has_pictures, picture_name
+from pi_mmdet.annotate.tasks.scheme import UNDO_KEY
 from pi_mmdet.errors import InputError
 
 _MAX_REQUEST_BYTES = 100_000

@@ -1,0 +1,1 @@
+"""From votes to one label per person: the readers, the consensus rules, and the quality of the result."""

@@ -1,0 +1,203 @@
+"""How good a labelling is: everything that `agreement.json` holds."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from pi_mmdet.annotate.choices import DAWID_SKENE, VOTES_PER_ITEM
+from pi_mmdet.annotate.messages import listing
+from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED, UNFINISHED
+from pi_mmdet.annotate.votes.poll import Poll
+from pi_mmdet.annotate.votes.quality.agreement import (
+    Estimate,
+    agreement_with_others,
+    fleiss_kappa,
+    krippendorff_alpha,
+    lean,
+)
+from pi_mmdet.annotate.votes.quality.left_out import Contrast, contrast_left_out
+from pi_mmdet.errors import InputError
+from pi_mmdet.formats.json_file import read_json
+from pi_mmdet.tables import Note
+from pi_mmdet.vocabulary import DS, UNKNOWN
+
+_FORMAT = "pi_mmdet agreement"
+_VERSION = 1
+#: Dawid-Skene fits a table of errors to each voter. From fewer votes than this, it fits their luck.
+_VOTES_TO_LEARN_FROM = 30
+
+Interval = tuple[float, float] | None
+
+
+class Labeller(msgspec.Struct, frozen=True):
+    """One voter beside the others who saw the same items.
+
+    Attributes:
+        agreement: the share of the others who gave the same label.
+        lean: how much more often they chose `Quality.lean_towards`, counting only votes for a group.
+        unknown_lean: how much more often they chose `unknown`.
+    """
+
+    name: str
+    votes: int
+    agreement: float | None
+    agreement_interval: Interval
+    lean: float | None
+    lean_interval: Interval
+    unknown_lean: float | None
+    unknown_lean_interval: Interval
+
+
+class Pattern(msgspec.Struct, frozen=True):
+    """A bar of the paper's Figure 3: the items that got these votes and this outcome (a label or a status)."""
+
+    votes: dict[str, int]
+    outcome: str
+    items: int
+
+
+class Quality(msgspec.Struct, frozen=True):
+    """The result of merging votes. Shares are fractions, intervals are 95%, and None is undefined.
+
+    Attributes:
+        consensus: the number of items with each label. With `discarded` and `unfinished` they sum to `items`.
+        unanimous: the labelled items with two votes or more, all alike.
+        subsets: the paper's Table 1: for each label file, the items of each label, and those without one.
+    """
+
+    fleiss_kappa: float | None
+    fleiss_kappa_interval: Interval
+    krippendorff_alpha: float | None
+    krippendorff_alpha_interval: Interval
+    attribute: str
+    rule: str
+    min_votes: int
+    resamples: int
+    seed: int
+    items: int
+    votes: int
+    consensus: dict[str, int]
+    discarded: int
+    unfinished: int
+    unanimous: int
+    subsets: dict[str, dict[str, int]]
+    histogram: list[Pattern]
+    lean_towards: str
+    labellers: list[Labeller]
+    left_out: list[Contrast]
+    sources: list[dict[str, str]]
+    notes: list[Note]
+    synthetic: bool = False
+
+    def to_json(self) -> bytes:
+        document = {"format": _FORMAT, "version": _VERSION, **msgspec.to_builtins(self)}
+        return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+
+
+def read_quality(path: Path) -> Quality:
+    """Read an `agreement.json`."""
+    document: Any = read_json(path)
+    if not isinstance(document, dict) or (document.get("format"), document.get("version")) != (_FORMAT, _VERSION):
+        raise InputError(f"{path} is not a version {_VERSION} agreement.json. Run `pi-mmdet votes merge` again.")
+    try:
+        return msgspec.convert(document, Quality)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. Run `pi-mmdet votes merge` again.") from error
+
+
+def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, resamples: int, seed: int) -> Quality:
+    """Measure a poll and the consensus that `rule` and `min_votes` made of it."""
+    if resamples < 0 or seed < 0:
+        raise InputError("--resamples and --seed cannot be negative.")
+    # Follow-up votes go to split items alone and tend to mend them, which would flatter the agreement.
+    first_round = poll.counts(~poll.follow_up)
+    outcomes = consensus["label"].where(consensus["status"] == LABELLED, consensus["status"])
+    subsets = consensus["subset"] if "subset" in consensus else pd.Series("", index=consensus.index)
+    towards = DS if DS in poll.groups else poll.groups[-1]
+    return Quality(
+        *_stored(fleiss_kappa(first_round, resamples, seed)),
+        *_stored(krippendorff_alpha(first_round, resamples, seed)),
+        attribute=poll.attribute,
+        rule=rule,
+        min_votes=min_votes,
+        resamples=resamples,
+        seed=seed,
+        items=len(poll.items),
+        votes=len(poll.item),
+        consensus={label: int((consensus["label"] == label).sum()) for label in poll.labels},
+        discarded=int((consensus["status"] == DISCARDED).sum()),
+        unfinished=int((consensus["status"] == UNFINISHED).sum()),
+        unanimous=int((consensus["agreement"] == "unanimous").sum()),
+        subsets={
+            str(name): {outcome: int((found == outcome).sum()) for outcome in (*poll.labels, DISCARDED, UNFINISHED)}
+            for name, found in outcomes.groupby(subsets, sort=False)
+        },
+        histogram=_histogram(poll, outcomes),
+        lean_towards=towards,
+        labellers=_labellers(poll, towards),
+        left_out=contrast_left_out(consensus),
+        sources=[dict(source) for source in poll.sources],
+        notes=[*poll.notes, *_notes(poll, consensus, rule)],
+        synthetic=poll.synthetic,
+    )
+
+
+def _stored(estimate: Estimate) -> tuple[float | None, Interval]:
+    value, low, high = estimate
+    return None if math.isnan(value) else value, None if math.isnan(low) else (low, high)
+
+
+def _histogram(poll: Poll, outcomes: pd.Series) -> list[Pattern]:
+    names = [*poll.labels, DISCARDED, UNFINISHED]
+    rows = np.column_stack([pd.Index(names).get_indexer(outcomes), -poll.counts()])
+    patterns, items = np.unique(rows, axis=0, return_counts=True)
+    return [
+        Pattern({label: -n for label, n in zip(poll.labels, votes, strict=True) if n}, names[outcome], count)
+        for (outcome, *votes), count in zip(patterns.tolist(), items.tolist(), strict=True)
+    ]
+
+
+def _labellers(poll: Poll, towards: str) -> list[Labeller]:
+    for_group = poll.label < len(poll.groups)
+    counts, group_counts = poll.counts(), poll.counts(for_group)
+    labellers = []
+    for voter, own in sorted(pd.Series(poll.voter).groupby(poll.voter).indices.items()):
+        decided = own[for_group[own]]
+        labellers.append(
+            Labeller(
+                poll.voters[voter],
+                len(own),
+                *_stored(agreement_with_others(counts, poll.item[own], poll.label[own])),
+                *_stored(lean(group_counts, poll.item[decided], poll.label[decided], poll.labels.index(towards))),
+                *_stored(lean(counts, poll.item[own], poll.label[own], poll.labels.index(UNKNOWN))),
+            )
+        )
+    return labellers
+
+
+def _notes(poll: Poll, consensus: pd.DataFrame, rule: str) -> list[Note]:
+    def named(chosen: pd.Series) -> str:
+        return f"{chosen.sum():,} of {len(chosen):,} items ({listing(consensus['item'][chosen].tolist())})"
+
+    notes = []
+    if (unfinished := consensus["status"] == UNFINISHED).any():
+        hint = " If each item has one labeller by design, pass --min-votes 1." if consensus["votes"].max() == 1 else ""
+        notes.append(Note(f"Too few votes for a label: {named(unfinished)}.{hint}", "warning"))
+    if (thin := (consensus["status"] != UNFINISHED) & (consensus["votes"] < VOTES_PER_ITEM)).any():
+        notes.append(Note(f"Decided on fewer than the paper's {VOTES_PER_ITEM} votes: {named(thin)}."))
+    if rule == DAWID_SKENE:
+        if few := [poll.voters[voter] for voter in np.flatnonzero(np.bincount(poll.voter) < _VOTES_TO_LEARN_FROM)]:
+            text = f"Dawid-Skene cannot learn how a voter errs from under {_VOTES_TO_LEARN_FROM} votes: {listing(few)}."
+            notes.append(Note(f"{text} --rule majority is safer.", "warning"))
+        counts, given = poll.counts(), pd.Index(poll.labels).get_indexer(consensus["label"])
+        outvoted = 2 * (counts.max(axis=1) * (counts.argmax(axis=1) != given)) > consensus["votes"]
+        unbacked = counts[np.arange(len(counts)), given] == 0
+        if (overruled := (consensus["status"] == LABELLED) & (outvoted | unbacked)).any():
+            notes.append(Note(f"Dawid-Skene overrules a majority, or every voter: {named(overruled)}.", "warning"))
+    if poll.follow_up.any():
+        notes.append(Note(f"Kappa and alpha leave out {poll.follow_up.sum():,} follow-up votes on split items."))
+    return notes

@@ -1,0 +1,1 @@
+"""One module per format of vote file. `files.read_votes` chooses among them."""
