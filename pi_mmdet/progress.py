@@ -1,15 +1,52 @@
-"""Progress for work that turns out to be long."""
+"""Progress bars on stderr, drawn only when it is a terminal."""
 
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache
+from operator import length_hint
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress, ProgressColumn
 
 Item = TypeVar("Item")
 
+_DELAY_SECONDS = 2
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    """Yield `items`, with a bar on stderr once two seconds have passed; a log file gets a line now and then."""
-    from tqdm import tqdm
 
-    interval = 0.2 if sys.stderr.isatty() else 5
-    return tqdm(items, desc=description, total=total, delay=2, mininterval=interval, leave=False)
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items`, and show a bar once two seconds have passed. Quick work never pays for importing rich."""
+    total = total or length_hint(items) or None
+    remaining, started = iter(items), time.monotonic()
+    for done, item in enumerate(remaining, start=1):
+        yield item
+        if time.monotonic() - started >= _DELAY_SECONDS and sys.stderr.isatty():
+            from rich.progress import MofNCompleteColumn, TimeRemainingColumn
+
+            with progress_bar(MofNCompleteColumn(), TimeRemainingColumn()) as bar:
+                yield from bar.track(remaining, total, completed=done, description=description)
+
+
+def progress_bar(*columns: "ProgressColumn") -> "Progress":
+    """A bar, then its task's description and `columns`. It disappears when it stops."""
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    return Progress(
+        BarColumn(20),
+        TextColumn("{task.description}", markup=False),
+        *columns,
+        console=_console(),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+
+
+@cache
+def _console() -> "Console":
+    """Nested bars must share one console, or they overwrite each other."""
+    from rich.console import Console
+
+    return Console(stderr=True)
