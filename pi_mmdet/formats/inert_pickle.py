@@ -1,35 +1,21 @@
-"""Reads the plain data and arrays in a pickle, without Python's unpickler.
+"""Loading the plain data, arrays and tensors in a pickle without running any of its code.
 
-Nothing that the file names is imported or called. That matters even for the names that a tensor needs:
+Every class or function that the file names is replaced by a stub. That matters even for the names that a tensor needs:
 `torch.storage._load_from_bytes` unpickles its argument with no restriction at all.
 """
 
+import io
 import math
-import pickletools
+import pickle
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pi_mmdet.errors import InputError
 
-_VALUES = {
-    *("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"),
-    *("BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8"),
-}
-_FRESH: dict[str, Callable[[], Any]] = {
-    "NONE": lambda: None,
-    "NEWTRUE": lambda: True,
-    "NEWFALSE": lambda: False,
-    "EMPTY_LIST": list,
-    "EMPTY_SET": list,
-    "EMPTY_DICT": dict,
-    "EMPTY_TUPLE": tuple,
-}
-_TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 _STORAGE_TYPES = {
     b"Float": "<f4",
     b"Double": "<f8",
@@ -42,20 +28,29 @@ _STORAGE_TYPES = {
     b"Char": "i1",
     b"Byte": "u1",
 }
-# torch.save's legacy layout: some small pickles, the last a list of one key; then a count, and the items.
+# torch.save's legacy layout: a few small pickles (the last is a list of one key), the item count, then the items.
 _STORAGE = re.compile(rb"ctorch\n(\w+)Storage\n.*?\x80\x02\]q\x00X.\0\0\0[0-9]+q\x01a\.", re.DOTALL)
 _STORAGE_HEADER_BYTES = 512
 _NUMERIC_TYPE = re.compile(r"[biuf][1248]")
-_MOST_STACKED = 1_000_000
+_MAX_ARGUMENTS = _MAX_DIMENSIONS = 8
 
 
-@dataclass(eq=False, repr=False)
 class Call:
-    """A call that the pickle asks for, which is only written down."""
+    """A stub that records a call which the pickle asks for, instead of making it."""
 
     name: str
-    arguments: Any = ()
+    arguments: tuple[Any, ...]
     state: Any = None
+
+    def __new__(cls, *arguments: Any) -> Self:
+        if len(arguments) > _MAX_ARGUMENTS:
+            raise TypeError("a call has too many arguments")
+        call = super().__new__(cls)
+        call.arguments = arguments
+        return call
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
 
 def is_pickle(data: bytes) -> bool:
@@ -63,14 +58,23 @@ def is_pickle(data: bytes) -> bool:
     return data[:1] == b"\x80" and data[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
 
 
-def load_inert(data: bytes, where: str) -> Any:
-    """The pickle's value, with a `Call` in place of every object that is not a plain container or scalar."""
+def load_inert(data: bytes, where: str, advice: str = "Save only those.") -> Any:
+    """The pickle's value, with a `Call` in place of every object that is not a plain container or scalar.
+
+    Dicts keep only their string keys, and Python 2's strings are read as Latin-1. `advice` ends the error message for
+    a file that holds other kinds of object.
+    """
     try:
-        return _Machine(where).run(data)
-    except InputError:
+        return _Unpickler(io.BytesIO(data), encoding="latin-1").load()
+    except _UnexpectedNameError as error:
+        raise InputError(
+            f"{where} asks to run {str(error)[:80]!r}, and nothing in it was run. "
+            f"Only lists, dicts, tensors and arrays are read. {advice}"
+        ) from None
+    except MemoryError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        raise InputError(f"{where} is a damaged pickle ({error!s:.100}). Save or copy it again.") from None
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise InputError(f"{where} is a damaged pickle ({error!r:.100}). Save or copy it again.") from None
 
 
 def as_array(value: Any) -> NDArray[Any]:
@@ -78,7 +82,7 @@ def as_array(value: Any) -> NDArray[Any]:
     try:
         if isinstance(value, Call):
             return _ARRAY_BUILDERS[value.name.replace("._core", ".core")](value)
-        # A list may hold itself, or the same list a billion times over, so only two short levels are entered.
+        # A list may hold itself, or the same list a billion times over, so only rows of a few numbers are accepted.
         rows = value if isinstance(value, list | tuple) else [value]
         for row in rows:
             items = row if isinstance(row, list | tuple) and len(row) <= 5 else [row]
@@ -89,92 +93,54 @@ def as_array(value: Any) -> NDArray[Any]:
         raise ValueError("it is not a tensor or an array of numbers") from error
 
 
-class _Machine:
-    """The pickle stack machine, for the opcodes that protocols 2 to 5 use for data."""
+class _UnexpectedNameError(Exception):
+    """The pickle names a class or function that data does not need."""
 
-    def __init__(self, where: str) -> None:
-        self._where = where
-        self._stack: list[Any] = []
-        self._marks: list[int] = []
 
-    def run(self, data: bytes) -> Any:
-        stack, memo = self._stack, dict[int, Any]()
-        for opcode, argument, _ in pickletools.genops(data):
-            name = opcode.name
-            if name in ("BINGET", "LONG_BINGET"):
-                stack.append(memo[argument])  # type: ignore[index]
-            elif name in ("BINPUT", "LONG_BINPUT"):
-                memo[argument] = stack[-1]  # type: ignore[index]
-            elif name in _VALUES:
-                stack.append(argument)
-            elif name == "MEMOIZE":
-                memo[len(memo)] = stack[-1]
-            else:
-                self._step(name, argument)
-        return stack.pop()
+class _StringKeyDict(dict[str, Any]):
+    """Ignores keys that are not strings, since hashing a deeply nested tuple crashes Python or never ends."""
 
-    def _step(self, name: str, argument: Any) -> None:
-        stack = self._stack
-        if len(stack) + len(self._marks) > _MOST_STACKED:
-            raise ValueError("it is nested too deeply")
-        if name in _TUPLE_SIZES:
-            stack.append(tuple(self._pop(_TUPLE_SIZES[name])))
-        elif name == "MARK":
-            self._marks.append(len(stack))
-        elif name in _FRESH:
-            stack.append(_FRESH[name]())
-        elif name in ("TUPLE", "FROZENSET"):
-            stack.append(tuple(self._pop()))
-        elif name in ("REDUCE", "NEWOBJ"):
-            function, arguments = self._pop(2)
-            stack.append({} if function.name == "collections.OrderedDict" else Call(function.name, arguments))
-        elif name in ("SETITEM", "SETITEMS"):
-            items = self._pop(2 if name == "SETITEM" else None)
-            # Only text is a key: hashing a crafted tuple can overflow the C stack, or never end.
-            pairs = zip(items[::2], items[1::2], strict=True)
-            if isinstance(stack[-1], dict):
-                stack[-1].update((key, value) for key, value in pairs if isinstance(key, str))
-        elif name in ("APPEND", "APPENDS", "ADDITEMS"):
-            items = self._pop(1 if name == "APPEND" else None)
-            if isinstance(stack[-1], list):
-                stack[-1].extend(items)
-        elif name == "BUILD":
-            state = stack.pop()
-            if isinstance(stack[-1], Call):
-                stack[-1].state = state
-        elif name in ("GLOBAL", "STACK_GLOBAL"):
-            stack.append(self._named(".".join(argument.split(" ") if name == "GLOBAL" else self._pop(2))))
-        elif name not in ("PROTO", "FRAME", "STOP", "READONLY_BUFFER"):
-            raise ValueError(f"it uses the opcode {name}, which results do not need")
+    def __init__(self) -> None:
+        """Takes no items, which would bypass `__setitem__`."""
 
-    def _pop(self, count: int | None = None) -> list[Any]:
-        start = self._marks.pop() if count is None else len(self._stack) - count
-        if not 0 <= start <= len(self._stack):
-            raise ValueError("its stack runs out")
-        items = self._stack[start:]
-        del self._stack[start:]
-        return items
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, str):
+            super().__setitem__(key, value)
 
-    def _named(self, name: str) -> Call:
+    def __setstate__(self, state: Any) -> None:
+        """Ignores an OrderedDict's attributes."""
+
+
+class _Unpickler(pickle._Unpickler):
+    """The standard library's unpickler in Python. The one in C allocates gigabytes for one damaged index."""
+
+    # Sets load as lists and tuples, so that nothing is hashed. Bytearrays load as bytes, whose stated length is not
+    # allocated in advance.
+    _standard = pickle._Unpickler.dispatch
+    dispatch = {code: load for code, load in _standard.items() if code != pickle.DICT[0]} | {
+        pickle.EMPTY_DICT[0]: lambda self: self.append(_StringKeyDict()),  # type: ignore[attr-defined]
+        pickle.EMPTY_SET[0]: _standard[pickle.EMPTY_LIST[0]],
+        pickle.ADDITEMS[0]: _standard[pickle.APPENDS[0]],
+        pickle.FROZENSET[0]: _standard[pickle.TUPLE[0]],
+        pickle.BYTEARRAY8[0]: _standard[pickle.BINBYTES8[0]],
+    }
+
+    def find_class(self, module: str, name: str) -> type:
+        name = f"{module}.{name}"
         if not _EXPECTED_NAMES.fullmatch(name):
-            raise InputError(
-                f"{self._where} asks to run {name[:80]!r}, and nothing in it was run. MMDetection's `--out` holds only "
-                "lists, dicts, tensors and arrays. Use that, or the `.bbox.json` results."
-            )
-        return Call(name)
+            raise _UnexpectedNameError(name)
+        return _StringKeyDict if name == "collections.OrderedDict" else type("Call", (Call,), {"name": name})
 
 
 def _bytes(value: Any) -> bytes:
-    # Protocol 2 has no bytes: it spells them as Latin-1 text, or as a bare call if there are none.
+    # Protocol 2 has no bytes type. Python 3 writes a call on a Latin-1 string, and Python 2 writes the string itself.
     if isinstance(value, Call):
-        return value.arguments[0].encode("latin-1") if value.arguments else b""
-    if not isinstance(value, bytes | bytearray):
-        raise TypeError
-    return bytes(value)
+        value = value.arguments[0] if value.arguments else b""
+    return value if isinstance(value, bytes) else value.encode("latin-1")
 
 
 def _whole_numbers(value: Any) -> tuple[int, ...]:
-    if len(value) > 3 or not all(isinstance(size, int) and size >= 0 for size in value):
+    if len(value) > _MAX_DIMENSIONS or not all(isinstance(size, int) and size >= 0 for size in value):
         raise TypeError
     return tuple(value)
 
@@ -189,7 +155,7 @@ def _tensor(call: Call) -> NDArray[Any]:
     shape, strides = _whole_numbers(shape), _whole_numbers(strides)
     if not math.prod(shape):
         return np.empty(shape, items.dtype)
-    # A stride of 0 would let a few bytes stand for any number of boxes.
+    # A stride of 0 would let a few bytes stand for any number of items.
     if math.prod(shape) > max(len(items), 1000):
         raise ValueError("it is larger than its storage")
     size = items.itemsize

@@ -1,4 +1,4 @@
-"""The pickle that MMDetection's `test.py --out` writes: a dict an image."""
+"""The pickle that MMDetection's `test.py --out` writes: a dict per image."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ FORMAT = "mmdetection-pickle"
 
 
 def read_detections(data: bytes, where: str) -> DetectionParts:
-    """The predictions, with no code run and no torch imported."""
-    samples = load_inert(data, where)
+    """Read the predictions without running any of the file's code or importing torch."""
+    samples = load_inert(data, where, "Use the pickle that MMDetection's `--out` writes, or its `.bbox.json` results.")
     if not isinstance(samples, list) or not all(
         isinstance(each, dict) and "pred_instances" in each for each in samples
     ):
         raise InputError(
-            f"{where} is a pickle, but not MMDetection 3's `--out`, which has a dict with `pred_instances` an image. "
+            f"{where} is a pickle, but not MMDetection 3's `--out`, which has a dict with `pred_instances` per image. "
             "MMDetection 2's pickles name no images: use its `.bbox.json` results."
         )
     images: dict[Any, Any] = {}
