@@ -1,4 +1,4 @@
-"""Writes that leave the earlier file whole when they fail or are interrupted."""
+"""Atomic writes: if one fails or is interrupted, the existing file is unchanged."""
 
 import os
 import secrets
@@ -32,7 +32,7 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
 
 @contextmanager
 def _scratch_beside(target: Path) -> Iterator[Path]:
-    # The suffix stays, because some writers choose their format by it.
+    # The scratch file keeps the suffix, because some writers choose their format by it.
     scratch = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

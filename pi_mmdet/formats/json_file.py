@@ -1,4 +1,4 @@
-"""JSON as people save it, opened so that its records can be decoded a few thousand at a time."""
+"""Reading JSON and JSON Lines, so that a long list of records can be decoded a few thousand at a time."""
 
 import gc
 import hashlib
@@ -16,7 +16,7 @@ from msgspec import Raw
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import limits
-from pi_mmdet.formats.raw_file import PathLike, as_utf8, decode_text, read_bytes, unpack
+from pi_mmdet.formats.raw_file import PathLike, decode_text, read_bytes, unpack
 
 LOADED = "<loaded>"
 
@@ -46,7 +46,7 @@ class JsonDocument:
             with within_limits(self.where):
                 value = msgspec.json.decode(self.top[key], type=kind if kind is Any else kind | None, strict=False)
         except msgspec.DecodeError as error:
-            raise InputError(f"{self.where}: `{key}` is malformed: {error}. Mend it, or export it again.") from None
+            raise InputError(f"{self.where}: `{key}` is malformed: {error}. Fix it, or export it again.") from None
         return default if value is None else value
 
     def records(self, key: str) -> list[Raw]:
@@ -55,13 +55,13 @@ class JsonDocument:
 
 
 def read_json(path: PathLike) -> Any:
-    """A JSON file's value. It may be in any encoding, gzipped, or one record a line; `NaN` reads as None."""
+    """A JSON file's value. It may be in any encoding, gzipped, or one record per line; `NaN` reads as None."""
     where = str(path)
-    return _decode(as_utf8(unpack(read_bytes(path), where), where), where, msgspec.json.decode)
+    return _decode(_utf8(read_bytes(path), where), where, msgspec.json.decode)
 
 
 def json_bytes(source: Any) -> tuple[bytes, str]:
-    """The bytes of a path or of JSON that is already loaded, and what messages should call them."""
+    """The bytes of a file, or of JSON that is already loaded, and the name to use for them in messages."""
     if isinstance(source, str | os.PathLike):
         return read_bytes(source), str(source)
     try:
@@ -74,10 +74,10 @@ def json_bytes(source: Any) -> tuple[bytes, str]:
 
 
 def read_document(stored: bytes, where: str, reader: Callable[[JsonDocument], Result]) -> tuple[Result, str]:
-    """What `reader` makes of a file's bytes, and their SHA-256."""
+    """Parse a file's bytes with `reader`, and return its result with the SHA-256 of the bytes."""
     if len(stored) < _RUN_BYTES:
         return _read(stored, where, reader), hashlib.sha256(stored).hexdigest()
-    # hashlib lets go of the GIL, so a second core hashes a large file for free.
+    # hashlib releases the GIL, so a second core hashes a large file while this one parses it.
     with ThreadPoolExecutor(1) as pool:
         digest = pool.submit(hashlib.sha256, stored)
         return _read(stored, where, reader), digest.result().hexdigest()
@@ -85,9 +85,9 @@ def read_document(stored: bytes, where: str, reader: Callable[[JsonDocument], Re
 
 @contextmanager
 def within_limits(where: str) -> Iterator[None]:
-    """Parse in this block: too deep or too large a file is refused, and the cycle collector rests.
+    """Report too deep or too large a file as an `InputError`, and pause the garbage collector.
 
-    Parsed data has no cycles, and sweeping millions of new objects for them would double the time.
+    Parsed data has no cycles, and searching millions of new objects for them would double the time.
     """
     collecting = gc.isenabled()
     gc.disable()
@@ -102,11 +102,17 @@ def within_limits(where: str) -> Iterator[None]:
             gc.enable()
 
 
+def _utf8(stored: bytes, where: str) -> bytes:
+    data = unpack(stored, where)
+    # msgspec parses ASCII as it is, which saves two copies of a file that can be gigabytes long.
+    return data if data.isascii() else decode_text(data, where).encode()
+
+
 def _read(stored: bytes, where: str, reader: Callable[[JsonDocument], Result]) -> Result:
     with within_limits(where):
-        data = as_utf8(unpack(stored, where), where)
+        data = _utf8(stored, where)
         if runs := _runs_of_records(data):
-            # On any fault the file is split properly, which mends a wrong cut and numbers a bad record rightly.
+            # After any error the file is parsed in full. That fixes a wrong cut, and finds a bad record's number.
             with suppress(InputError):
                 return reader(JsonDocument(where, runs))
         return reader(JsonDocument(where, _decode(data, where, _TOP_LEVEL.decode)))
@@ -142,7 +148,7 @@ def _decode(data: bytes, where: str, decode: Callable[[bytes], Any]) -> Any:
 
 
 def _parse_leniently(text: str, where: str) -> Any:
-    """What Python's `json` writes and the standard forbids (`NaN`), and JSON Lines."""
+    """Parse JSON Lines, and the `NaN` that Python's `json` writes although the standard forbids it."""
     if not text.strip():
         raise InputError(f"{where} is empty. Check that whatever wrote it finished.")
     try:
@@ -154,7 +160,7 @@ def _parse_leniently(text: str, where: str) -> Any:
             return list(_values_in_turn(text))
     except json.JSONDecodeError as error:
         cut_short = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        fix = "It ends early: copy or export it again." if cut_short else "Mend it there, or check the path."
+        fix = "It ends early: copy or export it again." if cut_short else "Fix it there, or check the path."
         raise InputError(
             f"{where} is not valid JSON: {error.msg}, line {error.lineno}, column {error.colno}. {fix}"
         ) from None

@@ -18,5 +18,5 @@ _ALWAYS_UNPACKED_BYTES = 64 * MEGABYTE
 
 
 def max_unpacked_bytes(packed_bytes: int) -> int:
-    """The most that a compressed file of this size may grow to. Indented JSON packs about 20 to 1; bombs, 1,000."""
+    """The limit on a compressed file's unpacked size. Indented JSON packs about 20 to 1, and a zip bomb 1,000 to 1."""
     return max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed_bytes)

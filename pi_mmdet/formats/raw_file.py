@@ -1,9 +1,10 @@
-"""A file's bytes and text, however it was packed and encoded."""
+"""Reading a file's bytes, unpacking gzip and zip, and decoding text."""
 
 import codecs
 import gzip
 import hashlib
 import io
+import math
 import os
 import zipfile
 import zlib
@@ -16,16 +17,14 @@ from pi_mmdet.formats import limits
 PathLike = str | os.PathLike[str]
 
 ZIP_MAGIC = b"PK\x03\x04"
+#: With any other compression method, zipfile cannot limit how much one read unpacks.
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 4 * limits.MEGABYTE
-# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# Latin-1 takes the five bytes that Windows-1252 leaves undefined.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+# UTF-16 with no byte order mark is also valid UTF-8. Only the position of its first zero byte tells them apart.
+_ENCODINGS_BY_FIRST_ZERO = {0: ["utf_16_be", "utf_32"], 1: ["utf_16_le"]}
 _BROKEN_ARCHIVE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 
@@ -86,47 +85,21 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
 
 
 def decode_text(data: bytes, where: str) -> str:
-    """Text in UTF-8, UTF-16, UTF-32 or, failing those, Windows-1252."""
-    encoding = _declared_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise InputError(f"{where} is not valid {encoding} at byte {error.start}. Save it as UTF-8.") from None
-        text = data.decode("cp1252", errors="replace")
-    # DOS ended files with Ctrl-Z, and a file that is saved twice can gain a second mark.
-    text = text.lstrip("\ufeff").rstrip("\x1a\0")
-    if "\0" in text:
-        raise InputError(f"{where} is not a text file. Check the path, or save it as UTF-8.")
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252 text."""
+    from charset_normalizer import from_bytes
+
+    encodings = (
+        ["utf_8"] if data.startswith(codecs.BOM_UTF8) else _ENCODINGS_BY_FIRST_ZERO.get(data[:2].find(0), _ENCODINGS)
+    )
+    # These settings take the first encoding that is valid. By default the library judges how natural the text looks,
+    # and then misreads short tables with one accented name.
+    match = from_bytes(
+        data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    # DOS ended files with Ctrl-Z, and a file that is saved twice can gain a second byte order mark.
+    if match is None or "\0" in (text := str(match).lstrip("\ufeff").rstrip("\x1a\0")):
+        raise InputError(f"{where} is not a text file, or mixes encodings. Check the path, or save it as UTF-8.")
     return text
-
-
-def as_utf8(data: bytes, where: str) -> bytes:
-    """The same text as UTF-8 with no mark. A file that is already so is not copied."""
-    if _declared_encoding(data) is None and (data.isascii() or _is_utf8(data)):
-        return data
-    return decode_text(data, where).encode()
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 4 and data[1] == data[3] == 0 and data[0] and data[2]:
-        return "utf-16-le"
-    if len(data) >= 4 and data[0] == data[2] == 0 and data[1] and data[3]:
-        return "utf-16-be"
-    return None
-
-
-def _is_utf8(data: bytes) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(data), _BLOCK):
-            decoder.decode(data[start : start + _BLOCK], final=start + _BLOCK >= len(data))
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes | None:
@@ -145,7 +118,6 @@ def _only_member(data: bytes, where: str) -> IO[bytes]:
         raise InputError(f"{where} is a PyTorch checkpoint. Run `pi-mmdet test` on it to get detections.")
     if len(members) != 1:
         raise InputError(f"{where} is an archive of {len(members)} files. Unpack it, and name a file or the folder.")
-    # zipfile inflates the other methods without a bound on one step's output.
-    if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if members[0].compress_type not in ZIP_METHODS:
         raise InputError(f"{where} uses a compression method that is not read. Unpack it first.")
     return archive.open(members[0])

@@ -1,4 +1,4 @@
-"""JSON records to columns, a chunk at a time, so that memory stays near the size of the file."""
+"""Decoding JSON records into columns, one chunk at a time, so that memory stays near the size of the file."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ NULL = Raw(b"null")
 
 _CHUNK_BYTES = limits.MEGABYTE // 8
 _RECORDS_SAMPLED = 50
-#: A byte for the array, then a tag and eight bytes a number.
+#: A box in MessagePack: one byte for the array, then a tag byte and eight bytes per number.
 _PACKED_BOX_BYTES = 37
 _NO_BOX = (np.nan,) * 4
 _POSITION = re.compile(r"(.*) - at `\$\[(\d+)\]\.?(.*)`", re.DOTALL)
@@ -41,7 +41,7 @@ def decode_chunks(records: Sequence[Raw], kind: Any, where: str, noun: str) -> I
 def column_chunks(
     records: Sequence[Raw], kinds: Mapping[str, Any], where: str, noun: str, others: Any = Any
 ) -> Iterator["Columns"]:
-    """Decode flat records whose keys are not known beforehand, and come in any case.
+    """Decode flat records whose keys are not known beforehand, and may be in any letter case.
 
     Args:
         kinds: the type of each known key, by its `plain_key`. Each must allow None, or be `Raw`.
@@ -54,7 +54,7 @@ def column_chunks(
             try:
                 rows = decoder.decode(chunk)
             except msgspec.ValidationError:
-                # Most likely a key that the sample lacked.
+                # This chunk probably has a key that the first records lacked.
                 keys = _keys_of(msgspec.json.decode(chunk, type=list[dict[str, Raw]]), keys, where)
                 decoder = _decoder(keys, kinds, others)
                 rows = decoder.decode(chunk)
@@ -64,12 +64,12 @@ def column_chunks(
 
 
 def sample_keys(records: Sequence[Raw], where: str, noun: str = "record") -> list[str]:
-    """The keys of the first records, as spelled."""
+    """The keys of the first records, as the file spells them."""
     return _keys_of(next(decode_chunks(records[:_RECORDS_SAMPLED], dict[str, Raw], where, noun), []), [], where)
 
 
 class Columns:
-    """A chunk of records, read a key at a time."""
+    """A chunk of records, read one key at a time."""
 
     def __init__(self, rows: list[Any], keys: list[str], start: int) -> None:
         self.start = start
@@ -100,7 +100,7 @@ class Columns:
 
 
 class Codes:
-    """Numbers a column's distinct values in order of appearance, so that later work is done once a value."""
+    """Numbers a column's distinct values in order of appearance, so that later work is done once per value."""
 
     def __init__(self) -> None:
         self._numbers: dict[Any, int] = defaultdict(count().__next__)
@@ -124,7 +124,7 @@ class Codes:
 
 def box_array(boxes: Sequence[Any]) -> NDArray[np.float64]:
     """Shape (n, 4), from tuples of exactly four floats, with NaN for a None."""
-    # MessagePack lays floats out at fixed offsets, three times as fast as NumPy walks tuples.
+    # MessagePack puts floats at fixed offsets, and is three times as fast as converting the tuples with NumPy.
     packed = msgspec.msgpack.encode(boxes)
     header = len(packed) - _PACKED_BOX_BYTES * len(boxes)
     if header < 0:
@@ -171,6 +171,6 @@ def _decoder(keys: list[str], kinds: Mapping[str, Any], others: Any) -> msgspec.
 def _bad_record(error: Exception, where: str, noun: str, start: int) -> InputError:
     match = _POSITION.fullmatch(str(error))
     if match is None:
-        return InputError(f"{where}, after {noun} {start:,}: {error}. Mend it, or export the file again.")
+        return InputError(f"{where}, after {noun} {start:,}: {error}. Fix it, or export the file again.")
     field = f", `{match[3]}`" if match[3] else ""
-    return InputError(f"{where}, {noun} {start + int(match[2]) + 1:,}{field}: {match[1]}. Mend or remove that {noun}.")
+    return InputError(f"{where}, {noun} {start + int(match[2]) + 1:,}{field}: {match[1]}. Fix or remove that {noun}.")

@@ -1,4 +1,4 @@
-"""Detections as a flat list with a record a box: COCO's results, and BDD100K's 2018 submissions."""
+"""Detections as a flat list with a record per box: COCO's results, and BDD100K's 2018 submissions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ _KINDS: dict[str, Any] = {
 
 
 def read_detections(records: Sequence[Raw], where: str) -> DetectionParts:
-    """`image_id` or `file_name` marks COCO's boxes, and `name` alone marks BDD100K's corners."""
+    """Records with `image_id` or `file_name` hold COCO boxes. Records with only `name` hold BDD100K corners."""
     spelled = sample_keys(records, where)
     keys = set(map(plain_key, spelled))
     if records and not (keys & {"image_id", *_NAME_KEYS} and keys & {*_BOX_KEYS, "segmentation"}):
@@ -39,7 +39,7 @@ def read_detections(records: Sequence[Raw], where: str) -> DetectionParts:
             "`image_id`, `category_id`, `bbox` and `score`, or one of the other formats in docs/formats.md."
         )
     is_submission = "name" in keys and not keys & {"image_id", "file_name"}
-    # Beside an id, `name` is more often the class's than the image's.
+    # When a record also has an image id, `name` is more often the name of the class than of the image.
     name_keys = [key for key in _NAME_KEYS if key in keys and (key != "name" or is_submission)]
     images, ids, classes = Codes(), Codes(), Codes()
     numbers, scores = [], []
@@ -57,7 +57,7 @@ def read_detections(records: Sequence[Raw], where: str) -> DetectionParts:
     for column, key, needed in ((images, "image", True), (classes, "class", len(classes.values) > 1)):
         if needed and None in column.values:
             record = int((column.codes == column.values.index(None)).argmax()) + 1
-            raise InputError(f"{where}, record {record:,} names no {key}. Mend or remove that record.")
+            raise InputError(f"{where}, record {record:,} names no {key}. Fix or remove that record.")
     id_of = dict(ids.values)
     return DetectionParts(
         format="bdd100k-submission" if is_submission else "coco-results",

@@ -1,4 +1,7 @@
-"""Tables as people save them (CSV, TSV, xlsx), and CSV that is safe to open in a spreadsheet."""
+"""Reading CSV, TSV and xlsx tables as text, and writing CSV that is safe to open in a spreadsheet.
+
+The `csv` module and openpyxl parse the files. This module finds the table among titles, empty rows and other sheets.
+"""
 
 import csv
 import io
@@ -22,7 +25,8 @@ _SEPARATORS = ",\t;|"
 _ROWS_SAMPLED = 200
 _LONGEST_CELL = 16 * limits.MEGABYTE
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
-# Text that already starts with the guard is guarded too, so that reading can always take one off.
+# A leading `'` stops a spreadsheet from running text as a formula. Text such as `'=1` gains one too, so that reading
+# can always remove exactly one.
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
@@ -67,7 +71,7 @@ def plain_key(name: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    """A typed value, less what the eye skips: how accents and wide letters are coded, spacing, a final full stop."""
+    """Normalise typed text: how accents and wide letters are encoded, spacing, and a final full stop."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     return text[:-1] if text.count(".") == 1 and text.endswith(".") and text[-2:-1].isalpha() else text
 
@@ -120,7 +124,7 @@ def _text_rows(text: str, where: str, header_words: Collection[str]) -> list[Row
 
 
 def _fit(text: str, separator: str, header_words: Collection[str]) -> tuple[bool, int, int]:
-    """How much like a table the text is when split at this separator."""
+    """Score a separator: whether it gives a known header, how many rows fit the header, and the header's width."""
     rows = list(islice(_filled(_split(text, separator)), _ROWS_SAMPLED))
     if not rows:
         return False, 0, 0
@@ -134,6 +138,7 @@ def _has_word(cells: list[str], header_words: Collection[str]) -> bool:
 
 
 def _header_position(rows: list[Row], header_words: Collection[str]) -> int:
+    """The first row that is as wide as the data and mostly filled. Rows above it are titles."""
     usual_width = Counter(len(cells) for _, cells in rows[len(rows) // 2 :]).most_common(1)[0][0]
     named = [position for position, (_, cells) in enumerate(rows) if _has_word(cells, header_words)]
     for position in named or range(len(rows)):

@@ -8,10 +8,9 @@ from typing import Any
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import limits
-from pi_mmdet.formats.raw_file import ZIP_MAGIC
+from pi_mmdet.formats.raw_file import ZIP_MAGIC, ZIP_METHODS
 
 _EXCEL_ROWS = 1_048_576
-_DOCTYPES = [b"<!DOCTYPE", "<!DOCTYPE".encode("utf-16-le")[:-1]]
 
 
 def is_workbook(data: bytes) -> bool:
@@ -26,14 +25,16 @@ def read_sheets(data: bytes, where: str) -> dict[str, list[tuple[int, list[str]]
     try:
         _check_archive(data, where)
         with warnings.catch_warnings():
-            # About styles and extensions, which hold no data.
+            # openpyxl warns about styles and extensions, which hold no data.
             warnings.simplefilter("ignore")
+            # openpyxl parses with defusedxml, which refuses XML entity bombs.
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             return _visible_rows(book, where)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever its parsers raise
-        raise InputError(f"{where} is not a readable xlsx file ({error!r:.100}). Save it again, or as CSV.") from None
+        cause = error.__cause__ or error
+        raise InputError(f"{where} is not a readable xlsx file ({cause!r:.100}). Save it again, or as CSV.") from None
 
 
 def _check_archive(data: bytes, where: str) -> None:
@@ -41,18 +42,11 @@ def _check_archive(data: bytes, where: str) -> None:
     limit = min(limits.MAX_TABLE_BYTES, limits.max_unpacked_bytes(len(data)))
     if sum(member.file_size for member in archive.infolist()) > limit:
         raise InputError(f"{where} unpacks to over the limit of {limit // limits.MEGABYTE} MB. Save it as CSV.")
-    for member in archive.infolist():
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise InputError(f"{where} is compressed in a way that no spreadsheet writes. Save it again, or as CSV.")
-        with archive.open(member) as stream:
-            content = stream.read(member.file_size)
-        # Entity bombs need a document type, and no spreadsheet writes one.
-        if content.lstrip(b"\xff\xfe\xef\xbb\xbf\0 \t\r\n").startswith(b"<") and _declares_type(member, content):
-            raise InputError(f"{where} declares XML entities, which no spreadsheet does. Save it again, or as CSV.")
-
-
-def _declares_type(member: zipfile.ZipInfo, content: bytes) -> bool:
-    return not member.filename.endswith(".svg") and any(doctype in content for doctype in _DOCTYPES)
+    if any(member.compress_type not in ZIP_METHODS for member in archive.infolist()):
+        raise InputError(f"{where} is compressed in a way that no spreadsheet writes. Save it again, or as CSV.")
+    # This also confirms the sizes that the archive states, on which the limit above relies.
+    if damaged := archive.testzip():
+        raise zipfile.BadZipFile(f"{damaged} is damaged")
 
 
 def _visible_rows(book: Any, where: str) -> dict[str, list[tuple[int, list[str]]]]:
@@ -81,7 +75,7 @@ def _cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    # Excel keeps 15 digits. A longer id stays in the notation that shows the loss.
+    # Excel keeps 15 digits. A longer id is given in scientific notation, so that callers see the loss.
     if isinstance(value, int | float) and abs(value) >= 1e15:
         return f"{value:.14E}"
     if isinstance(value, float) and value.is_integer():

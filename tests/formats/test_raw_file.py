@@ -1,0 +1,31 @@
+import pytest
+
+from pi_mmdet import InputError
+from pi_mmdet.formats.raw_file import decode_text
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+LATIN_NAMES = ["Al", "Zoë", "José", "Ångström", "Šárka", "Œuvre", "Ñ", "ÉÈ", "l\u2019été", "€5", "5°", "½"]
+OTHER_NAMES = ["Łukasz", "Nguyễn", "张伟", "Иван", "★★★"]
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_short_tables_with_one_accented_name_are_decoded(encoding):
+    for name in LATIN_NAMES + (OTHER_NAMES if encoding in UNICODE else []):
+        # Both an odd and an even length, since an even number of bytes is nearly always valid UTF-16.
+        for text in (f"a;b\n1;{name}", f"a;b\n1;{name}\n", f"image,voter\r\na,{name}\r\n", f'[{{"name":"{name}"}}]'):
+            assert decode_text(text.encode(encoding), "t") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_at_the_end_of_a_large_file_is_decoded(encoding):
+    assert decode_text(("a,b\n" * 3_000_000 + "é€").encode(encoding), "t")[-3:] == "\né€"
+
+
+def test_a_byte_that_windows_1252_lacks_does_not_stop_the_read():
+    assert decode_text(b"\x81,Jos\xe9", "t").endswith(",José")
+
+
+@pytest.mark.parametrize("data", ["a,b\n".encode("utf-8-sig") + b"1,\xe9", "a,b\n".encode("utf-16")[:-1]])
+def test_text_that_contradicts_its_byte_order_mark_is_refused(data):
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        decode_text(data, "t")
