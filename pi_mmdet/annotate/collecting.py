@@ -1,4 +1,4 @@
-"""From vote files and task folders to the votes that count."""
+"""Reads vote files and task folders, and keeps the votes that count."""
 
 import os
 from collections import Counter, defaultdict
@@ -39,11 +39,11 @@ def collect_votes(
     tone_scale: str | None = None,
     separate_voters: bool = False,
 ) -> Poll:
-    """Read votes, fold their answers into labels, and keep each voter's latest vote on each item.
+    """Read votes, map their answers to labels, and keep each voter's latest vote on each item.
 
     Args:
         tasks: task folders, which say where the items are. A vote store brings its own.
-        scheme: what the answers mean, where the files and the task folders do not say, or to fold them another way.
+        scheme: what the answers mean, where the files and the task folders do not say, or to map them another way.
         separate_voters: the same name in two files is two people, as with one Label Studio for each labeller.
     """
     files = list({file.path.resolve(): file for file in map(read_votes, sources)}.values())
@@ -52,7 +52,7 @@ def collect_votes(
     task_sets = {folder.resolve(): read_tasks(folder) for folder in folders}
     schemes = [load_scheme(scheme) if scheme else _scheme_of(file, task_sets) for file in files]
     if len(attributes := sorted({scheme.attribute for scheme in schemes})) != 1:
-        raise InputError(f"Votes on one attribute are needed, and these are on: {', '.join(attributes) or 'none'}.")
+        raise InputError(f"All votes must be on one attribute, but these are on: {', '.join(attributes) or 'none'}.")
 
     listed = _listed_items(task_sets)
     retired = {item.item for task_set in task_sets.values() for item in task_set.retired} - listed.keys()
@@ -141,12 +141,12 @@ def _scheme_of(file: VoteFile, task_sets: dict[Path, TaskSet]) -> Scheme:
             )
     if len({(scheme.attribute, *scheme.group_of.items()) for scheme in offered}) > 1:
         names = ", ".join(sorted(scheme.name for scheme in offered))
-        raise InputError(f"{file.path} could follow several schemes ({names}). Merge them apart, or pass --scheme.")
+        raise InputError(f"{file.path} could follow several schemes ({names}). Pass --scheme, or merge each alone.")
     return min(offered, key=lambda scheme: scheme.name) if offered else load_scheme(DEFAULT_SCHEME)
 
 
 def _match_items(file: VoteFile, listed: dict[str, Item], retired: set[str], rejected: set[str]) -> None:
-    """Spell our ids as the task set does, in lower case, and take out retired items' and rejected votes."""
+    """Put our item ids in lower case, as in the task set, and remove rejected votes and votes on retired items."""
     votes, file.votes = file.votes, []
     for vote in votes:
         if (item := vote.item.lower()) in retired:
@@ -158,7 +158,7 @@ def _match_items(file: VoteFile, listed: dict[str, Item], retired: set[str], rej
 
 
 def _latest(ballots: list[_Ballot]) -> tuple[list[_Ballot], list[Note]]:
-    """One ballot for each item and voter: the latest by the clock where all have a time, else the last given."""
+    """Keep one ballot per item and voter: the latest if all have a timestamp, and otherwise the last one read."""
     cast = defaultdict(list)
     for ballot in ballots:
         cast[ballot.vote.item, ballot.vote.voter.casefold()].append(ballot)
@@ -183,9 +183,9 @@ def _latest(ballots: list[_Ballot]) -> tuple[list[_Ballot], list[Note]]:
 
 def _item_notes(voted: list[str], boxes: dict[str, Item]) -> list[Note]:
     notes = []
-    if boxes and (strangers := [item for item in voted if item not in boxes]):
-        notes.append(Note(f"With no known box, and so not in the group table: {listing(strangers)}.", "warning"))
+    if boxes and (boxless := [item for item in voted if item not in boxes]):
+        notes.append(Note(f"These have no known box, so the group table omits them: {listing(boxless)}.", "warning"))
     spellings = Counter(item.casefold() for item in voted)
-    if twins := [item for item in voted if spellings[item.casefold()] > 1]:
-        notes.append(Note(f"Taken as different items, though only their case differs: {listing(twins)}.", "warning"))
+    if similar := [item for item in voted if spellings[item.casefold()] > 1]:
+        notes.append(Note(f"These differ only in letter case, but count separately: {listing(similar)}.", "warning"))
     return notes

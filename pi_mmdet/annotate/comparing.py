@@ -53,7 +53,7 @@ class LabelSetComparison:
         ]
         rows.append(Row([Cell("difference"), Cell(""), Cell(""), figure_cell(*self.shares.difference, signed=True)]))
         columns = [Column("Labels", numeric=False), Column(self.group), Column("In a group"), Column("Share (%)")]
-        caption = "Intervals allow for people who share an image or a video, where the files say so."
+        caption = "The 95% confidence intervals allow for people who share an image or a video, if the files say so."
         return f"{wrapped(self.verdict)}\n\n{to_text(Table('shares', caption, columns, rows))}"
 
 
@@ -66,7 +66,7 @@ def compare_label_sets(
     labels = sorted({label for table in tables for label in table["label"]})
     if group.casefold() not in map(str.casefold, labels):
         raise InputError(f"Nobody in either set is {group}. Pass one of {listing(labels)} as --group.")
-    # A set that names videos lends them to one that names only images, so that the two still pair.
+    # If only one set names videos, use them for both sets, so that the same people fall in the same cluster.
     videos: dict[str, str] = {}
     for table in tables:
         if {"image", "video"} <= set(table):

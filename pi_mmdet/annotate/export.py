@@ -58,7 +58,7 @@ def export_tasks(
         msgspec.structs.asdict(item)
         | {view: prefix + picture_name(item.item, view) for view in VIEWS}
         | {"scheme": tasks.scheme.name, "synthetic": str(tasks.synthetic).lower()}
-        # Ids are hashes, so this order is shuffled, and no two neighbours need share an image.
+        # Ids are hashes, so sorting by them shuffles the tasks and separates people from the same image.
         for item in sorted(items, key=lambda item: item.item)
     ]
     for name in track([picture_name(item.item, view) for item in items for view in VIEWS], "Copying pictures"):

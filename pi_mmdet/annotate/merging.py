@@ -50,7 +50,7 @@ class Merged:
 def merge_votes(
     poll: Poll, *, rule: str = MAJORITY, min_votes: int = 2, resamples: int = 2000, seed: int = 0
 ) -> Merged:
-    """Settle each item of a poll by a rule (see `find_consensus`), and measure the result."""
+    """Choose each item's label by a consensus rule (see `find_consensus`), and measure the labels' quality."""
     consensus = find_consensus(poll, rule, min_votes)
     quality = assess(poll, consensus, rule=rule, min_votes=min_votes, resamples=resamples, seed=seed)
     return Merged(consensus, group_table(consensus, poll.attribute), quality)

@@ -23,7 +23,7 @@ from pi_mmdet.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 
 
 def item_id(image: str, corners: Sequence[float]) -> str:
-    """An id that depends only on the image's name and the box, so that it outlives renumbering and format changes.
+    """An id that depends only on the image's name and the box, so it survives renumbering and format changes.
 
     The letter in front keeps a spreadsheet from taking it for a number.
     """
@@ -48,7 +48,7 @@ def prepare_tasks(
     An item already in the folder stays for as long as its box is in the labels, and counts towards the sample.
 
     Returns:
-        The task set, and the notes that name whoever was left out.
+        The task set, and notes that name the people who were left out.
     """
     if not min_area >= 0 or (sample is not None and sample < 1):
         raise InputError("--min-area cannot be negative, and --sample must be at least 1.")
@@ -70,7 +70,7 @@ def prepare_tasks(
         raise InputError(
             f"{labels} has no {' or '.join(classes)} of {min_area:,.0f} px or more. Lower --min-area, or set --classes."
         )
-    # Each person's lot is their own, so a larger sample holds the smaller one.
+    # Each person's random rank depends only on the seed and their id, so a larger sample contains the smaller one.
     large.sort(key=lambda item: hashlib.sha256(f"{seed} {item.item}".encode()).digest())
     cropper = Cropper(truth, images, out)
     drawn = cropper.draw(kept)
@@ -87,7 +87,7 @@ def prepare_tasks(
     notes += cropper.notes
     retired = [item for item in known.values() if item.item not in people]
     items = [item for item in people.values() if item.item in drawn or item.item in known]
-    notes += _change_notes(items, len(kept), retired, sample, passed_over=len(large))
+    notes += _change_notes(items, len(kept), retired, sample, not_sampled=len(large))
     tasks = TaskSet(chosen_scheme, tuple(items), tuple(retired), truth.is_synthetic)
     write_files({out / TASKS_NAME: tasks.to_json()})
     return tasks, [*truth.notes, *notes]
@@ -108,7 +108,7 @@ def _scheme(source: str | Path | None, earlier: TaskSet | None, out: Path) -> Sc
 
 
 def _area(item: Item) -> float:
-    # Corners are sums of floats, which must not push a box of exactly the least size under it.
+    # Round, so that floating-point error cannot push a box of exactly the minimum area below it.
     return round((item.x2 - item.x1) * (item.y2 - item.y1), 6)
 
 
@@ -145,16 +145,16 @@ def _people(labels: Labels, classes: Sequence[str], subset: str) -> tuple[dict[s
 
 
 def _change_notes(
-    items: list[Item], kept: int, retired: list[Item], sample: int | None, passed_over: int
+    items: list[Item], kept: int, retired: list[Item], sample: int | None, not_sampled: int
 ) -> list[Note]:
     notes = []
     if kept:
         notes.append(Note(f"{kept:,} earlier items stay, with their votes, and {len(items) - kept:,} are new."))
-    if passed_over:
-        notes.append(Note(f"{passed_over:,} more people are large enough, and are not in the sample."))
+    if not_sampled:
+        notes.append(Note(f"{not_sampled:,} more people are large enough, and are not in the sample."))
     if sample is not None and len(items) < sample:
         notes.append(Note(f"A sample of {sample:,} was asked for, and there are only {len(items):,}.", "warning"))
     if retired:
         where = listing([item.place for item in retired])
-        notes.append(Note(f"Retired, as their boxes have moved or left the labels: {where}.", "warning"))
+        notes.append(Note(f"These items are retired, because their boxes moved or were removed: {where}.", "warning"))
     return notes

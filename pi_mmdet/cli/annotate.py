@@ -14,7 +14,7 @@ _ACTIONS = {
     "prepare": ("crop the people in a label file into a task folder", "labels.json --images images --out tasks"),
     "export": ("write a Label Studio project or an MTurk batch", "tasks --to label-studio --out project"),
     "serve": ("run the labelling page", "tasks --labellers a,b,c"),
-    "invite": ("give labellers new private links, or end theirs", "tasks d e"),
+    "invite": ("give labellers new private links, or revoke their links", "tasks d e"),
 }
 EXAMPLE = "\n".join(f"pi-mmdet annotate {name} {example}" for name, (_, example) in _ACTIONS.items())
 
@@ -31,39 +31,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             parsers[name].add_argument("tasks", type=Path, metavar="TASKS", help="the folder that `prepare` wrote")
 
     add = parsers["prepare"].add_argument
-    add("labels", type=Path, metavar="LABELS", help="BDD100K, Scalabel, COCO or the paper's labels")
+    add(
+        "labels", type=Path, metavar="LABELS", help="the ground truth, in BDD100K, Scalabel, COCO or the paper's format"
+    )
     add("--images", type=Path, required=True, metavar="DIR", help="the folder of images")
     add("--out", type=Path, required=True, metavar="TASKS", help="the task folder; an existing one keeps its votes")
-    add("--min-area", type=float, default=MIN_LABELLING_AREA, metavar="PX", help="the smallest box (%(default)s)")
-    add("--classes", default=",".join(PERSON_CLASSES), metavar="A,B", help="who is a person (default: %(default)s)")
-    add("--sample", type=int, metavar="N", help="take this many people at random, not all")
-    add("--seed", type=int, default=0, help="of the sample (default: %(default)s)")
+    add(
+        "--min-area",
+        type=float,
+        default=MIN_LABELLING_AREA,
+        metavar="PX",
+        help="the smallest box area to label, in pixels (default: %(default)s)",
+    )
+    add(
+        "--classes",
+        default=",".join(PERSON_CLASSES),
+        metavar="A,B",
+        help="the classes that count as people (default: %(default)s)",
+    )
+    add("--sample", type=int, metavar="N", help="take a random sample of this many people (default: all)")
+    add("--seed", type=int, default=0, help="the random seed of the sample (default: %(default)s)")
     add("--scheme", help=f"{', '.join(BUILT_IN_SCHEMES)} or a TOML file (default: the folder's, or {DEFAULT_SCHEME})")
 
     add = parsers["export"].add_argument
     add("--to", choices=PLATFORMS, default=LABEL_STUDIO, help="the platform (default: %(default)s)")
-    add("--out", type=Path, required=True, metavar="DIR", help="for its files, and a copy of the pictures")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for the platform's files and a copy of the pictures",
+    )
     add("--image-url", metavar="URL", help="where you will host DIR (default for Label Studio: its local files)")
 
     add = parsers["serve"].add_argument
     add("--labellers", default="", metavar="A,B,C", help="print a private link for each of these who has none")
-    add("--votes", type=int, default=VOTES_PER_ITEM, metavar="N", help="people who see each item (%(default)s)")
-    add("--split-votes", type=int, metavar="N", help="people in all who see an item whose votes are split, such as 5")
+    add(
+        "--votes",
+        type=int,
+        default=VOTES_PER_ITEM,
+        metavar="N",
+        help="the number of labellers per item (default: %(default)s)",
+    )
+    add(
+        "--split-votes",
+        type=int,
+        metavar="N",
+        help="the total number of labellers for an item whose votes disagree, such as 5",
+    )
     add(
         "--lease-minutes",
         type=float,
         default=5,
         metavar="M",
-        help="an idle labeller's items go to others (%(default)s)",
+        help="the minutes until an idle labeller's items go to others (default: %(default)s)",
     )
     add("--host", default=_HOST, help="the address to listen on (default: %(default)s, this machine only)")
-    add("--port", type=int, default=_PORT, help="0 takes a free one (default: %(default)s)")
+    add("--port", type=int, default=_PORT, help="the port; 0 picks a free one (default: %(default)s)")
     add("--url", help="the page's address as labellers reach it, behind a proxy or a tunnel")
 
     add = parsers["invite"].add_argument
-    add("names", nargs="+", metavar="NAME", help="someone's earlier link stops working, and their votes stay")
+    add("names", nargs="+", metavar="NAME", help="the labellers; an earlier link stops working, and its votes are kept")
     add("--url", default=f"http://{_HOST}:{_PORT}/", help="the page's address (default: %(default)s)")
-    add("--revoke", action="store_true", help="end these labellers' links, and make no new ones")
+    add("--revoke", action="store_true", help="revoke these labellers' links, and make no new ones")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -97,7 +127,7 @@ def _export(args: argparse.Namespace) -> None:
     print_notes(notes)
     print(f"Wrote {count:,} tasks to {args.out}. Nothing was uploaded.")
     if args.to != LABEL_STUDIO:
-        print(f"Use template.html as the layout, and batch.csv as the input, with {VOTES_PER_ITEM} assignments a task.")
+        print(f"Use template.html as the layout and batch.csv as the input, and {VOTES_PER_ITEM} assignments per task.")
         return
     if args.image_url is None:
         print("Start Label Studio with these in its environment:")

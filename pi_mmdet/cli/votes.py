@@ -25,22 +25,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         added.add_argument("--tone-scale", choices=("fitzpatrick", "monk"), help="the scale of numeric skin tones")
         return added
 
-    add = action("merge", "settle each item's label, and write the group table", _MERGE_EXAMPLE).add_argument
+    add = action(
+        "merge", "choose each item's label from its votes, and write the group table", _MERGE_EXAMPLE
+    ).add_argument
     add("votes", nargs="+", type=Path, metavar="VOTES", help="task folders, Label Studio or MTurk exports, or tables")
-    add("--out", type=Path, required=True, metavar="DIR", help="for groups.csv, consensus.csv, agreement.json, ...")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for groups.csv, consensus.csv and the quality report",
+    )
     add("--tasks", action="append", default=[], type=Path, metavar="TASKS", help="the task folder; may be repeated")
-    add("--rule", choices=RULES, default=MAJORITY, help="majority is the paper's two of three (default: %(default)s)")
-    add("--min-votes", type=int, default=2, metavar="N", help="the fewest votes behind a label (default: %(default)s)")
+    add(
+        "--rule",
+        choices=RULES,
+        default=MAJORITY,
+        help="the consensus rule; majority is the paper's two of three (default: %(default)s)",
+    )
+    add(
+        "--min-votes",
+        type=int,
+        default=2,
+        metavar="N",
+        help="the minimum number of votes for a label (default: %(default)s)",
+    )
     add("--scheme", help=f"{', '.join(BUILT_IN_SCHEMES)} or a TOML file: what answers mean (default: the tasks')")
-    add("--separate-voters", action="store_true", help="voters in different files are different people")
-    add("--resamples", type=int, default=2000, help="for the intervals of kappa and alpha (default: %(default)s)")
-    add("--seed", type=int, default=0, help="of the resamples (default: %(default)s)")
+    add("--separate-voters", action="store_true", help="treat the same name in two files as two different people")
+    add(
+        "--resamples",
+        type=int,
+        default=2000,
+        help="bootstrap resamples for the confidence intervals of kappa and alpha (default: %(default)s)",
+    )
+    add("--seed", type=int, default=0, help="the random seed of the bootstrap (default: %(default)s)")
 
     add = action("compare", "compare a group's share in two sets of labels", _COMPARE_EXAMPLE).add_argument
     add("first", type=Path, metavar="FIRST", help="a folder that `merge` wrote, or a group table")
-    add("second", type=Path, metavar="SECOND", help="another")
+    add("second", type=Path, metavar="SECOND", help="the folder or group table to compare it with")
     add("--attribute", default=SKIN_TONE, metavar="A", help="the column of the group tables (default: %(default)s)")
-    add("--group", default=DS, help="whose share (default: %(default)s)")
+    add("--group", default=DS, help="the group whose share is compared (default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:

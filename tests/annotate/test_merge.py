@@ -134,7 +134,7 @@ def test_votes_for_another_task_set_are_refused_or_named(task_folder, tmp_path):
     result = merged(
         write_votes(votes, {"stranger": "LS LS", ids(task_folder)[0].upper(): "DS DS"}), tasks=[task_folder]
     )
-    assert result.groups["skin_tone"].tolist() == ["DS"] and "not in the group table: stranger" in told(result)
+    assert result.groups["skin_tone"].tolist() == ["DS"] and "group table omits them: stranger" in told(result)
 
 
 def test_the_group_table_joins_boxes_without_ids_and_slices_by_agreement(task_folder, scenes, tmp_path):

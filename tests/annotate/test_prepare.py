@@ -79,7 +79,7 @@ def test_a_moved_box_retires_its_item_until_it_returns(task_folder, scenes, tmp_
     original, before = scenes.read_text(), ids(task_folder)
     votes = write_votes(tmp_path / "votes.csv", dict.fromkeys(before, "DS DS DS"))
     assert run_prepare(edited(scenes, lambda coco: coco["annotations"][0].update(bbox=[15, 20, 80, 130]))) == 0
-    assert "Retired, as their boxes have moved or left the labels: scene0.png at (10, 20)" in capsys.readouterr().err
+    assert "retired, because their boxes moved or were removed: scene0.png at (10, 20)" in capsys.readouterr().err
     consensus, _ = merge(votes, "--tasks", task_folder, out=tmp_path / "merged")
     assert before[0] not in consensus.index and f"retired): {before[0]} in line 2" in capsys.readouterr().err
     scenes.write_text(original)

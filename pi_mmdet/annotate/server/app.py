@@ -1,7 +1,7 @@
 """The labelling page and its API.
 
 A labeller's token is the fragment of their link, which browsers put in no request line and no Referer. The page
-sends it in a header, with every vote and for every picture. There is no cookie for another site to ride on.
+sends it in a header, with every vote and for every picture. No cookie is set, so another site cannot forge a request.
 """
 
 import logging
@@ -58,7 +58,7 @@ def create_app(folder: Path, tasks: TaskSet, store: VoteStore) -> Flask:
         broken = image_of.keys() & skip
         for item in broken - reported:
             reported.add(item)
-            _log.warning("The page could not show item %s (%s), and passed over it.", item, image_of[item])
+            _log.warning("The page could not show item %s (%s), and skipped it.", item, image_of[item])
         return jsonify(outcome=outcome, **asdict(store.turn(g.voter, broken)))
 
     @app.before_request

@@ -19,8 +19,8 @@ from pi_mmdet.errors import InputError
 
 #: A labeller holds the item on screen and the next two, which the page preloads.
 _HELD = 3
-#: Each labeller draws at random from the next few items of one shuffled order. Their orders differ, and yet work
-#: that stops early leaves finished items rather than one vote on each.
+#: Each labeller draws at random from the next few items of one shuffled order. So labellers see different
+#: orders, but work that stops early still leaves finished items, and not one vote on each item.
 _WINDOW = 40
 _UNDO_DEPTH = 50
 _NOT_MINE = "missing > 0 AND NOT EXISTS (SELECT 1 FROM votes WHERE votes.item = items.item AND voter = :voter)"
@@ -31,7 +31,7 @@ Outcome = Literal["saved", "already_voted", "taken"]
 
 @dataclass(frozen=True)
 class Rules:
-    """How many people see an item, how many if those disagree, and how long it waits for someone who has left."""
+    """How many people vote on an item, how many do if they disagree, and how long an idle labeller keeps it."""
 
     votes: int = VOTES_PER_ITEM
     split_votes: int | None = None
@@ -46,7 +46,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Turn:
-    """A labeller's next items, their latest (last at the end), and how many they have done and could still do."""
+    """A labeller's next items, their recent items (oldest first), and how many they have done and have left."""
 
     queue: list[str]
     history: list[str]
@@ -133,7 +133,7 @@ class VoteStore:
             return int(self._db.execute("SELECT count(*) FROM items WHERE missing = 0").fetchone()[0])
 
     def turn(self, voter: str, skip: Collection[str] = ()) -> Turn:
-        """Renew and top up what a labeller holds, passing over the items in `skip`."""
+        """Renew a labeller's leases and lease more items to them, except those in `skip`."""
         with self.transaction():
             self._expire()
             self._db.executemany("DELETE FROM leases WHERE item = ? AND voter = ?", [(item, voter) for item in skip])

@@ -23,7 +23,7 @@ _LONGEST_SIDE = 900
 
 
 class Cropper:
-    """Writes items' pictures into a task folder, and remembers whom it could not crop."""
+    """Writes items' pictures into a task folder, and records the people that it could not crop."""
 
     def __init__(self, labels: Labels, images: Path, out: Path) -> None:
         self._stated_size = {name: size for name, *size in labels.images[["name", "width", "height"]].to_numpy()}
@@ -63,7 +63,7 @@ class Cropper:
         except InputError:
             self._problems["the image cannot be read"].append(name)
             return None
-        # In a resized or rotated copy the box would frame someone else. A size that is not stated is NaN or 0.
+        # In a resized or rotated copy, the box would show someone else. An unstated size is NaN or 0.
         width, height = self._stated_size[name]
         if width > 0 and height > 0 and max(abs(width - image.width), abs(height - image.height)) > 2:
             sizes = f"{name} is {image.width}x{image.height}, not {width:g}x{height:g}"
@@ -103,7 +103,7 @@ def _views(image: Image.Image, item: Item) -> dict[str, bytes] | None:
 
 def _jpeg(picture: Image.Image, quality: int) -> bytes:
     stream = io.BytesIO()
-    # A face is a few pixels wide, so colour keeps its full resolution. The camera's metadata stays behind.
+    # A face is only a few pixels wide, so chroma is not subsampled. The camera's metadata is not copied.
     picture.save(
         stream, "JPEG", quality=quality, subsampling=0, comment=b"", icc_profile=picture.info.get("icc_profile")
     )

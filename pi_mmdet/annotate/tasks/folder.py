@@ -24,7 +24,7 @@ class TaskSet(msgspec.Struct, frozen=True):
     """The people to label.
 
     Attributes:
-        retired: items whose boxes have left the label file. They keep their votes, and reach no group table.
+        retired: items whose boxes have left the label file. They keep their votes, but are in no group table.
         synthetic: the images are generated, and every output says so.
     """
 
@@ -36,8 +36,8 @@ class TaskSet(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         ids = [item.item for item in self.items + self.retired]
         # An id becomes a file name, and a task folder may come from someone else.
-        if odd := [item for item in ids if not re.fullmatch("p[0-9a-f]{15}", item)]:
-            raise ValueError(f"{odd[0]!r} is not an item id")
+        if invalid := [item for item in ids if not re.fullmatch("p[0-9a-f]{15}", item)]:
+            raise ValueError(f"{invalid[0]!r} is not an item id")
         if len(set(ids)) < len(ids):
             raise ValueError("an item is listed twice")
 

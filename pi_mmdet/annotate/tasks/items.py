@@ -3,7 +3,7 @@
 import msgspec
 
 CORNERS = ("x1", "y1", "x2", "y2")
-#: What is kept of a person's attributes: enough to say who was left out, and which people are not independent.
+#: The attributes that an item keeps. They describe who was left out, and show which people are not independent.
 CIRCUMSTANCES = ("occluded", "time_of_day", "video")
 
 
@@ -23,5 +23,5 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def place(self) -> str:
-        """How a message names it."""
+        """The image and position, which identify this item in a message."""
         return f"{self.image} at ({self.x1:g}, {self.y1:g})"

@@ -1,4 +1,4 @@
-"""From votes to one label an item, and from labels to the group table."""
+"""Chooses one label per item from its votes, and builds the group table from those labels."""
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def find_consensus(poll: Poll, rule: str = MAJORITY, min_votes: int = 2) -> pd.D
         shares = counts / np.maximum(votes, 1)[:, None]
     leader = shares.argmax(axis=1)
     support, backing = shares.max(axis=1), counts[np.arange(len(counts)), leader]
-    # The margin keeps rounding from settling an even split of probabilities.
+    # The margin stops rounding error from breaking a tie between two probabilities.
     wins = backing == votes if rule == UNANIMOUS else support > 0.5 + 1e-9
     labelled = wins & ((votes if rule == DAWID_SKENE else backing) >= min_votes)
     agreement = np.select([backing < votes, votes == 1], ["split", "single"], "unanimous")

@@ -1,4 +1,4 @@
-"""Dawid and Skene's (1979) estimate of true labels, which learns how each voter errs."""
+"""Dawid and Skene's (1979) estimate of true labels, which learns a confusion matrix for each voter."""
 
 import numpy as np
 from numpy.typing import NDArray

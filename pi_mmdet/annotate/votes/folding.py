@@ -1,4 +1,4 @@
-"""From answers as people wrote them to labels."""
+"""Maps answers, as people wrote them, to labels. For example, Fitzpatrick type 2 becomes LS."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from pi_mmdet.formats.tones import fold_tones
 from pi_mmdet.tables import Note
 from pi_mmdet.vocabulary import NO_GROUP
 
-#: Where fewer than this share of the votes are 7 to 10, they are slips of the finger and no sign of Monk's scale.
+#: Where fewer than this share of the votes are 7 to 10, they are typing mistakes and not the Monk scale.
 _STRAY_SHARE = 0.01
 
 
@@ -40,9 +40,9 @@ def fold_answers(
     if tone_scale is None and scheme.name == DEFAULT_SCHEME:
         notes = fold_tones(read, None, where)[1]
         monk_only = Counter({a: answers[a] for a, tone in tones.items() if not tone and _tone(a, "monk")})
-        # Among words, a few numbers cast no doubt on the other votes.
-        telling_share = _STRAY_SHARE if notes else 0.5
-        if monk_only.total() >= telling_share * sum(answers.values()) > 0:
+        # If the other answers are words, a few stray numbers do not make their scale ambiguous.
+        threshold = _STRAY_SHARE if notes else 0.5
+        if monk_only.total() >= threshold * sum(answers.values()) > 0:
             raise InputError(
                 f"{where} has the answers {listing(sorted(monk_only))}, which are not Fitzpatrick types. Pass "
                 "--tone-scale monk, or --tone-scale fitzpatrick if they are mistakes."

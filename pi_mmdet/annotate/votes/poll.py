@@ -13,7 +13,7 @@ from pi_mmdet.vocabulary import NO_GROUP
 
 @dataclass(frozen=True)
 class Poll:
-    """At most one vote for each item and voter, folded into labels.
+    """At most one vote per item and voter, with each answer mapped to a label.
 
     Attributes:
         labels: the groups, then `unknown` and `not_person`.

@@ -11,7 +11,7 @@ export class Refusal extends Error {
   }
 }
 
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Asks until the server answers, which is safe because every request may be repeated. */
 async function ask(path, body, read, onTrouble) {

@@ -48,7 +48,7 @@ function preload(item) {
       if (error.status === 401) return lockOut();
       broken.add(item);
       queue = queue.filter((other) => other !== item);
-      send({ path: "turn", notice: `Passed over ${item}: its picture is missing or damaged.` });
+      send({ path: "turn", notice: `Skipped ${item}: its picture is missing or damaged.` });
     })
     .then(render);
 }
@@ -89,7 +89,7 @@ function render() {
   if (!queue.length && !outbox.length) poll = setTimeout(() => send({ path: "turn" }), POLL_MS);
 }
 
-/** Takes the server's word for the queue, less what has been answered or undone since the request left. */
+/** Adopts the server's queue, corrected for what was answered or undone since the request was sent. */
 function accept(turn) {
   standing = turn;
   const undone = outbox.filter((request) => request.path === "undo").map((request) => request.item);
@@ -104,7 +104,7 @@ async function send(request) {
   if (outbox.push(request) > 1) return;
   while (outbox.length) {
     const { path, item, answer, confirmation, notice } = outbox[0];
-    const trouble = path === "turn" ? "No word from the server." : "Not saved yet: no word from the server.";
+    const trouble = path === "turn" ? "The server is not responding." : "Not saved yet: no response from the server.";
     let troubled = false;
     try {
       const turn = await call(path, { item, answer, skip: [...broken] }, () => {
@@ -141,7 +141,7 @@ function undo() {
   render();
 }
 
-/** The key's own letter or digit. On a layout that puts something else there, what its place stands for. */
+/** The key's letter or digit. On a non-Latin keyboard layout, the one at the same position on a US keyboard. */
 function keyOf(event) {
   const key = event.key.toLowerCase();
   return /^[a-z0-9?]$/.test(key) ? key : (event.code.match(/^(?:Key|Digit)(.)$/)?.[1].toLowerCase() ?? key);
@@ -165,7 +165,7 @@ function listenToKeys(buttons, undoKey) {
 }
 
 async function start() {
-  const session = await call("session", null, () => showMessage("No word from the server. Trying again…"));
+  const session = await call("session", null, () => showMessage("The server is not responding. Trying again…"));
   listenToKeys(drawScheme(session.scheme, vote), session.undo_key);
   byId("who").textContent = session.synthetic ? `${session.name} · synthetic images` : session.name;
   byId("undo-key").textContent = session.undo_key.toUpperCase();

@@ -1,4 +1,4 @@
-"""How far voters agree beyond chance. `counts` has a row an item and a column a label, and holds numbers of votes."""
+"""Inter-rater agreement. `counts` holds numbers of votes, with one row per item and one column per label."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,37 +9,37 @@ from scipy.special import stdtrit
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
-#: With fewer items than this, a figure has no interval.
+#: With fewer items than this, a statistic gets no confidence interval.
 MIN_ITEMS = 10
 _DRAWS_AT_ONCE = 250
 
 
-class Estimate(NamedTuple):
-    """A figure and its 95% interval. Each is NaN where it is undefined."""
+class VoteStatistic(NamedTuple):
+    """A value and its 95% confidence interval. Each is NaN where it is undefined."""
 
     value: float
     low: float = np.nan
     high: float = np.nan
 
 
-def fleiss_kappa(counts: Counts, resamples: int = 0, seed: int = 0) -> Estimate:
-    """Fleiss' κ over the items with two votes or more. Where their numbers of votes differ, each weighs the same."""
+def fleiss_kappa(counts: Counts, resamples: int = 0, seed: int = 0) -> VoteStatistic:
+    """Fleiss' κ over the items with two votes or more. Each item has the same weight, however many it has."""
     return _bootstrap(_kappa, counts, resamples, seed)
 
 
-def krippendorff_alpha(counts: Counts, resamples: int = 0, seed: int = 0) -> Estimate:
+def krippendorff_alpha(counts: Counts, resamples: int = 0, seed: int = 0) -> VoteStatistic:
     """Krippendorff's nominal α."""
     return _bootstrap(_alpha, counts, resamples, seed)
 
 
-def agreement_with_others(counts: Counts, items: NDArray[np.int64], labels: NDArray[np.int64]) -> Estimate:
+def agreement_with_others(counts: Counts, items: NDArray[np.int64], labels: NDArray[np.int64]) -> VoteStatistic:
     """The share of the other voters who gave one voter's `labels`, averaged over that voter's `items`."""
     others = counts[items].sum(axis=1) - 1
     shared = others > 0
     return _mean((counts[items, labels] - 1)[shared] / others[shared], lowest=0)
 
 
-def lean(counts: Counts, items: NDArray[np.int64], labels: NDArray[np.int64], towards: int) -> Estimate:
+def lean(counts: Counts, items: NDArray[np.int64], labels: NDArray[np.int64], towards: int) -> VoteStatistic:
     """How much more often one voter chose the label `towards` than the other voters did on the same items."""
     others = counts[items].sum(axis=1) - 1
     shared = others > 0
@@ -47,13 +47,13 @@ def lean(counts: Counts, items: NDArray[np.int64], labels: NDArray[np.int64], to
     return _mean(own - (counts[items, towards][shared] - own) / others[shared], lowest=-1)
 
 
-def _mean(values: Floats, lowest: float) -> Estimate:
+def _mean(values: Floats, lowest: float) -> VoteStatistic:
     if len(values) < MIN_ITEMS:
-        return Estimate(float(values.mean()) if len(values) else np.nan)
+        return VoteStatistic(float(values.mean()) if len(values) else np.nan)
     mean = float(values.mean())
-    # Values that never vary still leave room for a rare exception: the rule of three.
+    # If all values are equal, the t interval has no width, so the rule of three gives the margin.
     margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)) or 3 / len(values)
-    return Estimate(mean, float(max(mean - margin, lowest)), float(min(mean + margin, 1)))
+    return VoteStatistic(mean, float(max(mean - margin, lowest)), float(min(mean + margin, 1)))
 
 
 def _kappa(patterns: Counts, weights: Floats) -> Floats:
@@ -72,21 +72,23 @@ def _alpha(patterns: Counts, weights: Floats) -> Floats:
     return 1 - (total - 1) * observed / (total**2 - (totals**2).sum(axis=1))
 
 
-def _bootstrap(statistic: Callable[[Counts, Floats], Floats], counts: Counts, resamples: int, seed: int) -> Estimate:
-    """A percentile interval over items. Items with the same votes are alike, so only their number is drawn."""
+def _bootstrap(
+    statistic: Callable[[Counts, Floats], Floats], counts: Counts, resamples: int, seed: int
+) -> VoteStatistic:
+    """A percentile bootstrap over items. Items with the same votes are interchangeable, so it resamples counts."""
     patterns, items = np.unique(counts[counts.sum(axis=1) >= 2], axis=0, return_counts=True)
     if np.count_nonzero(patterns.sum(axis=0)) < 2:
-        return Estimate(np.nan)
+        return VoteStatistic(np.nan)
     value = float(statistic(patterns, items[None].astype(float))[0])
-    # Where nobody ever disagrees every draw gives 1, which would claim a certainty that the sample does not hold.
+    # If nobody ever disagrees, every resample gives 1, and the interval [1, 1] would claim too much certainty.
     if not resamples or items.sum() < MIN_ITEMS or (np.count_nonzero(patterns, axis=1) == 1).all():
-        return Estimate(value)
+        return VoteStatistic(value)
     rng = np.random.default_rng(seed)
     sizes = (min(_DRAWS_AT_ONCE, resamples - done) for done in range(0, resamples, _DRAWS_AT_ONCE))
     weights = (rng.multinomial(items.sum(), items / items.sum(), size).astype(float) for size in sizes)
     with np.errstate(invalid="ignore", divide="ignore"):
         draws = np.concatenate([statistic(patterns, batch) for batch in weights])
     if not np.isfinite(draws).any():
-        return Estimate(value)
+        return VoteStatistic(value)
     low, high = np.quantile(draws[np.isfinite(draws)], [0.025, 0.975])
-    return Estimate(value, float(low), float(high))
+    return VoteStatistic(value, float(low), float(high))

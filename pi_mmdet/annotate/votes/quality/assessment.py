@@ -13,7 +13,7 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED, UNFINISHED
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.quality.agreement import (
-    Estimate,
+    VoteStatistic,
     agreement_with_others,
     fleiss_kappa,
     krippendorff_alpha,
@@ -27,14 +27,14 @@ from pi_mmdet.vocabulary import DS, UNKNOWN
 
 _FORMAT = "pi_mmdet agreement"
 _VERSION = 1
-#: Dawid-Skene fits a table of errors to each voter. From fewer votes than this, it fits their luck.
+#: Dawid-Skene fits a confusion matrix to each voter. With fewer votes than this, it fits noise.
 _VOTES_TO_LEARN_FROM = 30
 
 Interval = tuple[float, float] | None
 
 
 class Labeller(msgspec.Struct, frozen=True):
-    """One voter beside the others who saw the same items.
+    """One voter, compared with the others who saw the same items.
 
     Attributes:
         agreement: the share of the others who gave the same label.
@@ -61,7 +61,7 @@ class Pattern(msgspec.Struct, frozen=True):
 
 
 class Quality(msgspec.Struct, frozen=True):
-    """The result of merging votes. Shares are fractions, intervals are 95%, and None is undefined.
+    """The result of merging votes. Shares are fractions, confidence intervals are 95%, and None means undefined.
 
     Attributes:
         consensus: the number of items with each label. With `discarded` and `unfinished` they sum to `items`.
@@ -113,7 +113,7 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
     """Measure a poll and the consensus that `rule` and `min_votes` made of it."""
     if resamples < 0 or seed < 0:
         raise InputError("--resamples and --seed cannot be negative.")
-    # Follow-up votes go to split items alone and tend to mend them, which would flatter the agreement.
+    # Only split items get follow-up votes, which tend to resolve them. Counting those would inflate the agreement.
     first_round = poll.counts(~poll.follow_up)
     outcomes = consensus["label"].where(consensus["status"] == LABELLED, consensus["status"])
     subsets = consensus["subset"] if "subset" in consensus else pd.Series("", index=consensus.index)
@@ -146,7 +146,7 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
     )
 
 
-def _stored(estimate: Estimate) -> tuple[float | None, Interval]:
+def _stored(estimate: VoteStatistic) -> tuple[float | None, Interval]:
     value, low, high = estimate
     return None if math.isnan(value) else value, None if math.isnan(low) else (low, high)
 

@@ -17,12 +17,12 @@ COMPARED = ("size", "occluded", "time_of_day")
 
 
 class Contrast(msgspec.Struct, frozen=True):
-    """How common one trait is among the discarded or the unknown, against the people in a group.
+    """How common one trait is among people who were discarded or labelled unknown, and among people in a group.
 
     Attributes:
         aspect: one of `COMPARED`.
         people, grouped_people: those on each side for whom the aspect is recorded.
-        low, high: the 95% interval of `difference`.
+        low, high: the 95% confidence interval of `difference`.
         verdict: `differs` only if the interval still excludes 0 when widened for all the contrasts (Bonferroni).
     """
 
@@ -40,7 +40,7 @@ class Contrast(msgspec.Struct, frozen=True):
 
 
 def clusters_of(people: pd.DataFrame) -> pd.Series:
-    """Each person's video, else their image, else their item: the first of those columns that says."""
+    """Each person's video, else their image, else their item: the first of those that is not blank."""
     clusters = pd.Series("", index=people.index, dtype=object)
     for column in ("video", "image", "item"):
         if column in people:
@@ -75,13 +75,13 @@ def enough(sample: Sample) -> bool:
 
 
 def _traits(people: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series, pd.Series]]:
-    """Each trait's aspect and name, for whom it is recorded, and who has it."""
+    """Yield each trait's aspect, its name, a mask of the people with a record, and a mask of those who have it."""
     area = (people["x2"] - people["x1"]) * (people["y2"] - people["y1"])
     yield "size", f"at most the median size, {area.median():,.0f} px", area.notna(), area <= area.median()
     for aspect in COMPARED[1:]:
         recorded = people[aspect] != ""
         values = sorted(set(people[aspect][recorded]))
-        # Of two values, one says it all.
+        # With two values, testing the second would repeat the test of the first.
         for value in values[1:] if len(values) == 2 else values:
             yield aspect, f"{aspect}={value}", recorded, people[aspect] == value
 

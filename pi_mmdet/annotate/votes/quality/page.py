@@ -17,7 +17,7 @@ from pi_mmdet.vocabulary import DS, LS, NO_GROUP, NOT_PERSON, UNKNOWN
 
 PAGE_NAME = "quality.html"
 _LETTERS = {LS: "L", DS: "D", UNKNOWN: "U", NOT_PERSON: "N"}
-#: Three votes on four labels fall in 20 ways. More votes or labels give more than can be read.
+#: Three votes on four labels make 20 combinations. More votes or labels would give too many bars to read.
 _MOST_BARS = 24
 
 

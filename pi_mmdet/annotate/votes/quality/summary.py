@@ -26,7 +26,7 @@ def headline(quality: Quality) -> str:
 
 
 def count_table(quality: Quality) -> Table:
-    """The paper's Table 1, with a column for everyone whom it leaves out."""
+    """The paper's Table 1, with extra columns for the people that it leaves out."""
     totals = quality.consensus | {DISCARDED: quality.discarded, UNFINISHED: quality.unfinished}
 
     def row(name: str, counts: dict[str, int], strong: bool = False) -> Row:
@@ -38,7 +38,7 @@ def count_table(quality: Quality) -> Table:
     else:
         rows = [row(next(iter(quality.subsets), "") or ALL, totals)]
     caption = f"People by {quality.attribute}{' in synthetic images' * quality.synthetic}, by the {quality.rule} rule."
-    note = f"Discarded: the votes settled nothing. Unfinished: fewer than {quality.min_votes} votes."
+    note = f"Discarded: no label won the vote. Unfinished: fewer than {quality.min_votes} votes."
     return Table("table1", caption, [Column("Subset", numeric=False), *map(Column, totals)], rows, [note])
 
 
@@ -55,7 +55,10 @@ def agreement_table(quality: Quality) -> Table:
             ("Krippendorff's alpha", quality.krippendorff_alpha, quality.krippendorff_alpha_interval),
         )
     ]
-    caption = f"Agreement in {quality.votes:,} votes: 0 is chance and 1 is perfect. Intervals resample items."
+    caption = (
+        f"Agreement in {quality.votes:,} votes: 0 is chance and 1 is perfect. The 95% confidence intervals come from "
+        "a bootstrap over items."
+    )
     return Table("agreement", caption, [Column("Measure", numeric=False), Column("Value")], rows)
 
 
@@ -77,11 +80,11 @@ def labeller_table(quality: Quality, most: int | None = None) -> Table:
     ]
     titles = ("Votes", "Agrees", f"{quality.lean_towards} lean", "Unknown lean")
     caption = (
-        "Each labeller beside the others on the same items, in percentage points. A lean is how much more often they "
-        f"gave that label; the {quality.lean_towards} lean counts only votes for a group."
+        "Each labeller compared with the others on the same items, in percentage points. A lean is how much more "
+        f"often they gave that label. The {quality.lean_towards} lean counts only votes for a group."
     )
     hidden = len(quality.labellers) - len(shown)
-    notes = ["About one interval in 20 excludes 0 by chance alone."] * any(each.lean_interval for each in shown)
+    notes = ["About one confidence interval in 20 excludes 0 by chance."] * any(each.lean_interval for each in shown)
     notes += [f"{hidden:,} more labellers are in quality.html."] * bool(hidden)
     return Table("labellers", caption, [Column("Labeller", numeric=False), *map(Column, titles)], rows, notes)
 
@@ -102,7 +105,10 @@ def left_out_table(quality: Quality) -> Table:
         for contrast in quality.left_out
     ]
     columns = [Column("Trait", numeric=False), *map(Column, ("People", "Of them", "Of the grouped", "Difference"))]
-    caption = "The percentage with each trait. Verdicts allow for the number of rows, and intervals do not."
+    caption = (
+        "The percentage of people with each trait. The verdicts are corrected for the number of rows, and the 95% "
+        "confidence intervals are not."
+    )
     return Table("left_out", caption, [*columns, Column("Verdict", numeric=False)], rows, section_title="Who")
 
 

@@ -1,4 +1,4 @@
-"""Which item an outside task is about. Someone else's project may name its input fields in any way."""
+"""Identifies the item behind a task from another platform, whose project may name its input fields in any way."""
 
 import json
 import re
@@ -42,13 +42,13 @@ def name_items(file: VoteFile, tasks: Sequence[Mapping[str, str]]) -> list[str]:
     A platform's own task number will not do: every project starts at 1, and a task that is posted again gets another.
     """
     names = [item_of(fields) or _whole_input(fields) for fields in tasks]
-    namesakes = defaultdict(list)
+    same_name = defaultdict(list)
     for name, fields in zip(names, tasks, strict=True):
         if not _given_id(fields):
-            namesakes[name].append(fields)
+            same_name[name].append(fields)
     differing = {
         name: sorted(key for key in set().union(*alike) if len({fields.get(key, "") for fields in alike}) > 1)
-        for name, alike in namesakes.items()
+        for name, alike in same_name.items()
     }
     if shared := [name for name, keys in differing.items() if keys]:
         keys = sorted({key for name in shared for key in differing[name]})

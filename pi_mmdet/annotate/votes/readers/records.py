@@ -25,7 +25,7 @@ class Vote(NamedTuple):
     """One answer as it was written.
 
     Attributes:
-        record: where it stands in its file, such as `line 4`.
+        record: its position in the file, such as `line 4`.
         time: in seconds since 1970; NaN where the file does not say.
         follow_up: it was asked for only because the earlier votes were split.
         assignment: a crowd platform's id for it, under which another file may reject it.
@@ -67,7 +67,7 @@ class VoteFile:
             self.votes.append(vote)
 
     def carry(self, item: str, fields: Mapping[str, Any]) -> None:
-        """Keep what one of our exports says of an item, if these are its fields."""
+        """Record an item's box and scheme, if these fields come from one of our exports."""
         if cell_text(fields.get("item")) and (scheme := cell_text(fields.get("scheme"))):
             self.schemes.add(scheme)
         self.synthetic |= cell_text(fields.get("synthetic")).lower() == "true"
@@ -81,7 +81,7 @@ class VoteFile:
         if numbers is None or any(abs(number) > MAX_COORDINATE for number in numbers.values()):
             raise InputError(
                 f"{self.path}: {', '.join(CORNERS)} must be numbers of pixels, all in one notation, and are "
-                f"{listing(sorted(texts, key=lambda text: (is_number(text), text)))}. Mend or remove those columns."
+                f"{listing(sorted(texts, key=lambda text: (is_number(text), text)))}. Fix or remove those columns."
             )
         boxes = {}
         for item, fields in self.carried.items():

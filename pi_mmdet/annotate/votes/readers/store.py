@@ -30,7 +30,7 @@ LAYOUT = (
 
 def check_layout(connection: sqlite3.Connection, path: Path) -> None:
     """Refuse a database that is not a vote store of a version that we read."""
-    # A view could stand in for a table, and run without end.
+    # Accept only real tables: a view of the same name could run a query that never ends.
     tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID or {"votes", "settings"} - tables:
         raise InputError(
