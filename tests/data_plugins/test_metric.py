@@ -10,6 +10,7 @@ import pytest
 import torch
 from mmdet.registry import DATASETS
 from mmengine.dataset import DefaultSampler
+from mmengine.evaluator import Evaluator
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -17,7 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import pi_mmdet
 from pi_mmdet import InputError
-from pi_mmdet.plugins.evaluation import GroupedCocoMetric
+from pi_mmdet.plugins.evaluation import GroupedCocoMetric, PersonDetections
 from pi_mmdet.plugins.evaluation.scalars import passed_gates
 from tests.data_plugins.files import LOAD, PACK, coco_config, people, write_coco
 from tests.data_plugins.scripted import ScriptedDetector, loader, run_test, runner
@@ -231,6 +232,19 @@ def test_each_image_must_have_the_size_that_its_labels_state(tmp_path, no_page):
         run_test(tmp_path, ScriptedDetector({}), stock)
 
 
+@pytest.mark.parametrize("kind", ["GroupedDataset", "CocoDataset"])
+def test_the_dataset_and_the_metric_refuse_a_shrunk_image_whose_labels_state_no_size(tmp_path, kind):
+    labels = write_coco(tmp_path, [[{"bbox": [50, 4, 10, 20], "skin_tone": tone} for tone in ("LS", "DS")]])
+    content = json.loads(labels.read_text())
+    del content["images"][0]["width"], content["images"][0]["height"]
+    (tmp_path / "no_sizes.json").write_text(json.dumps(content))
+    Image.new("RGB", (32, 24)).save(tmp_path / "images/0.png")
+    own = tmp_path / "no_sizes.json" if kind == "GroupedDataset" else labels
+    dataset = coco_config(own, type=kind, test_mode=True, metainfo=dict(classes=("person",)))
+    with pytest.raises(InputError, match="0.png is 32x24 pixels, but .* has 2 boxes wholly outside it"):
+        run_test(tmp_path, ScriptedDetector({}), dataset, ann_file=str(tmp_path / "no_sizes.json"))
+
+
 def evaluate_on_rank(rank, ranks, scene, folder):
     labels, script = scene
     if ranks > 1:
@@ -299,18 +313,38 @@ def test_validation_reaches_tensorboard_and_save_best(scene, tmp_path, no_page):
     assert [path.name for path in tmp_path.glob("best_*")] == ["best_inequity_DS_AP_iter_1.pth"]
 
 
-def test_training_by_epochs_ends_with_the_balanced_sampler(scene, tmp_path):
+@pytest.mark.parametrize("batch_sampler", [None, dict(type="AspectRatioBatchSampler")])
+def test_training_by_epochs_ends_with_the_balanced_sampler(scene, tmp_path, batch_sampler):
     model = ScriptedDetector({})
     dataset = coco_config(scene[0], metainfo=CLASSES, all_images=True)
     runner(
         tmp_path,
         model,
-        train_dataloader=loader(dataset, "GroupBalancedSampler", batch_size=8),
+        train_dataloader=loader(dataset, "GroupBalancedSampler", batch_size=8) | dict(batch_sampler=batch_sampler),
         train_cfg=dict(by_epoch=True, max_epochs=2),
         optim_wrapper=dict(optimizer=dict(type="SGD", lr=0.1)),
         default_hooks=dict(checkpoint=None),
     ).train()
     assert model.steps == 8
+
+
+def test_each_metric_writes_where_the_loop_that_runs_it_belongs(scene, tmp_path):
+    def scoring(name):
+        shared = Evaluator(PersonDetections())
+        return runner(
+            tmp_path / name,
+            ScriptedDetector(scene[1]),
+            **{f"{stage}_dataloader": loader(dataset_of(scene[0], indices=2)) for stage in ("val", "test")},
+            **{f"{stage}_evaluator": shared for stage in ("val", "test")},
+            **{f"{stage}_cfg": {} for stage in ("val", "test")},
+        )
+
+    first, second = scoring("first"), scoring("second")
+    assert first.val_loop and first.test_loop and second.test_loop
+    first.val()
+    second.test()
+    written = {str(path.parent.relative_to(tmp_path)) for path in tmp_path.rglob("detections.json")}
+    assert written == {"first/audit/iter_0", "second/audit"}
 
 
 def test_show_dir_draws_each_image_in_original_pixels(tmp_path, no_page):

@@ -1,3 +1,5 @@
+import copy
+import subprocess
 import sys
 
 import pytest
@@ -29,14 +31,60 @@ def test_roi_align_keeps_its_coordinates_exact_under_half_precision():
 
 
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
-def test_the_roi_extractor_keeps_them_exact_too(half):
-    from mmdet.models.roi_heads import SingleRoIExtractor
+@pytest.mark.parametrize(("kind", "is_exact"), [("GroupWeightedRoIHead", True), ("StandardRoIHead", False)])
+def test_only_our_heads_keep_them_exact_in_the_roi_extractor(half, kind, is_exact):
+    from mmdet.registry import MODELS
 
+    layer = dict(type="RoIAlign", output_size=1)
+    extractor = dict(type="SingleRoIExtractor", roi_layer=layer, out_channels=1, featmap_strides=[4])
+    bbox_head = dict(type="Shared2FCBBoxHead", in_channels=1, fc_out_channels=1)
+    head = copy.deepcopy(MODELS.build(dict(type=kind, bbox_roi_extractor=extractor, bbox_head=bbox_head)))
     features = torch.zeros(1, 1, 4, 340, dtype=half)
     features[..., 325] = 1
-    extractor = SingleRoIExtractor(dict(type="RoIAlign", output_size=1), out_channels=1, featmap_strides=[4])
-    pooled = extractor((features,), torch.tensor([[0, 1299.5, 2, 1303.5, 6]]))
-    assert pooled.dtype == half and pooled.item() == 7 / 8
+    pooled = head.bbox_roi_extractor((features,), torch.tensor([[0, 1299.5, 2, 1303.5, 6]]))
+    assert pooled.dtype == half and (pooled.item() == 7 / 8) == is_exact
+
+
+# MMDetection's models do not import without some ops, so the stand-ins for those are applied first, on their own.
+STOCK_BEFORE_AND_AFTER = """
+import runpy, sys, torch
+runpy.run_path(sys.argv[1])["apply"]()
+import mmdet.models
+from mmdet.registry import MODELS
+from mmdet.testing import demo_mm_inputs
+from mmengine.registry import init_default_scope
+from mmengine.config import Config
+
+def outputs():
+    cfg = Config.fromfile(mmdet.__path__[0] + "/.mim/configs/_base_/models/faster-rcnn_r50_fpn.py").model
+    cfg.backbone.update(depth=18, base_channels=4, stem_channels=4, init_cfg=None)
+    cfg.neck.update(in_channels=[4, 8, 16, 32], out_channels=8)
+    cfg.rpn_head.update(in_channels=8, feat_channels=8)
+    cfg.roi_head.bbox_roi_extractor.out_channels = 8
+    cfg.roi_head.bbox_head.update(in_channels=8, fc_out_channels=8, num_classes=2)
+    torch.manual_seed(0)
+    model = MODELS.build(cfg)
+    batch = model.data_preprocessor(demo_mm_inputs(1, [[3, 64, 640]], num_classes=2), True)
+    found = {}
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            losses = model(**batch, mode="loss")
+            (losses["loss_cls"] + losses["loss_bbox"]).backward()
+            found[mixed] = [losses, model(**batch, mode="tensor"), model.neck.fpn_convs[0].conv.weight.grad.clone()]
+    return found
+
+init_default_scope("mmdet")
+stock = outputs()
+assert "pi_mmdet.plugins" not in sys.modules
+random_state = torch.get_rng_state()
+import pi_mmdet.plugins
+assert torch.equal(random_state, torch.get_rng_state())
+torch.testing.assert_close(outputs(), stock, rtol=0, atol=0)
+"""
+
+
+def test_importing_the_plugins_changes_no_number_of_a_stock_model():
+    subprocess.run([sys.executable, "-c", STOCK_BEFORE_AND_AFTER, mmcv_ops.__file__], check=True)
 
 
 @pytest.mark.parametrize(("offset", "kept"), [(0, [1, 0]), (1, [1])])

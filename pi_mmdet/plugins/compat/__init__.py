@@ -1,6 +1,7 @@
 """Patches that let MMDetection 3.3 run on today's PyTorch, without a compiler and without a GPU.
 
-Each module holds one patch, and gives its reason and the versions that it applies to.
+Each module holds one patch, and gives its reason and the versions that it applies to. None of them changes what
+a model computes.
 """
 
 from functools import cache
@@ -11,7 +12,6 @@ _PATCHES = (
     "opencv_libraries",
     "mmcv_version",
     "mmcv_ops",
-    "roi_coordinates",
     "config_packages",
     "config_formatting",
     "checkpoint_types",
@@ -19,6 +19,7 @@ _PATCHES = (
     "resumed_config",
     "atomic_checkpoints",
     "cpu_ranks",
+    "loop_handover",
 )
 
 

@@ -38,7 +38,7 @@ def find_image_files(labels: Labels, rows: Ints, source: LabelSource) -> list[st
         )
     files = [str(path) for path in paths]
     for index in np.unique(np.linspace(0, len(rows) - 1, _SIZES_CHECKED).astype(int)):
-        _check_size(labels, int(rows[index]), files[index], source)
+        check_image_size(files[index], image_size(files[index]), labels, int(rows[index]), source)
     return files
 
 
@@ -51,6 +51,35 @@ def image_size(path: str) -> tuple[int, int]:
         raise InputError(f"Cannot read the image {path}: {error}. Replace it, or take it out of the labels.") from error
 
 
+def check_image_size(path: str, size: tuple[int, int], labels: Labels, row: int, source: LabelSource) -> bool:
+    """Refuse an image that has another size than the one that its boxes were drawn on, by more than a pixel.
+
+    Resized copies would train and score without complaint, on boxes in the wrong places. Where the labels state no
+    size, two boxes that lie wholly outside the image show the mismatch.
+
+    Returns:
+        Whether the image is rotated: its width and height are swapped, as a camera's orientation tag does.
+    """
+    width, height = size
+    stated = np.array([labels.images[side].iloc[row] for side in ("width", "height")], np.float64)
+    if (stated > 0).all():
+        if np.abs(stated - (width, height)).max() <= 1:
+            return False
+        if np.abs(stated - (height, width)).max() <= 1:
+            return True
+        mismatch = f"says that it is {stated[0]:.0f}x{stated[1]:.0f}"
+    else:
+        left_edges = labels.boxes["x"].to_numpy()[labels.boxes["image"].to_numpy() == row]
+        outside = np.count_nonzero(left_edges > max(width, height))
+        if outside < 2:
+            return False
+        mismatch = f"has {outside} boxes wholly outside it"
+    raise InputError(
+        f"{path} is {width}x{height} pixels, but {source.labels} {mismatch}. Use the images that the boxes were drawn "
+        "on, or correct the labels. To make images smaller, use the pipeline's Resize."
+    )
+
+
 def _locate(names: list[str], folder: Path) -> list[str | Path | None]:
     """`locate_images`, but one listing of the folder answers for most names, at a tenth of the cost."""
     with os.scandir(folder) as entries:
@@ -59,24 +88,3 @@ def _locate(names: list[str], folder: Path) -> list[str | Path | None]:
     elsewhere = dict(zip(others, locate_images(others, folder), strict=True))
     prefix = os.path.join(folder, "")
     return [elsewhere.get(name, prefix + name) for name in names]
-
-
-def _check_size(labels: Labels, row: int, path: str, source: LabelSource) -> None:
-    """Resized copies of the images would train and score without complaint, on boxes in the wrong places."""
-    width, height = image_size(path)
-    stated = labels.images.loc[row, ["width", "height"]].to_numpy(np.float64)
-    if np.isfinite(stated).all() and stated.all():
-        # Sorted, because a camera's orientation tag swaps the two.
-        if np.abs(np.sort(stated) - sorted((width, height))).max() <= 1:
-            return
-        clash = f"says that it is {stated[0]:.0f}x{stated[1]:.0f}"
-    else:
-        here = np.flatnonzero(labels.boxes["image"].to_numpy() == row)
-        beyond = np.count_nonzero(labels.boxes["x"].to_numpy()[here] > max(width, height))
-        if beyond < 2:
-            return
-        clash = f"has {beyond} boxes wholly outside it"
-    raise InputError(
-        f"{path} is {width}x{height} pixels, but {source.labels} {clash}. Use the images that the boxes were drawn "
-        "on; the pipeline's Resize makes them smaller."
-    )

@@ -13,7 +13,7 @@ from torch.utils.data import Sampler
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.measures.arrays import Floats, Ints
-from pi_mmdet.plugins.data.current_loop import current_loop
+from pi_mmdet.plugins.compat.loop_handover import UsesLoop
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.group_codes import NO_LABEL
 from pi_mmdet.plugins.data.log import log_notes
@@ -22,7 +22,7 @@ from pi_mmdet.tables import Note
 
 
 @DATA_SAMPLERS.register_module()
-class GroupBalancedSampler(Sampler[int]):
+class GroupBalancedSampler(Sampler[int], UsesLoop):
     """Draws a group, each equally often, and then one of the images that hold it, with replacement.
 
     Images with nobody in a group keep their share of the draws. Groups that share images stay somewhat unequal in
@@ -44,7 +44,7 @@ class GroupBalancedSampler(Sampler[int]):
         self.dataset = dataset
         self.rank, self.world_size = get_dist_info()
         self.seed = sync_random_seed() if seed is None else seed
-        self.infinite = not isinstance(current_loop(), EpochBasedTrainLoop) if infinite is None else infinite
+        self._infinite = infinite
         self.epoch = 0
 
         people = _people_by_group(dataset)
@@ -58,6 +58,14 @@ class GroupBalancedSampler(Sampler[int]):
         before, after = (seen / seen.sum() for seen in (counts.sum(axis=0), self.probabilities @ counts))
         shares = (f"{name} {old:.0%} -> {new:.0%}" for name, old, new in zip(people, before, after, strict=True))
         log_notes([Note(f"Balanced sampling changes each group's share of the people seen: {', '.join(shares)}.")])
+
+    @property
+    def infinite(self) -> bool:
+        return not isinstance(self.loop, EpochBasedTrainLoop) if self._infinite is None else self._infinite
+
+    @infinite.setter
+    def infinite(self, infinite: bool) -> None:
+        self._infinite = infinite
 
     def __iter__(self) -> Iterator[int]:
         for epoch in itertools.count(self.epoch) if self.infinite else [self.epoch]:

@@ -16,7 +16,7 @@ from pi_mmdet.formats import write_detections
 from pi_mmdet.formats.label_source import PathLike, as_names, as_paths
 from pi_mmdet.formats.raw_file import sha256_of
 from pi_mmdet.formats.saved_detections import FORMAT, PARTIAL_RUN
-from pi_mmdet.plugins.data.current_loop import current_loop
+from pi_mmdet.plugins.compat.loop_handover import UsesLoop
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth, Prediction
 from pi_mmdet.tables import Detections, Note, Source
@@ -25,7 +25,7 @@ DETECTIONS_FILE = "detections.json"
 
 
 @METRICS.register_module()
-class PersonDetections(BaseMetric):
+class PersonDetections(BaseMetric, UsesLoop):
     """Writes any detector's detections of people to `detections.json`, for `pi-mmdet audit`. It scores nothing.
 
     Args:
@@ -70,8 +70,8 @@ class PersonDetections(BaseMetric):
     def dataset_meta(self, metainfo: dict[str, Any]) -> None:
         """The runner sets this before it trains or tests, which is when bad labels should stop it."""
         self._dataset_meta = metainfo
-        loop = current_loop()
-        self.truth = GroundTruth(metainfo, loop and loop.dataloader.dataset, self._overrides, self.model_classes)
+        dataset = self.loop and self.loop.dataloader.dataset
+        self.truth = GroundTruth(metainfo, dataset, self._overrides, self.model_classes)
         self.check_options()
 
     def check_options(self) -> None:
@@ -113,11 +113,11 @@ class PersonDetections(BaseMetric):
         scores = np.concatenate([each.scores for each in predictions])
         usable = np.isfinite(boxes).all(axis=1) & np.isfinite(scores) & (boxes[:, 2:] >= 0).all(axis=1)
         notes = self._coverage_notes(len(predictions))
-        if turned := [each.path for each in predictions if each.turned]:
+        if rotated := [each.path for each in predictions if each.rotated]:
             text = (
-                f"{len(turned):,} images, such as {Path(turned[0]).name}, were loaded with the width and the height of "
-                "their labels swapped, as a camera's orientation tag does. If their boxes were drawn on the unturned "
-                "pixels, load them with LoadImageFromFile's color_type='color_ignore_orientation'."
+                f"{len(rotated):,} images, such as {Path(rotated[0]).name}, were loaded with their width and height "
+                "swapped, compared with their labels. A camera's orientation tag does that. If the boxes were drawn on "
+                "the unrotated pixels, load them with LoadImageFromFile's color_type='color_ignore_orientation'."
             )
             notes.append(Note(text, "warning"))
         if not usable.all():
@@ -143,8 +143,7 @@ class PersonDetections(BaseMetric):
         """Where this evaluation's files go."""
         if self.out_dir:
             return self.out_dir
-        loop = current_loop()
-        if loop is None:
+        if self.loop is None:
             raise InputError("Outside a runner the metric has no work_dir. Give it out_dir.")
-        folder = Path(loop.runner.work_dir) / "audit"
-        return folder / f"iter_{loop.runner.iter}" if isinstance(loop, ValLoop) else folder
+        folder = Path(self.loop.runner.work_dir) / "audit"
+        return folder / f"iter_{self.loop.runner.iter}" if isinstance(self.loop, ValLoop) else folder

@@ -16,6 +16,7 @@ from pi_mmdet.measures.arrays import Floats
 from pi_mmdet.plugins.data.class_names import person_indices, plain_name
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.grouping import Grouping
+from pi_mmdet.plugins.data.image_files import check_image_size
 from pi_mmdet.plugins.data.log import log_notes
 
 
@@ -24,14 +25,14 @@ class Prediction:
     """One image's detections of people: `x, y, w, h` in pixels of the original image.
 
     Attributes:
-        turned: the image was loaded with the width and the height that its labels give it swapped.
+        rotated: the image was loaded with its width and height swapped, compared with its labels.
     """
 
     image: int
     path: str
     boxes: Floats
     scores: Floats
-    turned: bool = False
+    rotated: bool = False
 
 
 class GroundTruth:
@@ -89,26 +90,9 @@ class GroundTruth:
         boxes, scores = (found[key].detach().cpu().to(torch.float64).numpy()[is_person] for key in ("bboxes", "scores"))
         boxes[:, 2:] -= boxes[:, :2]
         row = self._row_by_id[sample["img_id"]] if self._by_id else self._row_of_path(sample["img_path"])
-        return Prediction(row, str(sample["img_path"]), boxes, scores, self._is_turned(sample, row))
-
-    def _is_turned(self, sample: Mapping[str, Any], row: int) -> bool:
-        """Refuse an image of another size than its labels state, as its boxes and theirs are in different pixels."""
-        stated = self._sizes[row]
-        if "ori_shape" not in sample or not (stated > 0).all():
-            return False
-        height, width = sample["ori_shape"][:2]
-        if np.abs(stated - (width, height)).max() <= 1:
-            return False
-        if np.abs(stated - (height, width)).max() <= 1:
-            return True
-        raise InputError(
-            f"{sample['img_path']} is {width}x{height} pixels, but {self.source.labels} says that it is "
-            f"{stated[0]:.0f}x{stated[1]:.0f}. Use the images that the boxes were drawn on, or correct the labels."
-        )
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        return self.labels.images[["width", "height"]].to_numpy(np.float64)
+        path, shape = str(sample["img_path"]), sample.get("ori_shape")
+        rotated = shape is not None and check_image_size(path, (shape[1], shape[0]), self.labels, row, self.source)
+        return Prediction(row, path, boxes, scores, rotated)
 
     def image_folder(self, example: Prediction) -> Path:
         """The folder in which the labels' image names start."""

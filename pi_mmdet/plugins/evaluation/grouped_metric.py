@@ -12,7 +12,6 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.formats.label_source import PathLike, as_names
 from pi_mmdet.measures.design import Design, lay_out
 from pi_mmdet.measures.factors import PHOTOMETRIC, read_factor
-from pi_mmdet.plugins.data.current_loop import current_loop
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import Prediction
@@ -111,7 +110,7 @@ class GroupedCocoMetric(PersonDetections):
         self.result = replace(
             result,
             notes=tuple(dict.fromkeys([*detections.notes, *notes, *result.notes])),
-            sources=(*result.sources, *tested_checkpoint()),
+            sources=(*result.sources, *tested_checkpoint(self.loop)),
         )
         page = self.result.save(self.folder())
 
@@ -151,7 +150,7 @@ class GroupedCocoMetric(PersonDetections):
 
     def _forget_logged_figures(self) -> None:
         """mmengine logs a running mean of any scalar with `time` or `loss` in its name, such as `time_of_day=night`."""
-        if loop := current_loop():
+        if loop := self.loop:
             history = loop.runner.message_hub.log_scalars
             for key in [key for key in history if key.startswith((f"val/{self.prefix}/", f"test/{self.prefix}/"))]:
                 del history[key]

@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from mmengine.runner import TestLoop
+from mmengine.runner import BaseLoop, TestLoop
 
 from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.plugins.data.current_loop import current_loop
 from pi_mmdet.tables import Source
 
 
-def tested_checkpoint() -> list[Source]:
+def tested_checkpoint(loop: BaseLoop | None) -> list[Source]:
     """Empty where the weights are not a checkpoint's, as in validation. One given by its address has no hash."""
-    loop = current_loop()
     if not isinstance(loop, TestLoop) or not (name := loop.runner.cfg.get("load_from")):
         return []
     # Whether it has trained since. `runner.iter` would open the training data to answer.

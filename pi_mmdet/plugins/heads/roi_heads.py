@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.heads.box_loss import log_groups, weighted_box_loss
+from pi_mmdet.plugins.heads.roi_precision import keep_rois_exact
 from pi_mmdet.plugins.heads.weights import UNGROUPED, GroupWeights
 
 
@@ -38,6 +39,7 @@ class GroupWeighting(BaseRoIHead):
     ) -> None:
         super().__init__(*args, **kwargs)
         self.group_weights = GroupWeights(group_weights, equation, other_weight)
+        keep_rois_exact(self)
         #: Set to False to predict boxes alone.
         self.uses_masks = True
         self._said_no_masks = False
