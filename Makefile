@@ -2,13 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-fast lint
 
 setup: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	@# albumentations requires the headless OpenCV, which shares its folder with ours. Ours must be written last.
+	$(BIN)/python -m pip install --constraint constraints.txt --force-reinstall --no-deps opencv-python
 	touch $@
 
 demo: setup
@@ -21,3 +23,6 @@ lint: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+
+test-fast: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)

@@ -1,10 +1,56 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 # Workers share the cores; torch's own threads would only fight over them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+TESTS = Path(__file__).parent
+#: Every test under these is marked `slow`. Mark any other with `@pytest.mark.slow`.
+SLOW_PATHS = [
+    TESTS / path
+    for path in (
+        # These import PyTorch and MMDetection.
+        *("data_plugins", "models", "study"),
+        # These simulate many audits.
+        *("measures/test_calibration.py", "test_known_answers.py"),
+        # These start servers or other processes, or draw every plot.
+        *("annotate/test_server.py", "formats/test_hostile_files.py", "report/test_folder.py"),
+    )
+]
+#: So is every test that needs Chromium, the real data or a run of the demo.
+SLOW_FIXTURES = {"browser", "real_data", "demo"}
+
+
+def is_slow(path):
+    return any(path.is_relative_to(slow) for slow in SLOW_PATHS)
+
+
+def pytest_configure(config):
+    if gone := [path for path in SLOW_PATHS if not path.exists()]:
+        raise pytest.UsageError(f"{gone[0]} does not exist. Correct SLOW_PATHS in tests/conftest.py.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Collecting the slow tests only to deselect them would still import PyTorch."""
+    return True if config.option.markexpr == "not slow" and is_slow(collection_path) else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_slow(item.path) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    """A shell's background job starts with SIGINT ignored, and so would every process that a test starts."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(scope="session")

@@ -127,7 +127,6 @@ def test_transforms_that_mix_images(twins, name):
 
 @pytest.mark.parametrize("filter_lost", [{}, {"filter_lost_elements": True}])
 def test_albumentations(twins, filter_lost):
-    pytest.importorskip("albumentations")
     fields = dict(label_fields=["gt_bboxes_labels", "gt_ignore_flags"], **filter_lost)
     albu = dict(
         type="Albu",
