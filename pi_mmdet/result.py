@@ -24,7 +24,12 @@ RESULT_COLUMNS = [
 COMPARISON_COLUMNS = ["baseline", *RESULT_COLUMNS]
 CENSUS_COLUMNS = ["who", "counted", "people", "images"]
 CURVE_COLUMNS = ["run", "group", "curve", "x", "y"]
-CONFOUNDER_COLUMNS = ["run", "gap", "attribute", "imbalance", "cost", "explained", "detail"]
+CONFOUNDER_COLUMNS = [
+    *("run", "gap", "attribute", "imbalance", "cost", "explained", "detail"),
+    *("miss_rate_cost", "miss_rate_explained"),
+]
+#: The definition of balanced AP that audits use now. docs/statistics.md gives each one.
+DEFINITION = 2
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,34 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Adjustment:
-    """One bAP gap at an equal mix of `Settings.adjust`. Its interval is the `bAP_adjusted` row of the results.
+class Finding:
+    """A gap, other than the verdict's, that is significant at 1% after Holm's correction within its family.
 
     Attributes:
-        share_explained: `1 - adjusted / balanced`; None where the balanced gap cannot be told from 0.
+        gap: the first group minus the second, such as `LS - DS`.
+        metric: `bAP`, `miss_rate` or `background_fppi`. The first two are fractions, and the last is per image.
+        p: corrected for the other tests of its family.
+    """
+
+    run: str
+    slice: str
+    gap: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    p: float
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """One gap at an equal mix of `Settings.adjust`: the rows `bAP_adjusted` and `miss_rate_adjusted` of the results.
+
+    Attributes:
+        share_explained: `1 - adjusted / unadjusted` for bAP; None where the gap cannot be told from 0.
+        share_low, share_high: its 95% confidence interval, or None.
+        miss_rate_share_explained, miss_rate_share_low, miss_rate_share_high: the same for the miss rate.
         lacking: the strata left out because a group has nobody in them, as `DS: occluded=true`.
     """
 
@@ -64,6 +92,11 @@ class Adjustment:
     share_explained: float | None
     lacking: tuple[str, ...]
     sentence: str
+    share_low: float | None = None
+    share_high: float | None = None
+    miss_rate_share_explained: float | None = None
+    miss_rate_share_low: float | None = None
+    miss_rate_share_high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -79,11 +112,17 @@ class Change:
 
 @dataclass(frozen=True)
 class Gate:
-    """The outcome of `--max-gap` for one run."""
+    """The outcome of one gate for one run.
+
+    Attributes:
+        outcome: `real_gap` is a failure that the data show, and `too_little_data` one that more data may lift.
+        option: the setting that asked for the gate. The first run has no `max_drop` gate, since it is the baseline.
+    """
 
     run: str
     outcome: Literal["passed", "real_gap", "too_little_data"]
     sentence: str
+    option: Literal["max_gap", "max_miss_rate", "max_drop"] = "max_gap"
 
 
 @dataclass(frozen=True)
@@ -133,7 +172,11 @@ class AuditResult:
             and a group's y is its balanced precision), `recall_by_iou`, and `miss_rate_by_score`.
         confounders: `CONFOUNDER_COLUMNS`, the likeliest first. `imbalance` is the total variation distance between
             the two groups' mixes, `cost` the spread of AR over the attribute's values, and `explained` the AR gap
-            that the two mixes alone would cause.
+            that the two mixes alone would cause. `miss_rate_cost` and `miss_rate_explained` are the same for the miss
+            rate, and the larger of the two explained gaps sets the rank.
+        findings: the significant gaps that the verdict does not cover. The headline states them.
+        pairs: `RESULT_COLUMNS`: the bAP and miss-rate gaps in the whole set between groups other than the reference.
+        definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
         examples: the gallery, worst first. Empty without images.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
             they pair across audits. They are not stored.
@@ -157,10 +200,13 @@ class AuditResult:
     examples: tuple[Example, ...] = ()
     notes: tuple[Note, ...] = ()
     draws: dict[tuple[str, str, str, str], NDArray[np.float64]] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=RESULT_COLUMNS))
+    definition: int = DEFINITION
 
     @property
     def passed(self) -> bool:
-        """False only where `max_gap` was given and a run failed it."""
+        """False only where a gate was set and a run failed it."""
         return all(gate.outcome == "passed" for gate in self.gates)
 
     def save(self, out: str | os.PathLike[str]) -> Path:

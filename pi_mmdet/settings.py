@@ -11,6 +11,7 @@ from pi_mmdet.vocabulary import OWN_IMAGES, PERSON_CLASSES, PROTOCOLS
 #: Fewer resamples than this give a standard error that is itself too noisy to rely on: they are for a trial run.
 FEWEST_RESAMPLES = 20
 MOST_RESAMPLES = 100_000
+GATES = ("max_gap", "max_miss_rate", "max_drop")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Settings:
         cluster: the image attribute whose values are resampled whole; None in a result where images are.
         score, iou: the operating point of `miss_rate`, the error split and false positives an image.
         fppi: the rate of false positives an image at which `miss_rate_at_fppi` is read.
-        max_gap: the release gate, in points.
+        max_gap, max_miss_rate, max_drop: the release gates, in points.
+        max_detections: how many of each image's best detections the paper's AP reads. Other measures read them all.
         images: the folder of images, for brightness, contrast and the gallery.
         gallery: how many people the gallery shows at most; 0 leaves pictures out.
         synthetic: the data is generated, and every output says so.
@@ -45,6 +47,14 @@ class Settings:
     images: str | None = None
     gallery: int = 60
     synthetic: bool = False
+    max_detections: int = 100
+    max_miss_rate: float | None = None
+    max_drop: float | None = None
+
+    @property
+    def gates(self) -> dict[str, float]:
+        """The limit of each gate that is set, in points."""
+        return {name: getattr(self, name) for name in GATES if getattr(self, name) is not None}
 
     def checked(self) -> "Settings":
         """These settings with plain Python numbers, or an `InputError` for the first that is out of range."""
@@ -57,15 +67,16 @@ class Settings:
         plain: dict[str, Any] = {}
         for name, kind, allowed, advice in _LIMITS:
             value = getattr(self, name)
-            if name == "max_gap" and value is None:
+            if name in GATES and value is None:
                 continue
             if not isinstance(value, Integral if kind is int else Real) or not allowed(value):
                 raise InputError(f"--{name.replace('_', '-')} {value!r} is out of range. Give {advice}.")
             plain[name] = kind(value)
-        if self.max_gap is not None and not self.resamples:
-            raise InputError("--max-gap judges an interval, and --resamples 0 gives none. Leave one of them out.")
-        if self.max_gap is not None and self.resamples < FEWEST_RESAMPLES:
-            raise InputError(f"--max-gap cannot judge by {self.resamples} resamples. Give {FEWEST_RESAMPLES} or more.")
+        for flag in (f"--{name.replace('_', '-')}" for name in self.gates):
+            if not self.resamples:
+                raise InputError(f"{flag} judges an interval, and --resamples 0 gives none. Leave one of them out.")
+            if self.resamples < FEWEST_RESAMPLES:
+                raise InputError(f"{flag} cannot judge by {self.resamples} resamples. Give {FEWEST_RESAMPLES} or more.")
         return replace(self, **plain)
 
 
@@ -80,6 +91,7 @@ _LIMITS: tuple[tuple[str, type, Any, str], ...] = (
     ("score", float, math.isfinite, "a score threshold, such as 0.5"),
     ("iou", float, lambda iou: 0 < iou <= 1, "an IoU above 0 and at most 1"),
     ("fppi", float, lambda rate: 0 <= rate < math.inf, "a number of false positives an image, such as 0.1"),
-    ("max_gap", float, lambda points: 0 <= points <= 100, "points from 0 to 100, such as 5"),
+    *((gate, float, lambda points: 0 <= points <= 100, "points from 0 to 100, such as 5") for gate in GATES),
+    ("max_detections", int, lambda count: 1 <= count < 2**31, "a number of detections per image, such as 100"),
     ("gallery", int, lambda count: count >= 0, "a number of pictures, 0 or more"),
 )

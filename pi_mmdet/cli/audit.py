@@ -42,7 +42,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--fppi", type=float, default=Settings.fppi, help="false positives an image for miss_rate_at_fppi (%(default)s)"
     )
-    add("--max-gap", type=float, metavar="POINTS", help="exit 1 unless each gap's whole interval is this near 0")
+    add(
+        "--max-detections",
+        type=int,
+        default=Settings.max_detections,
+        metavar="N",
+        help="detections per image that the paper's AP reads; other measures read them all (default: %(default)s)",
+    )
+
+    add = parser.add_argument_group("release gates, which judge the whole confidence interval and exit 1").add_argument
+    add("--max-gap", type=float, metavar="POINTS", help="the widest gap in bAP or miss rate between any two groups")
+    add("--max-miss-rate", type=float, metavar="POINTS", help="the highest miss rate of any group")
+    add("--max-drop", type=float, metavar="POINTS", help="the most that any group may lose against the first run")
 
     add = parser.add_argument_group("pictures").add_argument
     add("--images", metavar="DIR", help="adds the gallery, and the attributes brightness and contrast")
