@@ -39,6 +39,7 @@ class Factor:
         codes: an index into `levels` for each of `People`, or `MISSING`.
         image_codes: the same for each image, where the attribute is a whole image's.
         no_group: the levels that put a person in no group.
+        numbers: each person's own value, where the levels are bins of a measurement.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Factor:
     codes: Ints
     image_codes: Ints | None
     no_group: frozenset[str] = frozenset()
+    numbers: Floats | None = None
 
     def sizes(self, among: Flags) -> Ints:
         return np.bincount(self.codes[among & (self.codes != MISSING)], minlength=len(self.levels))
@@ -99,16 +101,20 @@ def _read_part(spec: str, labels: Labels, people: People, among: Flags) -> Facto
         cuts = cuts or (() if bins else _DEFAULT_CUTS.get(name, ()))
         bins = bins or DEFAULT_BINS
 
+    binned = None
     if pd.api.types.is_float_dtype(values):
         numbers = values.to_numpy(np.float64)
-        levels, codes = _number_levels(numbers, (numbers[people.image] if of_image else numbers)[among], bins, cuts)
+        of_people = numbers[people.image] if of_image else numbers
+        levels, codes = _number_levels(numbers, of_people[among], bins, cuts)
+        binned = of_people if levels and ".." in levels[0] else None
     elif bins or cuts:
         example = next(iter(values.dropna()), "")
         raise InputError(f"{spec!r} asks for bins, but {name!r} holds text such as {example!r}. Write {name!r} alone.")
     else:
         levels, codes = _text_levels(values)
     no_group = frozenset(level for level in levels if level.casefold() in NO_GROUP)
-    return Factor(name, levels, codes[people.image] if of_image else codes, codes if of_image else None, no_group)
+    image_codes = codes if of_image else None
+    return Factor(name, levels, codes[people.image] if of_image else codes, image_codes, no_group, binned)
 
 
 def _parse(spec: str, labels: Labels) -> tuple[str, int, tuple[float, ...]]:
