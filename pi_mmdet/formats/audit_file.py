@@ -1,4 +1,4 @@
-"""`audit.json`: a whole result as strict JSON, in which an undefined figure is `null`."""
+"""`audit.json`: a whole result as strict JSON, in which an undefined value is `null`."""
 
 import dataclasses
 import json
@@ -18,15 +18,17 @@ from pi_mmdet.result import (
     COMPARISON_COLUMNS,
     CONFOUNDER_COLUMNS,
     CURVE_COLUMNS,
+    DEFINITION,
     RESULT_COLUMNS,
     AuditResult,
     Example,
+    Finding,
     Verdict,
 )
 from pi_mmdet.vocabulary import ALL, PROTOCOLS
 
 FORMAT = "pi_mmdet.audit"
-VERSION = 1
+VERSION = 2
 
 _TABLES = {
     "results": RESULT_COLUMNS,
@@ -34,8 +36,9 @@ _TABLES = {
     "census": CENSUS_COLUMNS,
     "curves": CURVE_COLUMNS,
     "confounders": CONFOUNDER_COLUMNS,
+    "pairs": RESULT_COLUMNS,
 }
-#: Any other column holds figures.
+#: Any other column holds floats.
 _COLUMN_TYPES: dict[str, type] = {
     **dict.fromkeys(("baseline", "run", "slice", "group", "metric", "reason", "who", "curve"), str),
     **dict.fromkeys(("gap", "attribute", "detail"), str),
@@ -43,9 +46,14 @@ _COLUMN_TYPES: dict[str, type] = {
     **dict.fromkeys(("is_gap", "too_few", "counted"), bool),
 }
 _COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
-_FIGURE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
-_STORED = [field.name for field in dataclasses.fields(AuditResult) if field.name != "draws"]
+_VALUE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+#: The definition comes first, where someone who opens the file sees it.
+_STORED = ["definition", *(f.name for f in dataclasses.fields(AuditResult) if f.name not in ("definition", "draws"))]
 _FIX = "Run the audit again to make a new one."
+
+
+class _WithConfounders(TypedDict):
+    confounders: list[dict[str, Any]]
 
 
 def audit_text(result: AuditResult) -> str:
@@ -65,7 +73,7 @@ def audit_text(result: AuditResult) -> str:
 
 
 def read_audit(path: Path) -> AuditResult:
-    """Read what `audit_text` wrote. The result has no `draws`."""
+    """Read a file of any version so far. The result has no `draws`."""
     document = read_json(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(
@@ -80,7 +88,7 @@ def read_audit(path: Path) -> AuditResult:
             "Upgrade pi_mmdet."
         )
     try:
-        members = msgspec.convert(document, _schema())
+        members = msgspec.convert(_from_version_1(document) if version == 1 else document, _schema())
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is damaged: {error}. {_FIX}") from error
     result = AuditResult(**members | {name: _frame(members[name], columns) for name, columns in _TABLES.items()})
@@ -89,15 +97,20 @@ def read_audit(path: Path) -> AuditResult:
     return result
 
 
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """The same numbers, marked as those of the first definition, with nothing in what version 2 added."""
+    rows = msgspec.convert(document, _WithConfounders)["confounders"]
+    confounders = [row | {"miss_rate_cost": None, "miss_rate_explained": None} for row in rows]
+    return document | {"definition": 1, "findings": [], "pairs": [], "confounders": confounders}
+
+
 def _records(frame: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
     values = []
     for column in columns:
         if kind := _COLUMN_TYPES.get(column):
             values.append(list(map(kind, frame[column].tolist())))
         else:
-            values.append(
-                [figure if math.isfinite(figure) else None for figure in frame[column].astype(float).tolist()]
-            )
+            values.append([value if math.isfinite(value) else None for value in frame[column].astype(float).tolist()])
     return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
 
@@ -124,7 +137,7 @@ def _schema() -> Any:
     typed_dict: Any = TypedDict
     hints = get_type_hints(AuditResult)
     for name, columns in _TABLES.items():
-        kinds = {column: _COLUMN_TYPES.get(column, _FIGURE | None) for column in columns}
+        kinds = {column: _COLUMN_TYPES.get(column, _VALUE | None) for column in columns}
         record = typed_dict("Record", {column: _COUNT if kind is int else kind for column, kind in kinds.items()})
         hints[name] = list[record]  # type: ignore[valid-type]
     return typed_dict("Audit", {name: hints[name] for name in _STORED})
@@ -136,10 +149,16 @@ def _inconsistency(result: AuditResult) -> str | None:
         return "it has no runs, no slices or no results"
     if result.settings.protocol not in PROTOCOLS:
         return f"{result.settings.protocol!r} is not a protocol"
-    findings: list[Verdict | Example] = [*result.verdicts, *result.examples]
+    if not 1 <= result.definition <= DEFINITION:
+        return f"balanced AP has no definition {result.definition}"
+    tests: list[Verdict | Finding] = [*result.verdicts, *result.findings]
+    items: list[Verdict | Finding | Example] = [*tests, *result.examples]
     named = {
-        "run": ({*result.results["run"], *result.curves["run"], *(item.run for item in findings)}, result.runs),
-        "slice": ({*result.results["slice"], *(verdict.slice for verdict in result.verdicts)}, result.slices),
+        "run": (
+            {*result.results["run"], *result.pairs["run"], *result.curves["run"], *(item.run for item in items)},
+            result.runs,
+        ),
+        "slice": ({*result.results["slice"], *(test.slice for test in tests)}, result.slices),
         "group": (
             {*result.results["group"][~result.results["is_gap"]], *result.curves["group"]},
             (*result.groups, ALL),
@@ -147,7 +166,7 @@ def _inconsistency(result: AuditResult) -> str | None:
     }
     for kind, (used, listed) in named.items():
         if strangers := sorted(used.difference(listed)):
-            return f"it has figures for the {kind} {strangers[0]!r}, which `{kind}s` does not list"
+            return f"it has results for the {kind} {strangers[0]!r}, which `{kind}s` does not list"
     if strangers := sorted({verdict.gap for verdict in result.verdicts}.difference(result.results["group"])):
-        return f"it has a verdict on {strangers[0]!r}, and no figures for it"
+        return f"it has a verdict on {strangers[0]!r}, and no results for it"
     return None

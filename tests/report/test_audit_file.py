@@ -11,7 +11,7 @@ from pi_mmdet import AuditResult, InputError
 from pi_mmdet.formats.audit_file import audit_text
 from pi_mmdet.report.page import page_html
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "audit_v1.json"
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def assert_same(read, written):
@@ -31,7 +31,7 @@ def test_a_result_reads_back_exactly(full, full_folder):
 
 def test_the_file_is_strict_json(full_folder):
     document = json.loads((full_folder / "audit.json").read_text(), parse_constant=pytest.fail)
-    assert (document["format"], document["version"]) == ("pi_mmdet.audit", 1)
+    assert (document["format"], document["version"], document["definition"]) == ("pi_mmdet.audit", 2, 2)
     assert "draws" not in document and any(row["p"] is None for row in document["results"])
 
 
@@ -44,20 +44,28 @@ def test_any_text_and_figure_read_back(plain, tmp_path_factory, text, figure):
     assert_same(AuditResult.load(path), changed)
 
 
-def test_the_version_1_sample_still_reads_and_draws():
-    result = AuditResult.load(SAMPLE)
-    stored = json.loads(SAMPLE.read_text())
-    assert result.groups == ("LS", "DS") and result.examples[0].scene.people
-    assert result.results["value"].dropna().tolist() == [
-        r["value"] for r in stored["results"] if r["value"] is not None
-    ]
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, tmp_path):
+    sample = SAMPLES / f"audit_v{version}.json"
+    result, stored = AuditResult.load(sample), json.loads(sample.read_text())
+    assert stored["version"] == result.definition == version
+    assert result.groups[:2] == ("LS", "DS") and result.examples[0].scene.people
+    for table in ("results", "confounders", "pairs"):
+        read = getattr(result, table).astype(object).where(lambda frame: frame.notna(), None).to_dict("records")
+        assert all(row.items() <= ours.items() for row, ours in zip(stored.get(table, []), read, strict=True))
+    assert len(result.findings) == len(stored.get("findings", []))
     assert "LS - DS" in page_html(result, None)
+    (tmp_path / "audit.json").write_text(audit_text(result))
+    assert_same(AuditResult.load(tmp_path / "audit.json"), result)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda d: d.update(version=2), "version 2.*Upgrade"),
+        (lambda d: d.update(version=3), "version 3.*Upgrade"),
+        (lambda d: d.pop("definition"), "damaged.*definition"),
+        (lambda d: d.update(definition=9), "damaged.*no definition 9"),
+        (lambda d: d.update(version=1, confounders=[3]), r"damaged.*confounders\[0\]"),
         (lambda d: d.update(version="1"), "damaged: its version"),
         (lambda d: d.pop("format"), "is not an audit"),
         (lambda d: d.pop("verdicts"), "damaged.*verdicts"),
