@@ -105,6 +105,8 @@ class Detections:
         image: shape (n,), rows of the `Labels.images` that they were read against.
         boxes: shape (n, 4), `x, y, w, h` in pixels of the original image.
         scores: shape (n,).
+        skips_uncounted: the model did not run on the images in which nobody is in a group. Nothing is then known of
+            its false positives there, or of the people without a group who are in them.
     """
 
     name: str
@@ -113,3 +115,4 @@ class Detections:
     scores: NDArray[np.float64]
     sources: tuple[Source, ...] = ()
     notes: tuple[Note, ...] = ()
+    skips_uncounted: bool = False
