@@ -1,7 +1,7 @@
-"""Audit many worlds whose true gap is known, and count how often the verdict is right."""
+"""Audit many draws of a world whose true gap is known, and count how often the audit is right."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,59 +9,71 @@ import pandas as pd
 
 from pi_mmdet.measures.engine import measure
 from pi_mmdet.settings import Settings
-from pi_mmdet.synthetic.worlds import ATTRIBUTE, World
-from pi_mmdet.tables import Detections, Labels
+from pi_mmdet.synthetic.targets import Target, first_gap, raises_alarm
+from pi_mmdet.synthetic.worlds import ATTRIBUTE, Draw, synthetic_labels
+from pi_mmdet.tables import BOX_COLUMNS, Detections
+from pi_mmdet.vocabulary import ALL
 
-Draw = Callable[[int], tuple[Labels, Detections]]
-
-BLIND = World()
-CLUSTERED = World(together=True, scene_spread=1.0)
-VIDEO = World(clips=40, scene_spread=1.0)
-CITIES = World(of_image=True, scene_spread=0.5)
-CLUTTERED_CITY = replace(CITIES, extra_false_positives=1.5)
-OCCLUSION = World(occluded=(0.2, 0.6))
+#: The true gap is measured on at least this many people, which puts it within a few tenths of a point.
+LARGE_DRAW = 200_000
 
 
 @dataclass(frozen=True)
 class Trials:
-    """A row a world: the verdict's `status`, `value`, `low` and `high`, and the raw and adjusted gaps."""
+    """One row per draw: `tested`, `alarm`, the `bAP`, `miss_rate` and `AP_shared` gaps, and each target by name."""
 
-    worlds: pd.DataFrame
+    draws: pd.DataFrame
 
     @property
     def tested(self) -> pd.DataFrame:
-        return self.worlds[self.worlds["status"].isin(["gap", "no_evidence"])]
+        """The draws that had enough people for a verdict."""
+        return self.draws[self.draws["tested"]]
 
     @property
     def alarm_rate(self) -> float:
-        """The share of the worlds with a verdict in which it was a gap."""
-        return float((self.tested["status"] == "gap").mean())
+        """The share of the tested draws that have a gap or a finding."""
+        return float(self.tested["alarm"].mean())
 
-    def mean_points(self, column: str = "value") -> float:
-        return float(100 * self.worlds[column].mean())
+    def mean(self, target: Target) -> float:
+        return float(self.tested[target.name].mean())
 
-    def spread_points(self, column: str = "value") -> float:
-        return float(100 * self.worlds[column].std())
+    def mean_points(self, metric: str = "bAP") -> float:
+        return float(100 * self.draws[metric].mean())
+
+    def spread_points(self, metric: str = "bAP") -> float:
+        return float(100 * self.draws[metric].std())
 
 
-def audit_worlds(draw: Draw, seeds: Iterable[int], resamples: int = 500, **options: Any) -> Trials:
-    """Run the whole engine on each world, as an audit would."""
+def audit_worlds(
+    draw: Draw, seeds: Iterable[int], resamples: int = 200, targets: Sequence[Target] = (), **options: Any
+) -> Trials:
+    """Run the whole engine on each draw, as an audit would."""
     rows = []
     for seed in seeds:
-        labels, detections = draw(seed)
-        settings = Settings(attribute=ATTRIBUTE, reference="A", resamples=resamples, seed=seed, **options)
-        result = measure(labels, [detections], settings)
-        verdict, gaps = result.verdicts[0], result.results[result.results["is_gap"]].set_index("metric")
-        row = {name: getattr(verdict, name) for name in ("status", "value", "low", "high")}
-        row |= {metric: gaps["value"].get(metric, np.nan) for metric in ("AP_own", "AP_shared", "bAP_adjusted")}
-        rows.append(row | {"adjusted_p": gaps["p"].get("bAP_adjusted", np.nan)})
+        labels, *runs = draw(seed)
+        result = measure(labels, runs, Settings(ATTRIBUTE, reference="A", resamples=resamples, seed=seed, **options))
+        tested = any(each.status in ("gap", "no_evidence") for each in result.verdicts if each.slice == ALL)
+        gaps = {metric: first_gap(result.results, metric) for metric in ("bAP", "miss_rate", "AP_shared")}
+        observed = {target.name: float(target.observe(result)) for target in targets}
+        rows.append({"tested": tested, "alarm": raises_alarm(result), **gaps, **observed})
     return Trials(pd.DataFrame(rows))
 
 
-def with_planted_gap(world: World, standard_errors: float, seeds: range) -> World:
-    """Handicap group B until the mean gap over `seeds` is this many of the gap's own standard deviations."""
-    handicap = 0.2 * standard_errors
-    for _ in range(3):
-        trials = audit_worlds(replace(world, handicap=handicap).draw, seeds, resamples=0)
-        handicap *= standard_errors * trials.spread_points() / trials.mean_points()
-    return replace(world, handicap=handicap)
+def true_gaps(draw: Draw, people: int = LARGE_DRAW) -> tuple[float, float]:
+    """The bAP and miss-rate gaps between the best and worst groups, in points, on many draws joined into one."""
+    tables: list[pd.DataFrame] = []
+    runs, image_count, people_count = [], 0, 0
+    while people_count < people:
+        labels, run, *_ = draw(2**32 + len(tables))  # Seeds that no trial uses.
+        image = labels.boxes["image"] + image_count
+        tables.append(labels.boxes[BOX_COLUMNS].assign(image=image, **{ATTRIBUTE: labels.attribute(ATTRIBUTE)}))
+        runs.append((run.image + image_count, run.boxes, run.scores))
+        image_count, people_count = image_count + len(labels.images), people_count + len(image)
+    table = pd.concat(tables, ignore_index=True)
+    no_attributes, groups = pd.DataFrame(index=range(image_count)), table[[ATTRIBUTE]].astype("category")
+    labels = synthetic_labels(table["image"].to_numpy(), table[BOX_COLUMNS].to_numpy(), no_attributes, groups)
+    images, boxes, scores = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+    result = measure(labels, [Detections("joined", images, boxes, scores)], Settings(ATTRIBUTE, resamples=0))
+    values = result.results[result.results["group"].isin(result.groups)].groupby("metric")["value"]
+    widest = 100 * (values.max() - values.min())
+    return float(widest["bAP"]), float(widest["miss_rate"])

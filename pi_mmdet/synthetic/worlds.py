@@ -1,6 +1,8 @@
 """Synthetic boxes and detections whose true gap is known, for checking the audit's statistics."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ from pi_mmdet.tables import BOX_COLUMNS, Detections, Labels
 #: The attribute that makes a world's groups: `A` is the larger and `B` the smaller.
 ATTRIBUTE = "group"
 PAPER_SIZES = (387, 100)
+#: A world: from a seed to its ground truth, followed by the detections of each model.
+Draw = Callable[[int], tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class World:
         of_images = pd.DataFrame({"video": pd.Categorical(scene.astype(str))} if self.clips else {}, range(len(scene)))
         holder, codes = (of_images, image_in_b.astype(int)) if self.of_image else (of_boxes, group)
         holder[ATTRIBUTE] = pd.Categorical.from_codes(codes, ["A", "B"])
-        return _labels(image, boxes, of_images, of_boxes), detections
+        return synthetic_labels(image, boxes, of_images, of_boxes), detections
 
     def _cast(self, random: np.random.Generator) -> tuple[Ints, Ints, Ints, Ints]:
         """Each person's group (-1 for none), image and track, and each image's scene."""
@@ -80,12 +84,24 @@ class World:
 
 
 def draw_lots(labels: Labels, eligible: Flags, seed: int, sizes: tuple[int, int] = PAPER_SIZES) -> Labels:
-    """Put some of the eligible boxes into two groups by lot, so that the true gap is 0 for any detector."""
+    """Put some of the eligible boxes into two groups at random, so that the true gap is 0 for any detector."""
     chosen = np.random.default_rng(seed).choice(np.flatnonzero(eligible), sum(sizes), replace=False)
     codes = np.full(len(eligible), -1)
     codes[chosen] = np.repeat([0, 1], sizes)
     lots = pd.Categorical.from_codes(codes, ["A", "B"])
     return replace(labels, box_attributes=labels.box_attributes.assign(**{ATTRIBUTE: lots}))
+
+
+def partly_labelled(draw: Draw, missing: float = 0.1) -> Draw:
+    """The same world, with a random share of its people left out of the ground truth."""
+
+    def thinned(seed: int) -> tuple[Any, ...]:
+        labels, *runs = draw(seed)
+        kept = np.random.default_rng([seed, 1]).random(len(labels.boxes)) >= missing
+        boxes, attributes = (table[kept].reset_index(drop=True) for table in (labels.boxes, labels.box_attributes))
+        return replace(labels, boxes=boxes, box_attributes=attributes), *runs
+
+    return thinned
 
 
 def _runs(random: np.random.Generator, kind: Ints, mean: float) -> Ints:
@@ -116,9 +132,12 @@ def _detect(
     )
 
 
-def _labels(image: Ints, boxes: Floats, of_images: pd.DataFrame, of_boxes: pd.DataFrame) -> Labels:
+def synthetic_labels(
+    image: Ints, boxes: Floats, of_images: pd.DataFrame, of_boxes: pd.DataFrame, size: tuple[float, float] = (1280, 720)
+) -> Labels:
+    """Ground truth with these people, and one image for each row of `of_images`."""
     names = [f"synthetic-{index:06d}.jpg" for index in range(len(of_images))]
-    images = pd.DataFrame({"name": names, "id": None, "width": 1280.0, "height": 720.0})
+    images = pd.DataFrame({"name": names, "id": None, "width": float(size[0]), "height": float(size[1])})
     table = pd.DataFrame(boxes, columns=BOX_COLUMNS).assign(
         image=image, label_id="", category="person", crowd=False, ignore=False
     )

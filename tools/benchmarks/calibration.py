@@ -1,90 +1,79 @@
-"""Check the verdict on synthetic worlds whose true gap is known. Prints a Markdown table, and exits 1 on a miss.
+"""Check the audit on worlds whose truth is known. Prints a Markdown table, and exits 1 if a target is missed.
 
-With --lots LABELS DETECTIONS, it also splits your own large people into groups by lot.
+Gaps are in points. A true gap lies between the best and the worst group, on one large draw.
 """
 
 import argparse
 import sys
-from dataclasses import replace
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
+from pi_mmdet.errors import InputError
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.progress import track
-from pi_mmdet.synthetic import calibration as known
-from pi_mmdet.synthetic.worlds import draw_lots
-from pi_mmdet.vocabulary import MIN_LABELLING_AREA
+from pi_mmdet.synthetic.calibration import true_gaps
+from pi_mmdet.synthetic.catalogue import SYNTHETIC, Case, real_cases
+from pi_mmdet.synthetic.real_worlds import RealData
 
-MOST_BIAS, MOST_FALSE_ALARMS, LEAST_POWER, MOST_LEFT_AFTER_ADJUSTING = 0.4, 0.07, 0.9, 1.5
+COLUMNS = ["Name", "World", "Truth", "True gap: bAP, miss rate", "Verdicts", "Raw AP gap", "bAP gap", "Result (target)"]
 
 
-def lots_of(labels_path: str, detections_path: str) -> known.Draw:
-    labels = load_labels(labels_path)
-    detections = read_detections(detections_path, labels)
-    large = (labels.boxes["w"] * labels.boxes["h"] >= MIN_LABELLING_AREA) & ~labels.boxes["crowd"]
-    eligible = labels.is_person() & (large & ~labels.boxes["ignore"]).to_numpy()
-    return lambda seed: (draw_lots(labels, eligible, seed), detections)
+def cases(real_files: list[str] | None) -> dict[str, Case]:
+    if not real_files:
+        return SYNTHETIC
+    labels = load_labels(real_files[0])
+    return SYNTHETIC | real_cases(RealData(labels, read_detections(real_files[1], labels)))
+
+
+def run(args: argparse.Namespace, name: str) -> tuple[list[str], bool]:
+    """A world's row of the table, and whether it met its targets."""
+    case = cases(args.real)[name]
+    trials = case.audit(range(args.first_seed, args.first_seed + args.draws), args.resamples)
+    truth, gaps = case.truth, true_gaps(case.draw)
+    is_wide_enough = max(gaps) >= truth.least_gap
+    row = [
+        f"`{name}`",
+        case.description,
+        truth.text,
+        "{:.1f}, {:.1f}".format(*gaps) + ("" if is_wide_enough else f" (at least {truth.least_gap:g}: MISSED)"),
+        str(len(trials.tested)),
+        *(f"{trials.mean_points(gap):+.1f} ± {trials.spread_points(gap):.1f}" for gap in ("AP_shared", "bAP")),
+        "; ".join(target.describe(trials.mean(target)) for target in truth.targets),
+    ]
+    return row, is_wide_enough and all(target.is_met(trials.mean(target)) for target in truth.targets)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("give 1 or more")
+    return int(text)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=1000)
-    parser.add_argument("--resamples", type=int, default=500)
+    parser.add_argument("--draws", "--worlds", type=positive, default=500, help="audits of each world")
+    parser.add_argument("--resamples", type=positive, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--lots", nargs=2, metavar=("LABELS", "DETECTIONS"))
-    args = parser.parse_args()
-    seeds = range(args.first_seed, args.first_seed + args.worlds)
-    met = []
-
-    def run(name: str, draw: known.Draw, **options: Any) -> known.Trials:
-        return known.audit_worlds(draw, track(seeds, name), args.resamples, **options)
-
-    def show(name: str, trials: known.Trials, target: str, ok: bool | None) -> None:
-        gaps = [f"{trials.mean_points(gap):+.2f} ± {trials.spread_points(gap):.2f}" for gap in ("AP_shared", "value")]
-        outcome = target if ok is None else f"{target}: {'met' if ok else 'MISSED'}"
-        print(
-            "|",
-            " | ".join([name, str(len(trials.tested)), *gaps, f"{trials.alarm_rate:.1%}", outcome]),
-            "|",
-            flush=True,
-        )
-        met.append(ok is not False)
-
-    print(
-        "| World | Verdicts | Raw AP gap, shared images | bAP gap | Called a gap | Target |\n|---|---|---|---|---|---|"
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run these worlds alone")
+    parser.add_argument("--jobs", type=positive, default=1, help="worlds to run at once")
+    parser.add_argument(
+        "--real", "--lots", nargs=2, metavar=("LABELS", "DETECTIONS"), help="add the worlds that regroup these files"
     )
-    blind: dict[str, known.Draw] = {
-        "Blind detector": known.BLIND.draw,
-        "Groups cluster in images of unequal difficulty": known.CLUSTERED.draw,
-        "Video, 40 clips": known.VIDEO.draw,
-        "Two alike cities": known.CITIES.draw,
-    }
-    if args.lots:
-        blind["Real people and detections, by lot"] = lots_of(*args.lots)
-    for name, draw in blind.items():
-        trials = run(name, draw)
-        ok = abs(trials.mean_points()) <= MOST_BIAS and trials.alarm_rate <= MOST_FALSE_ALARMS
-        show(name, trials, f"mean within {MOST_BIAS}, at most {MOST_FALSE_ALARMS:.0%}", ok)
+    args = parser.parse_args()
+    try:
+        known = cases(args.real)
+    except InputError as error:
+        parser.error(str(error))
+    if unknown := [name for name in args.only or () if name not in known]:
+        hint = "" if args.real else " Worlds named real need --real."
+        parser.error(f"--only {unknown[0]} is no world. Choose from: {', '.join(known)}.{hint}")
 
-    name = "Video, wrongly resampled by frame"
-    show(name, run(name, known.VIDEO.draw, cluster="image"), "a control: it should fail", None)
-
-    # The handicap is fitted on other worlds than those that test it.
-    planted = known.with_planted_gap(known.BLIND, 3.5, range(seeds.stop, seeds.stop + args.worlds))
-    for name, world in {
-        "Planted gap of 3.5 standard errors": planted,
-        "One city has more false positives": known.CLUTTERED_CITY,
-    }.items():
-        trials = run(name, world.draw)
-        show(name, trials, f"at least {LEAST_POWER:.0%}", trials.alarm_rate >= LEAST_POWER)
-
-    name = "Occlusion alone causes a gap"
-    trials = run(name, known.OCCLUSION.draw, adjust=("occluded",))
-    show(name, trials, "a gap before adjusting", None)
-    status = (trials.worlds["adjusted_p"] < 0.05).map({True: "gap", False: "no_evidence"})
-    adjusted = replace(trials, worlds=trials.worlds.assign(value=trials.worlds["bAP_adjusted"], status=status))
-    ok = abs(adjusted.mean_points()) <= MOST_LEFT_AFTER_ADJUSTING
-    show("The same, adjusted", adjusted, f"mean within {MOST_LEFT_AFTER_ADJUSTING}", ok)
-    return 0 if all(met) else 1
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|", flush=True)
+    all_met = True
+    with ProcessPoolExecutor(args.jobs) as pool:
+        for row, met in pool.map(partial(run, args), args.only or known):
+            print("|", " | ".join(row), "|", flush=True)
+            all_met &= met
+    return 0 if all_met else 1
 
 
 if __name__ == "__main__":
