@@ -34,9 +34,6 @@ class Trials:
         """The share of the tested draws that have a gap or a finding."""
         return float(self.tested["alarm"].mean())
 
-    def mean(self, target: Target) -> float:
-        return float(self.tested[target.name].mean())
-
     def mean_points(self, metric: str = "bAP") -> float:
         return float(100 * self.draws[metric].mean())
 

@@ -28,18 +28,20 @@ class Target:
     most: float = math.inf
     in_points: bool = False
 
-    def is_met(self, mean: float) -> bool:
-        return self.least <= mean <= self.most
+    def is_met(self, observed: pd.Series) -> bool:
+        return bool(self.least <= observed.mean() <= self.most)
 
-    def describe(self, mean: float) -> str:
+    def describe(self, observed: pd.Series) -> str:
+        """The result beside its bound. Draws in which there was nothing to observe are left out, and this says so."""
         if self.in_points:
-            value, bound = f"{100 * mean:+.2f}", f"within {100 * self.most:g}"
+            value, bound = f"{100 * observed.mean():+.2f}", f"within {100 * self.most:g}"
         else:
-            value = f"{mean:.1%}"
+            value = f"{observed.mean():.1%}"
             bound = f"at most {100 * self.most:g}%" if self.most < math.inf else f"at least {100 * self.least:g}%"
+        text = f"{self.name} {value}" + (f" of {observed.count()} draws" if observed.hasnans else "")
         if self.least == -math.inf and self.most == math.inf:
-            return f"{self.name} {value}"
-        return f"{self.name} {value} ({bound}{'' if self.is_met(mean) else ': MISSED'})"
+            return text
+        return f"{text} ({bound}{'' if self.is_met(observed) else ': MISSED'})"
 
 
 def first_gap(table: pd.DataFrame, metric: str, column: str = "value") -> float:
@@ -61,7 +63,7 @@ def false_alarms(most: float = MOST_FALSE_ALARMS) -> Target:
 
 
 def gate_passes(least: float = -math.inf, most: float = math.inf) -> Target:
-    return Target("the gate passes", lambda result: result.passed, least, most)
+    return Target("the gate passes", lambda result: result.passed if result.gates else math.nan, least, most)
 
 
 def finding(metric: str, least: float = 0.9) -> Target:

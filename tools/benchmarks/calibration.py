@@ -37,9 +37,9 @@ def run(args: argparse.Namespace, name: str) -> tuple[list[str], bool]:
         "{:.1f}, {:.1f}".format(*gaps) + ("" if is_wide_enough else f" (at least {truth.least_gap:g}: MISSED)"),
         str(len(trials.tested)),
         *(f"{trials.mean_points(gap):+.1f} ± {trials.spread_points(gap):.1f}" for gap in ("AP_shared", "bAP")),
-        "; ".join(target.describe(trials.mean(target)) for target in truth.targets),
+        "; ".join(target.describe(trials.tested[target.name]) for target in truth.targets),
     ]
-    return row, is_wide_enough and all(target.is_met(trials.mean(target)) for target in truth.targets)
+    return row, is_wide_enough and all(target.is_met(trials.tested[target.name]) for target in truth.targets)
 
 
 def positive(text: str) -> int:
