@@ -64,6 +64,7 @@ def _check(args: argparse.Namespace) -> None:
 def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float, list[str]]:
     """The most uneven pair's ratio, and a paragraph for each gap."""
     from pi_mmdet.measures.planning import clusters_behind, people_by_error
+    from pi_mmdet.report.wording import EARLIER_DEFINITION, is_earlier
 
     if len(result.groups) < 2 or not result.settings.resamples:
         raise InputError(f"{args.audit} has no gap with an interval. Audit again with two groups, and with resamples.")
@@ -93,4 +94,4 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
                 f"{start} {needed[0]:,} {reference} and {needed[1]:,} {other} would find it {args.power:.0%} of the "
                 f"time. {f'That is {more:,} more people, in scenes like yours.' if more > 0 else 'You have enough.'}"
             )
-    return max(ratios), paragraphs
+    return max(ratios), paragraphs + [EARLIER_DEFINITION] * is_earlier(result)

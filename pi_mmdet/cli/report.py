@@ -46,7 +46,12 @@ def run(args: argparse.Namespace) -> int:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         written = redraw(
-            result, args.out or path.parent, images=args.images, gallery=not args.no_gallery, formats=args.export
+            result,
+            args.out or path.parent,
+            stored=path.read_bytes(),
+            images=args.images,
+            gallery=not args.no_gallery,
+            formats=args.export,
         )
 
     print(terminal_text(result), end="\n\n")

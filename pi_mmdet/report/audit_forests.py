@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pi_mmdet.report.forest import Estimate, Forest
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import captioned, slice_label
+from pi_mmdet.report.wording import captioned, is_earlier, slice_label
 from pi_mmdet.result import AuditResult, Verdict
 from pi_mmdet.vocabulary import ALL
 
@@ -15,6 +15,7 @@ class AuditForests:
         self._figures = figures
         self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"
         self._verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
+        self._findings = {(each.run, each.slice, each.gap, each.metric): each for each in result.findings}
         self._pairs = [(run, gap) for run in result.runs for gap in figures.gaps]
 
     def primary(self) -> Forest | None:
@@ -23,10 +24,7 @@ class AuditForests:
             self._tested(run, gap, run if by_run else gap, gap if by_run else self._run_name(run))
             for run, gap in self._pairs
         ]
-        caption = f"The gap in balanced AP, {self._unit}."
-        if (band := self._result.settings.max_gap) is not None:
-            caption += f" The shaded band is the release gate of {band:g} points."
-        return self._forest("verdict", caption, estimates, band)
+        return self._gated("verdict", f"The gap in balanced AP, {self._unit}.", estimates)
 
     def by_slice(self) -> Forest | None:
         if len(self._result.slices) == 1:
@@ -54,8 +52,21 @@ class AuditForests:
         caption = f"The gap in AP, measured in each way, {self._unit}. Only the balanced gap has a verdict."
         return self._forest("raw_balanced_adjusted", caption, estimates)
 
+    def miss_rates(self) -> Forest | None:
+        """The miss-rate gaps, in the whole set, adjusted and by slice. The earlier definition judged none of them."""
+        if is_earlier(self._result):
+            return None
+        estimates = []
+        for run, gap in self._pairs:
+            section = self._section(run, gap)
+            whole, *slices = (self._miss_rate(run, gap, section, name) for name in self._result.slices)
+            adjusted = _estimate(self._figures, run, gap, "miss_rate_adjusted", "Whole set, adjusted", section)
+            estimates += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
+        caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
+        return self._gated("miss_rate_gaps", caption, estimates)
+
     def changes(self) -> Forest | None:
-        changes = Lookup(self._result.comparisons)
+        changes = Lookup(self._result.comparisons, "comparisons")
         baseline, *later = self._result.runs
         metric, title = ("bAP", "balanced AP") if self._result.groups else ("AP", "AP")
         estimates = [
@@ -73,6 +84,16 @@ class AuditForests:
     def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> Estimate:
         verdict = self._verdicts.get((run, slice_name, gap))
         return _estimate(self._figures, run, gap, "bAP", label, section, slice_name, verdict)
+
+    def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> Estimate:
+        line = _estimate(self._figures, run, gap, "miss_rate", slice_label(slice_name), section, slice_name)
+        finding = self._findings.get((run, slice_name, gap, "miss_rate"))
+        return line if finding is None else replace(line, is_finding=True, p=finding.p)
+
+    def _gated(self, name: str, caption: str, estimates: list[Estimate]) -> Forest | None:
+        if (band := self._result.settings.max_gap) is not None:
+            caption += f" The shaded band is the release gate of {band:g} points."
+        return self._forest(name, caption, estimates, band)
 
     def _run_name(self, run: str) -> str:
         return run if len(self._result.runs) > 1 else ""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pi_mmdet.report import numbers
+from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
 from pi_mmdet.report.wording import (
@@ -12,6 +13,7 @@ from pi_mmdet.report.wording import (
     RAW_GAP_CAUTION,
     captioned,
     group_label,
+    is_earlier,
     measures,
     slice_label,
     with_ranges,
@@ -23,6 +25,7 @@ _PAPER_METRICS = ("AP", "AP50", "AP75")
 # With more groups than this, a column for each under each measure would not fit a page.
 _MOST_GROUPS_ACROSS = 3
 _NO_VERDICT = "These intervals are no verdicts: among many, some leave out 0 by chance."
+_NO_SHARE = "no gap is shown, or too few people are alike enough, so there is no share to explain"
 _INTERVALS = ", with 95% intervals"
 
 
@@ -32,14 +35,18 @@ class AuditTables:
     def __init__(self, result: AuditResult, figures: Lookup) -> None:
         self._result = result
         self._figures = figures
-        self._measures = measures(result.settings)
+        self._measures = measures(result)
         self._with_intervals = _INTERVALS if result.settings.resamples else ""
 
     def every_table(self) -> list[Table]:
         """For export, where the paper's table must carry its own caution."""
         tables = [self.census(), self._cautioned(self.paper()), self.raw(), self.balanced(), self.slices()]
         tables += [
+            findings_table(self._result),
+            pairs_table(self._result),
+            self.adjusted(),
             self.misses(),
+            self.background(),
             self.errors(),
             self.inequity(),
             self.holdout(),
@@ -100,10 +107,33 @@ class AuditTables:
         return self._by_group("slices", caption, metrics, self._result.slices[1:])
 
     def misses(self) -> Table | None:
-        metrics = ("AR", "miss_rate", "miss_rate_at_fppi", "fppi")
+        metrics = ("AR", "miss_rate", "miss_rate_adjusted", "miss_rate_at_fppi", "fppi")
         return self._by_group(
             "misses", f"Recall and misses in points, and false positives{self._with_intervals}.", metrics
         )
+
+    def background(self) -> Table | None:
+        caption = f"False positives that lie on nobody, in each group's images{self._with_intervals}."
+        return self._by_group("background", caption, ("background_fppi", "background_per_person"))
+
+    def adjusted(self) -> Table | None:
+        """Each gap before and after adjusting, and the share of it that the adjusted attributes explain."""
+        rows = []
+        for each in self._result.adjustments:
+            shares = {
+                "bAP": (each.share_explained, each.share_low, each.share_high),
+                "miss_rate": (each.miss_rate_share_explained, each.miss_rate_share_low, each.miss_rate_share_high),
+            }
+            for metric, share in shares.items():
+                if f"{metric}_adjusted" in self._figures.metrics:
+                    cells = [self._figures.cell(each.run, each.gap, name) for name in (metric, f"{metric}_adjusted")]
+                    cells.append(figure_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
+                    label = Cell(f"{each.gap}: {self._measures[metric].title}")
+                    rows.append(Row([label, *cells], self._section(each.run, "")))
+        columns = [Column("Gap", numeric=False), *map(Column, ("Unadjusted", "Adjusted", "Share explained (%)"))]
+        mix = ", ".join(self._result.settings.adjust)
+        caption = self._caption(f"Each gap at an equal mix of {mix}, in points{self._with_intervals}.")
+        return Table("adjusted", caption, columns, rows, section_title="Model") if rows else None
 
     def errors(self) -> Table | None:
         caption = f"What became of each group's people, in per cent{self._with_intervals}."
@@ -138,13 +168,19 @@ class AuditTables:
     def confounders(self) -> Table | None:
         if self._result.confounders.empty:
             return None
+        effects = {"": ("cost", "explained")}
+        if not is_earlier(self._result):
+            effects = {"Recall (AR)": ("cost", "explained"), "Miss rate": ("miss_rate_cost", "miss_rate_explained")}
         rows = [
             Row(
                 [
                     Cell(row.attribute),
                     figure_cell(row.imbalance),
-                    figure_cell(row.cost),
-                    figure_cell(row.explained, signed=True),
+                    *(
+                        figure_cell(getattr(row, name), signed=name == gap_caused)
+                        for cost, gap_caused in effects.values()
+                        for name in (cost, gap_caused)
+                    ),
                     Cell(with_ranges(row.detail)),
                 ],
                 self._section(run, gap),
@@ -152,7 +188,8 @@ class AuditTables:
             for (run, gap), candidates in self._result.confounders.groupby(["run", "gap"], sort=False)
             for row in candidates.itertuples()
         ]
-        columns = [Column("Attribute", numeric=False), *map(Column, ("Imbalance", "Cost", "Gap it would cause"))]
+        columns = [Column("Attribute", numeric=False), Column("Imbalance")]
+        columns += [Column(title, over) for over in effects for title in ("Cost", "Gap it would cause")]
         caption = self._caption("Candidate confounders, the likeliest first, in points.")
         return Table("confounders", caption, [*columns, Column("Where the groups differ", numeric=False)], rows)
 
@@ -161,7 +198,7 @@ class AuditTables:
             return None
         caption = f"Each model minus {self._result.runs[0]}, in points{self._with_intervals}."
         metrics = ("bAP", "AP", "AR", "miss_rate")
-        return self._by_group("comparisons", caption, metrics, figures=Lookup(self._result.comparisons))
+        return self._by_group("comparisons", caption, metrics, figures=Lookup(self._result.comparisons, "comparisons"))
 
     def _by_group(
         self,

@@ -74,12 +74,12 @@ def _rows(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
 
 def _draw_estimate(axes: Axes, y: int, estimate: Estimate) -> None:
     cell = estimate.cell
-    colour = ALERT if estimate.status == "gap" else INK if estimate.status and not cell.too_few else MUTED
+    colour = ALERT if estimate.shows_gap else INK if estimate.status and not cell.too_few else MUTED
     if numbers.is_defined(estimate.low) and numbers.is_defined(estimate.high):
         ends = [100 * estimate.low, 100 * estimate.high]
         axes.plot(ends, [y, y], color=colour, linestyle=":" if cell.too_few else "-")
     if numbers.is_defined(estimate.value):
-        marker = "D" if estimate.status == "gap" else "o"
+        marker = "D" if estimate.shows_gap else "o"
         axes.plot(
             100 * estimate.value, y, marker=marker, color=colour, markerfacecolor="white" if cell.too_few else colour
         )

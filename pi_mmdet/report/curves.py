@@ -1,21 +1,20 @@
-"""Each group's curves, drawn with matplotlib."""
+"""Each group's curves, as panels. The page draws them as SVG itself, since importing matplotlib takes half a second."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from pi_mmdet.report.palette import DISTINCT_STYLES, MUTED, Style, group_styles
-from pi_mmdet.report.plotting import figure_address, figure_style, line_style, plain_label
-from pi_mmdet.report.wording import group_label
+from pi_mmdet.report.palette import DISTINCT_STYLES, Style, group_styles
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
 
-_PER_CENT = (0, 25, 50, 75, 100)
-_MARKERS_A_LINE = 5
+PER_CENT = (0, 25, 50, 75, 100)
+Y_LIMITS = (-2, 103)
+_MARKERS_PER_LINE = 5
+#: The edges of the axes in the page's SVG, whose `viewBox` is 330 by 250.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 318, 5, 208
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Kind:
     title: str
     x_label: str
     y_label: str
-    x_ticks: tuple[float, ...] = _PER_CENT
+    x_ticks: tuple[float, ...] = PER_CENT
     x_scale: float = 100
 
 
@@ -54,6 +53,36 @@ class Panel:
         balanced = self.curve.startswith("precision") and ALL not in self.lines
         return replace(kind, y_label="Balanced precision (%)") if balanced else kind
 
+    @cached_property
+    def x_ticks(self) -> list[float]:
+        """The kind's own, unless the data passes them, as scores from 0 to 100 do."""
+        ticks = self.kind.x_ticks
+        low = min(ticks[0], *(x.min() for x, _ in self.lines.values()))
+        high = max(ticks[-1], *(x.max() for x, _ in self.lines.values()))
+        if np.allclose((low, high), (ticks[0], ticks[-1])):
+            return list(ticks)
+        return [float(f"{tick:.3g}") for tick in np.linspace(low, high, 5)]
+
+    @property
+    def x_limits(self) -> tuple[float, float]:
+        margin = (self.x_ticks[-1] - self.x_ticks[0]) / 60
+        return self.x_ticks[0] - margin, self.x_ticks[-1] + margin
+
+    def marked(self, group: str) -> slice:
+        """The points of a line that carry a marker. They are staggered, so that lines that coincide all show."""
+        step = max(1, len(self.lines[group][0]) // _MARKERS_PER_LINE)
+        return slice(list(self.lines).index(group) * step // len(self.lines), None, step)
+
+    def svg_x(self, x: ArrayLike) -> NDArray[np.float64]:
+        return np.interp(np.asarray(x, float), self.x_limits, (_LEFT, _RIGHT)).round(1)
+
+    def svg_y(self, y: ArrayLike) -> NDArray[np.float64]:
+        return np.interp(np.asarray(y, float), Y_LIMITS, (_BOTTOM, _TOP)).round(1)
+
+    def svg_points(self, group: str) -> list[tuple[float, float]]:
+        x, y = self.lines[group]
+        return list(zip(self.svg_x(x).tolist(), self.svg_y(y).tolist(), strict=True))
+
 
 def drawn_groups(result: AuditResult) -> dict[str, Style]:
     """The groups that get a line: as many as can be told apart."""
@@ -74,61 +103,3 @@ def panels(result: AuditResult) -> list[Panel]:
             if lines:
                 found.append(Panel(run, curve, lines, result.settings.score if curve == "miss_rate_by_score" else None))
     return found
-
-
-def panel_addresses(charts: Sequence[Panel], styles: dict[str, Style]) -> list[str]:
-    """Each panel as the `src` of an `<img>`. The page has the titles and the legend, in text that can wrap."""
-    addresses = []
-    with figure_style():
-        # Making axes and ticks costs more than drawing them, so one set serves every panel.
-        figure = Figure(figsize=(3.3, 2.5))
-        axes = figure.add_axes((0.15, 0.165, 0.81, 0.815))
-        axes.xaxis.set_label_coords(0.5, -0.125)
-        axes.yaxis.set_label_coords(-0.13, 0.5)
-        for panel in charts:
-            _draw(axes, panel, styles)
-            addresses.append(figure_address(figure))
-            for line in list(axes.lines):
-                line.remove()
-    return addresses
-
-
-def panel_figure(panel: Panel, styles: dict[str, Style], title: str) -> Figure:
-    """A panel that stands alone, with its title and legend."""
-    with figure_style():
-        figure = Figure(figsize=(3.7, 2.9))
-        axes = figure.add_subplot()
-        _draw(axes, panel, styles)
-        axes.set_title(title)
-        # Given outright, since matplotlib drops a label that begins with an underscore.
-        names = [group_label(group) for group in panel.lines]
-        legend = axes.legend(axes.lines[: len(names)], ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1))
-        for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set_text(plain_label(name))
-    return figure
-
-
-def _draw(axes: Axes, panel: Panel, styles: dict[str, Style]) -> None:
-    for index, (group, (x, y)) in enumerate(panel.lines.items()):
-        # Markers are staggered, so that those of curves that coincide all show.
-        step = max(1, len(x) // _MARKERS_A_LINE)
-        axes.plot(x, y, markevery=(index * step // len(panel.lines), step), **line_style(styles[group]))
-    if panel.mark is not None:
-        axes.plot([panel.mark] * 2, [0, 100], color=MUTED, linewidth=0.8, linestyle=(0, (2, 2)), zorder=1.9)
-    ticks = _x_ticks(panel)
-    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.set_yticks(_PER_CENT, list(map(str, _PER_CENT)))
-    margin = (ticks[-1] - ticks[0]) / 60
-    axes.set(xlim=(ticks[0] - margin, ticks[-1] + margin), ylim=(-2, 103))
-    axes.set(xlabel=panel.kind.x_label, ylabel=panel.kind.y_label)
-    axes.grid(visible=True)
-
-
-def _x_ticks(panel: Panel) -> list[float]:
-    """The kind's own, unless the data passes them, as scores from 0 to 100 do."""
-    ticks = panel.kind.x_ticks
-    low = min(ticks[0], *(x.min() for x, _ in panel.lines.values()))
-    high = max(ticks[-1], *(x.max() for x, _ in panel.lines.values()))
-    if np.allclose((low, high), (ticks[0], ticks[-1])):
-        return list(ticks)
-    return [float(f"{tick:.3g}") for tick in np.linspace(low, high, 5)]

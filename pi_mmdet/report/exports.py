@@ -10,18 +10,21 @@ from pi_mmdet.report import curves
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
 from pi_mmdet.report.bar_figures import error_figure, forest_figure
+from pi_mmdet.report.curve_figures import panel_figure
 from pi_mmdet.report.error_split import error_bars
 from pi_mmdet.report.forest import Forest
 from pi_mmdet.report.gallery import Gallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.plotting import FIGURE_FORMATS, figure_files, plain_label
 from pi_mmdet.report.table_files import TABLE_FORMATS, table_files
+from pi_mmdet.report.wording import is_earlier
 from pi_mmdet.result import AuditResult
 
 _FOREST_TITLES = {
     "verdict": "The gap in balanced AP",
     "gap_by_slice": "The gap in balanced AP, by slice",
     "raw_balanced_adjusted": "The gap in AP, measured in each way",
+    "miss_rate_gaps": "The gap in miss rate",
     "model_changes": "The change from the first model",
 }
 
@@ -32,7 +35,9 @@ def export_files(
     """Every table and figure that the audit has, in the chosen formats, ready for `atomic.write_files`."""
     figures = Lookup(result.results)
     plots = AuditForests(result, figures)
-    forests = list(filter(None, (plots.primary(), plots.by_slice(), plots.side_by_side(), plots.changes())))
+    forests = list(
+        filter(None, (plots.primary(), plots.by_slice(), plots.side_by_side(), plots.miss_rates(), plots.changes()))
+    )
     tables = AuditTables(result, figures).every_table() + [forest.table() for forest in forests]
     files: dict[Path, str | bytes] = {}
     for table in tables:
@@ -48,7 +53,7 @@ def export_files(
 
 
 def _figures(result: AuditResult, figures: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
-    mark = " (synthetic)" if result.settings.synthetic else ""
+    mark = " (earlier definition)" * is_earlier(result) + " (synthetic)" * result.settings.synthetic
     for forest in forests:
         yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name] + mark)
     if bars := error_bars(result, figures):
@@ -59,4 +64,4 @@ def _figures(result: AuditResult, figures: Lookup, forests: list[Forest]) -> Ite
         if len(result.runs) > 1:
             # A run's name may hold anything, so its files take its number.
             name, title = f"{name}_run{result.runs.index(panel.run) + 1}", f"{title}\n{plain_label(panel.run)}"
-        yield name, curves.panel_figure(panel, styles, title)
+        yield name, panel_figure(panel, styles, title)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -32,14 +32,19 @@ class Estimate:
     status: Status | None = None
     p: float | None = None
     remark: str = ""
+    is_finding: bool = False
+
+    @property
+    def shows_gap(self) -> bool:
+        return self.is_finding or self.status == "gap"
 
     @property
     def verdict(self) -> str:
-        return STATUS_WORDS[self.status] if self.status else self.remark
+        return STATUS_WORDS[self.status] if self.status else "Finding" if self.is_finding else self.remark
 
     @property
     def test(self) -> str:
-        if self.status not in ("gap", "no_evidence") or not numbers.is_defined(self.p):
+        if not (self.shows_gap or self.status == "no_evidence") or not numbers.is_defined(self.p):
             return ""
         written = numbers.p_value(self.p)
         return f"p < {written[1:]}" if written.startswith("<") else f"p = {written}"
@@ -55,6 +60,16 @@ class Forest:
     left: str
     right: str
     band: float | None = None
+    notes: Sequence[str] = ()
+
+    def shortened(self, most: int, home: str) -> "Forest":
+        """At most `most` lines, in their order. Those that show a gap are the last to go."""
+        lines = self.estimates
+        if len(lines) <= most:
+            return self
+        kept = sorted(sorted(range(len(lines)), key=lambda index: not lines[index].shows_gap)[:most])
+        note = f"Only {most:,} of {len(lines):,} lines are shown, those with a gap before others. All are in {home}."
+        return replace(self, estimates=[lines[index] for index in kept], notes=[*self.notes, note])
 
     @cached_property
     def ticks(self) -> list[float]:
@@ -83,11 +98,11 @@ class Forest:
     @staticmethod
     def tally(estimates: Sequence[Estimate]) -> str:
         """What a folded section holds, as `no evidence: 4, too few: 1`."""
-        counts = Counter(estimate.verdict.lower() for estimate in estimates if estimate.status)
+        counts = Counter(estimate.verdict.lower() for estimate in estimates if estimate.status or estimate.is_finding)
         return ", ".join(f"{verdict}: {count}" if counts.total() > 1 else verdict for verdict, count in counts.items())
 
     def footnotes(self) -> Footnotes:
-        return Footnotes([estimate.cell for estimate in self.estimates])
+        return Footnotes([estimate.cell for estimate in self.estimates], self.notes)
 
     def table(self) -> Table:
         columns = [Column("", numeric=False), Column("Points"), Column("p"), Column("Verdict", numeric=False)]
@@ -98,4 +113,4 @@ class Forest:
             )
             for line in self.estimates
         ]
-        return Table(self.name, self.caption, columns, rows)
+        return Table(self.name, self.caption, columns, rows, self.notes)

@@ -2,7 +2,7 @@
 
 import re
 
-from pi_mmdet.result import AuditResult
+from pi_mmdet.result import AuditResult, Finding
 from pi_mmdet.vocabulary import ALL
 
 
@@ -20,17 +20,34 @@ def title_and_lead(result: AuditResult) -> list[str]:
     """A title, then the paragraphs under it."""
     if len(result.runs) > 1:
         return [_tally(result), *paragraphs(result)]
+    if result.findings and not any(each.slice == ALL and each.status == "gap" for each in result.verdicts):
+        return [_findings_title(result), result.headline]
     # A full stop or colon ends the title, unless it is part of a name, or comes too soon: "There is a gap: ...".
     names = "".join(f"{re.escape(group)}|" for group in sorted(result.groups, key=len, reverse=True))
     title = re.match(rf"((?>{names}.){{16,}}?)[.:] ", result.headline)
     return [f"{title[1]}.", result.headline[title.end() :]] if title else [result.headline]
 
 
+def _findings_title(result: AuditResult) -> str:
+    """Where the findings are. It stands in place of a verdict of no evidence, which would read as an all-clear."""
+    tested = {verdict.gap for verdict in result.verdicts}
+
+    def place(finding: Finding) -> str:
+        if finding.slice != ALL:
+            return "within a slice"
+        if finding.gap not in tested:
+            return f"between groups other than {result.groups[0]}"
+        return "in the miss rate" if finding.metric == "miss_rate" else "in background false positives"
+
+    return f"There is a gap {', and '.join(dict.fromkeys(map(place, result.findings)))}."
+
+
 def _tally(result: AuditResult) -> str:
-    """Several runs' verdicts, counted."""
+    """Several runs' verdicts and findings, counted."""
     primary = [verdict for verdict in result.verdicts if verdict.slice == ALL]
     statuses, runs = {verdict.status for verdict in primary}, len(result.runs)
-    if with_gap := len({verdict.run for verdict in primary if verdict.status == "gap"}):
+    shown = {verdict.run for verdict in primary if verdict.status == "gap"} | {each.run for each in result.findings}
+    if with_gap := len(shown):
         return f"There is a gap in {'both' if with_gap == runs == 2 else f'{with_gap} of {runs}'} models."
     if "no_evidence" in statuses:
         untested = ", where it could be tested" * (len(statuses) > 1)

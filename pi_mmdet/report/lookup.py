@@ -1,5 +1,6 @@
 """The rows of a result's tables as cells, by run, slice, group and metric."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -8,14 +9,14 @@ from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, figure_cell
 from pi_mmdet.vocabulary import ALL
 
-_NOT_FRACTIONS = ("fppi",)
+_NOT_FRACTIONS = ("fppi", "background_fppi", "background_per_person")
 
 
 class Lookup:
-    """Over `AuditResult.results`, or over `comparisons`, where every figure is a change and has a sign."""
+    """One of a result's tables. `source` names it: `results`, `pairs`, or `comparisons`, which holds changes."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._changes = "baseline" in frame.columns
+    def __init__(self, frame: pd.DataFrame, source: str = "results") -> None:
+        self._source = source
         self._rows = {(row.run, row.slice, row.group, row.metric): row for row in frame.itertuples(index=False)}
         self.metrics = {key[3] for key in self._rows}
         #: The gaps' names, such as `LS - DS`, in the engine's order.
@@ -33,16 +34,24 @@ class Lookup:
         if row is None:
             return figure_cell(None, reason=_why_absent(group, metric))
         shows_reason = interval or not numbers.is_defined(row.value)
-        source = "comparisons" if self._changes else "results"
         return figure_cell(
             row.value,
             *((row.low, row.high) if interval else ()),
-            signed=signed and (self._changes or bool(row.is_gap)),
-            write=_rate if metric in _NOT_FRACTIONS else numbers.points,
+            signed=signed and (self._source == "comparisons" or bool(row.is_gap)),
+            write=writer(metric),
             reason=row.reason if shows_reason else "",
             too_few=bool(row.too_few),
-            data={"source": source, "run": run, "slice": slice_name, "group": group, "metric": metric},
+            data={"source": self._source, "run": run, "slice": slice_name, "group": group, "metric": metric},
         )
+
+
+def is_rate(metric: str) -> bool:
+    """Whether a metric is a count per image or per person, and so is not shown in points."""
+    return metric in _NOT_FRACTIONS
+
+
+def writer(metric: str) -> Callable[..., str]:
+    return _rate if is_rate(metric) else numbers.points
 
 
 def _rate(value: float | None, *, signed: bool) -> str:

@@ -1,17 +1,17 @@
 """An audit as it shows itself in Jupyter."""
 
-from pi_mmdet.report.summary import closing, opening, summary_table
+from pi_mmdet.report.summary import closing, opening, summary_tables
 from pi_mmdet.result import AuditResult
 
 
 def notebook_html(result: AuditResult) -> str:
-    """The verdict and one table, as a fragment whose style touches nothing around it."""
+    """The verdict and its tables, as a fragment whose style touches nothing around it."""
     from pi_mmdet.report.templating import render
 
     return render(
         "notebook.html",
         opening=opening(result),
-        summary=summary_table(result),
+        tables=summary_tables(result),
         closing=closing(result),
         notes=result.notes,
     )

@@ -1,11 +1,12 @@
 """An audit as one offline page."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from pi_mmdet.report import curves, wording
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
 from pi_mmdet.report.error_split import ERROR_COLOURS, error_bars
+from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.gallery import Gallery
 from pi_mmdet.report.headline import title_and_lead
 from pi_mmdet.report.lookup import Lookup
@@ -14,14 +15,9 @@ from pi_mmdet.report.templating import render
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
 
-
-@dataclass(frozen=True)
-class _Chart:
-    run: str
-    curve: str
-    title: str
-    description: str
-    address: str
+# These keep the page to a few megabytes, however many groups, slices and runs there are.
+_LIMITS = {"rows": 300, "sentences": 60, "strata": 20}
+_MOST_FINDINGS = 30
 
 
 def page_html(result: AuditResult, gallery: Gallery | None) -> str:
@@ -35,12 +31,17 @@ def page_html(result: AuditResult, gallery: Gallery | None) -> str:
         settings=result.settings,
         synthetic=result.settings.synthetic,
         words=wording,
-        measures=wording.measures(result.settings),
+        measures=wording.measures(result),
         tables=AuditTables(result, figures),
         forests=AuditForests(result, figures),
+        metrics=figures.metrics,
+        most=_LIMITS,
+        findings=findings_table(result, _MOST_FINDINGS),
+        pairs=pairs_table(result),
+        lacking=list(dict.fromkeys(stratum for each in result.adjustments for stratum in each.lacking)),
         bars=bars,
         bar_colours=ERROR_COLOURS,
-        charts=_charts(result),
+        charts=curves.panels(result),
         styles=curves.drawn_groups(result),
         small_groups={bar.label for bar in bars if bar.too_few},
         gallery=gallery,
@@ -50,21 +51,6 @@ def page_html(result: AuditResult, gallery: Gallery | None) -> str:
         said=lambda finding: named(result, finding.run, finding.sentence),
         setting_values={name: _written(value) for name, value in asdict(result.settings).items()},
     )
-
-
-def _charts(result: AuditResult) -> list[_Chart]:
-    panels = curves.panels(result)
-    addresses = curves.panel_addresses(panels, curves.drawn_groups(result))
-    return [
-        _Chart(
-            panel.run,
-            panel.curve,
-            panel.kind.title if len(result.runs) == 1 else f"{panel.run}: {panel.kind.title}",
-            f"{panel.kind.y_label} against {panel.kind.x_label}, with a line for each group",
-            address,
-        )
-        for panel, address in zip(panels, addresses, strict=True)
-    ]
 
 
 def _written(setting: object) -> str:

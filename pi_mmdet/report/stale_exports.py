@@ -12,7 +12,7 @@ _LIST = "contents.json"
 _FORMAT = {"format": "pi_mmdet.export", "version": 1}
 
 
-def with_list(files: Mapping[Path, str | bytes], folder: Path, audit: str) -> dict[Path, str | bytes]:
+def with_list(files: Mapping[Path, str | bytes], folder: Path, audit: str | bytes) -> dict[Path, str | bytes]:
     """`files` and their list, which keeps what was exported earlier from the same audit text."""
     earlier_audit, hashes = _read_list(folder)
     hashes = hashes if earlier_audit == _sha256(audit) else {}
@@ -21,7 +21,7 @@ def with_list(files: Mapping[Path, str | bytes], folder: Path, audit: str) -> di
     return {**files, folder / _LIST: json.dumps(listing, indent=1) + "\n"}
 
 
-def stale_files(folder: Path, audit: str) -> list[Path]:
+def stale_files(folder: Path, audit: str | bytes) -> list[Path]:
     """What we exported from another audit text, and its list. A file that was edited since is the user's."""
     earlier_audit, hashes = _read_list(folder)
     if earlier_audit in (None, _sha256(audit)):

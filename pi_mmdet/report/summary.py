@@ -1,25 +1,27 @@
-"""The few sentences and the one table that stand for an audit in a terminal or a notebook."""
+"""The few sentences and tables that stand for an audit in a terminal or a notebook."""
 
 import re
 
 from pi_mmdet.report import numbers
+from pi_mmdet.report.findings import findings_table
 from pi_mmdet.report.headline import paragraphs
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.table import Cell, Column, Row, Table
-from pi_mmdet.report.wording import STATUS_WORDS, SYNTHETIC
+from pi_mmdet.report.wording import EARLIER_DEFINITION, STATUS_WORDS, SYNTHETIC, is_earlier
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
 
 # Past these, slices and sentences would push the verdict off the screen. They are all on the page.
 _MOST_ROWS = 48
 _MOST_SENTENCES = 4
+_MOST_FINDINGS = 12
 _MEASURES = {"AP": "AP", "AP50": "AP50", "AP75": "AP75", "AR": "AR", "miss_rate": "Miss"}
 
 
 def opening(result: AuditResult) -> list[str]:
     """The paragraphs above the table."""
     says_so = not result.settings.synthetic or "synthetic" in result.headline.lower()
-    return [SYNTHETIC] * (not says_so) + paragraphs(result)
+    return [SYNTHETIC] * (not says_so) + [EARLIER_DEFINITION] * is_earlier(result) + paragraphs(result)
 
 
 def closing(result: AuditResult) -> list[str]:
@@ -39,12 +41,23 @@ def named(result: AuditResult, run: str, sentence: str) -> str:
     return sentence if len(result.runs) == 1 or names_it else f"{run}: {sentence}"
 
 
-def summary_table(result: AuditResult) -> Table:
+def summary_tables(result: AuditResult) -> list[Table]:
+    """The main metrics of each group and gap, then any findings."""
+    return list(filter(None, (_metrics_table(result), findings_table(result, _MOST_FINDINGS))))
+
+
+def _metrics_table(result: AuditResult) -> Table:
     figures = Lookup(result.results)
     names = [*result.groups, *figures.gaps]
     crowded = len(result.runs) * len(result.slices) * max(len(names), 1) > _MOST_ROWS
     slices = result.slices[:1] if crowded else result.slices
-    statuses = {(verdict.run, verdict.slice, verdict.gap): verdict.status for verdict in result.verdicts}
+    # A row with a finding must not read "no evidence", whatever its balanced AP says.
+    found = {(finding.run, finding.slice, finding.gap) for finding in result.findings}
+    verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict.status for verdict in result.verdicts}
+    statuses = {
+        key: "finding" if key in found and status != "gap" else STATUS_WORDS[status].lower()
+        for key, status in verdicts.items()
+    }
     tested = "bAP" if result.groups else "AP"
     plain = [metric for metric in _MEASURES if metric != tested]
 
@@ -62,8 +75,7 @@ def summary_table(result: AuditResult) -> Table:
                 others = [figures.cell(run, name, metric, slice_name, interval=False) for metric in plain]
                 cells += [*others, last] if names else [last, *others]
                 if statuses:
-                    status = statuses.get((run, slice_name, name))
-                    cells.append(Cell(STATUS_WORDS[status].lower() if status else ""))
+                    cells.append(Cell(statuses.get((run, slice_name, name), "")))
                 rows.append(Row(cells, ", ".join(parts), strong=bool(row.is_gap)))
 
     titles = [_MEASURES[metric] for metric in plain]

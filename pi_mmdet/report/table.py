@@ -1,7 +1,7 @@
 """One model of a table, which the page, the terminal, Markdown, CSV and LaTeX all print."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
@@ -89,6 +89,13 @@ class Table:
 
     def sections(self) -> list[tuple[str, list[Row]]]:
         return [(name, list(rows)) for name, rows in groupby(self.rows, lambda row: row.section)]
+
+    def shortened(self, most: int, home: str) -> "Table":
+        """The first `most` rows, with a note that sends the reader to `home` for the rest."""
+        if len(self.rows) <= most:
+            return self
+        note = f"Only the first {most:,} of {len(self.rows):,} rows are shown. All are in {home}."
+        return replace(self, rows=self.rows[:most], notes=[*self.notes, note])
 
     def cells(self) -> Iterator[Cell]:
         return (cell for row in self.rows for cell in row.cells)

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from pi_mmdet.report.summary import closing, opening, summary_table
+from pi_mmdet.report.summary import closing, opening, summary_tables
 from pi_mmdet.report.table import TOO_FEW_MARK, Table
 from pi_mmdet.result import AuditResult
 
@@ -13,10 +13,10 @@ _NARROWEST_LABEL = 8
 
 
 def terminal_text(result: AuditResult) -> str:
-    """The verdict, one table, and the sentences on adjustment, changes and gates. Notes are left to the caller."""
+    """The verdict, the metrics, the findings, and the sentences on adjustment, changes and gates. It holds no notes."""
     above = [wrapped(paragraph) for paragraph in opening(result)]
     below = [wrapped(paragraph) for paragraph in closing(result)]
-    return "\n\n".join([*above, to_text(summary_table(result)), *below])
+    return "\n\n".join([*above, *map(to_text, summary_tables(result)), *below])
 
 
 def to_text(table: Table) -> str:

@@ -3,11 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from pi_mmdet.result import AuditResult, ErrorKind, Grade, Status
-from pi_mmdet.settings import Settings
+from pi_mmdet.result import DEFINITION, AuditResult, ErrorKind, Grade, Status
 from pi_mmdet.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
 
 SYNTHETIC = "Synthetic data: these scenes were generated, and the figures say nothing about real people."
+EARLIER_DEFINITION = (
+    "These results are by the earlier definition of balanced AP, which charged every false positive to every group. "
+    "It can show a gap that is not there, or hide one that is, and it made no findings on miss rates. Run the audit "
+    "again before you rely on them."
+)
 RAW_GAP_CAUTION = (
     "A raw AP gap depends on the sizes of the groups: false positives belong to nobody, so the smaller group pays "
     "more for each. The verdict rests on balanced AP."
@@ -37,9 +41,16 @@ class Measure:
     meaning: str
 
 
-def measures(settings: Settings) -> dict[str, Measure]:
+def measures(result: AuditResult) -> dict[str, Measure]:
     """The title and a plain line for each metric that a table shows."""
-    score, iou = f"{settings.score:g}", f"{settings.iou:g}"
+    settings = result.settings
+    score, iou, mix = f"{settings.score:g}", f"{settings.iou:g}", ", ".join(settings.adjust)
+    balanced = (
+        "Balanced AP: AP as it would be if the groups were of one size. Higher is better."
+        if is_earlier(result)
+        else "Balanced AP: AP over a group's people and the false positives that lie on them. It measures how well "
+        "people are found and boxed, and does not depend on the group's size. Higher is better."
+    )
     return {
         "AP": Measure(
             "AP",
@@ -50,12 +61,10 @@ def measures(settings: Settings) -> dict[str, Measure]:
         "AP75": Measure("AP75", "AP where only a tight box counts: the overlap must reach 0.75."),
         "AP_own": Measure("Raw, own images", f"AP where {PROTOCOL_WORDS[OWN_IMAGES]}."),
         "AP_shared": Measure("Raw, shared images", f"AP where {PROTOCOL_WORDS[SHARED_IMAGES]}."),
-        "bAP": Measure("bAP", "Balanced AP: AP as it would be if the groups were of one size. Higher is better."),
+        "bAP": Measure("bAP", balanced),
         "bAP50": Measure("bAP50", "Balanced AP where a rough box counts."),
         "bAP75": Measure("bAP75", "Balanced AP where only a tight box counts."),
-        "bAP_adjusted": Measure(
-            "Adjusted bAP", f"Balanced AP with every group given the same mix of {', '.join(settings.adjust)}."
-        ),
+        "bAP_adjusted": Measure("Adjusted bAP", f"Balanced AP with every group given the same mix of {mix}."),
         "AR": Measure(
             "AR", "Average recall: the share of people found at any score, averaged over overlaps. Higher is better."
         ),
@@ -63,6 +72,9 @@ def measures(settings: Settings) -> dict[str, Measure]:
             "Miss rate",
             f"The share of people with no detection of score {score} or more that overlaps them by {iou}. "
             "Lower is better.",
+        ),
+        "miss_rate_adjusted": Measure(
+            "Adjusted miss rate", f"The miss rate with every group given the same mix of {mix}."
         ),
         "miss_rate_at_fppi": Measure(
             f"Miss rate at {settings.fppi:g} FPPI",
@@ -72,6 +84,15 @@ def measures(settings: Settings) -> dict[str, Measure]:
             "FPPI",
             f"False positives an image at score {score}, on each group's own images: a count, not a percentage. "
             "It also rises where those images are busier, as a small group's tend to be.",
+        ),
+        "background_fppi": Measure(
+            "Background FPPI",
+            f"False positives at score {score} that lie on nobody, per image, over all of a group's images, empty "
+            "ones too. It is a count, not a percentage. Lower is better.",
+        ),
+        "background_per_person": Measure(
+            "Background per person",
+            "The same false positives, per labelled person in those images. A finding needs a gap in both rates.",
         ),
         "missed": Measure(ERROR_WORDS["missed"], f"No detection, at any score, overlaps the person by {iou}."),
         "low_score": Measure(
@@ -107,6 +128,12 @@ def group_meanings(result: AuditResult) -> dict[str, str]:
     return {name: meaning for name, meaning in ((LS, "lighter skin"), (DS, "darker skin")) if name in result.groups}
 
 
+def is_earlier(result: AuditResult) -> bool:
+    """Whether the result is a stored one, from before the present definition of balanced AP."""
+    return result.definition < DEFINITION
+
+
 def captioned(result: AuditResult, caption: str) -> str:
-    """A caption that says so where the data is synthetic: a table or figure may travel alone."""
-    return f"{caption} Synthetic data." if result.settings.synthetic else caption
+    """A caption that names synthetic data and the earlier definition, since a table or figure may be read alone."""
+    earlier = " By the earlier definition of balanced AP." * is_earlier(result)
+    return caption + earlier + " Synthetic data." * result.settings.synthetic

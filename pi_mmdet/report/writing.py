@@ -4,14 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from pi_mmdet.atomic import write_files
 from pi_mmdet.errors import InputError
-from pi_mmdet.result import COMPARISON_COLUMNS, AuditResult
+from pi_mmdet.report.findings import findings_frame
+from pi_mmdet.result import AuditResult
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
 EXPORT_FOLDER = "export"
-_COMPARISONS_FILE = "comparisons.csv"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Redrawn:
 
 
 def write_audit(result: AuditResult, out_dir: str | Path) -> Path:
-    """Write `audit.json`, `results.csv`, `report.html` and, for several runs, `comparisons.csv`: all, or none.
+    """Write `audit.json`, `results.csv`, `report.html` and the other tables: all, or none.
+
+    `comparisons.csv`, `findings.csv` and `pairs.csv` are written where they have a row.
 
     Returns:
         The page's path.
@@ -41,10 +45,17 @@ def write_audit(result: AuditResult, out_dir: str | Path) -> Path:
         folder / "results.csv": csv_text(result.results),
         folder / PAGE_FILE: page_html(result, build_gallery(result)),
     }
-    if len(result.runs) > 1:
-        files[folder / _COMPARISONS_FILE] = csv_text(result.comparisons)
     stale = stale_files(folder / EXPORT_FOLDER, audit)
-    _replace(files, stale + [folder / _COMPARISONS_FILE] * _is_our_comparisons(folder / _COMPARISONS_FILE))
+    tables = {"comparisons": result.comparisons, "findings": findings_frame(result), "pairs": result.pairs}
+    for name, table in tables.items():
+        path = folder / f"{name}.csv"
+        if _has_header_of(table, path):
+            stale.append(path)
+        elif path.exists() and not table.empty:
+            raise InputError(f"{path} was not written by an audit, and would be replaced. Move it, or change --out.")
+        if not table.empty:
+            files[path] = csv_text(table)
+    _replace(files, stale)
     return folder / PAGE_FILE
 
 
@@ -52,6 +63,7 @@ def redraw(
     result: AuditResult,
     out_dir: str | Path,
     *,
+    stored: bytes | None = None,
     images: str | Path | None = None,
     gallery: bool = True,
     formats: Collection[str] = (),
@@ -59,6 +71,7 @@ def redraw(
     """Write the page alone, and under `export/` the tables and figures in `formats`: md, csv, tex, svg, pdf, png.
 
     Args:
+        stored: the file that `result` was read from. Exports from it are kept, though an earlier release made them.
         images: where the audit's images are now.
         gallery: False leaves the pictures of people out.
     """
@@ -84,8 +97,9 @@ def redraw(
             "Give --images with the folder that holds the images now, or --no-gallery."
         )
     exports = export_files(result, pictures, folder / EXPORT_FOLDER, formats) if formats else {}
-    files = with_list(exports, folder / EXPORT_FOLDER, audit) if exports else {}
-    _replace(files | {folder / PAGE_FILE: page_html(result, pictures)}, stale_files(folder / EXPORT_FOLDER, audit))
+    source = stored or audit
+    files = with_list(exports, folder / EXPORT_FOLDER, source) if exports else {}
+    _replace(files | {folder / PAGE_FILE: page_html(result, pictures)}, stale_files(folder / EXPORT_FOLDER, source))
     return Redrawn(folder / PAGE_FILE, list(exports), list(pictures.problems if pictures else ()))
 
 
@@ -96,9 +110,9 @@ def _replace(files: dict[Path, str | bytes], stale: list[Path]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _is_our_comparisons(path: Path) -> bool:
+def _has_header_of(table: pd.DataFrame, path: Path) -> bool:
     """A file of that name with another header is the user's."""
     if not path.is_file():
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline(1000).strip().split(",") == COMPARISON_COLUMNS
+        return file.readline(1000).strip().split(",") == list(table.columns)

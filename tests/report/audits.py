@@ -73,8 +73,11 @@ def write_images(labels, folder):
     return folder
 
 
-def audit_of(sizes, *, attribute="skin_tone", runs=("model",), worse=None, **options):
-    labels = scenes(sizes, attribute)
+def audit_of(sizes, *, attribute="skin_tone", runs=("model",), worse=None, extra=(), **options):
+    """`extra` names more attributes of people, each with three values at random."""
+    labels, random = scenes(sizes, attribute), np.random.default_rng(2)
+    for person in labels["annotations"]:
+        person["attributes"] |= {name: "abc"[random.integers(3)] for name in extra}
     detections = {run: detect(labels, worse, seed) for seed, run in enumerate(runs, start=1)}
     grouped = {"attribute": attribute} if any(sizes) else {}
     return pi_mmdet.audit(labels, detections, **{"resamples": 200, "synthetic": True} | grouped | options)

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import re
 
+import numpy as np
 import pytest
 
 import pi_mmdet
@@ -27,7 +28,8 @@ SPILL = "document.documentElement.scrollWidth - document.documentElement.clientW
 
 def stored(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
-        return {(row["run"], row["slice"], row["group"], row["metric"]): row for row in csv.DictReader(file)}
+        rows = [{"group": row.get("gap"), "too_few": "False"} | row for row in csv.DictReader(file)]
+    return {(row["run"], row["slice"], row["group"], row["metric"]): row for row in rows}
 
 
 def assert_figures_match(page, folder):
@@ -39,7 +41,7 @@ def assert_figures_match(page, folder):
         if not row["value"]:
             assert (cell["value"], cell["why"]) == ("–", row["reason"]) and cell["mark"].isalpha(), cell
             continue
-        scale, half_digit = (1, 0.0005) if cell["metric"] == "fppi" else (100, 0.05)
+        scale, half_digit = (1, 0.0005) if cell["metric"].startswith(("fppi", "background")) else (100, 0.05)
         shown = [cell["value"], *(cell["interval"].split(" to ") if cell["interval"] else ())]
         for text, column in zip(shown, ("value", "low", "high"), strict=False):
             assert abs(float(text.replace("−", "-")) - scale * float(row[column])) <= half_digit + 1e-9, cell
@@ -65,7 +67,7 @@ def test_the_page_is_offline_whole_and_fits(open_page, full_folder, width):
         *("people", "paper", "slices", "gaps", "curves", "misses", "errors"),
         *("confounders", "models", "gallery", "method", "inputs"),
     ]
-    assert visit.page.locator(".chart img").count() == 8
+    assert visit.page.locator(".chart svg").count() == 8
 
 
 def test_every_figure_equals_the_csv(open_page, full_folder):
@@ -87,6 +89,16 @@ def test_the_forest_draws_each_interval_where_its_scale_says(open_page, full, fu
         box = bar.bounding_box()
         ends = [first + (x - left) / (right - left) * (last - first) for x in (box["x"], box["x"] + box["width"])]
         assert ends == pytest.approx([100 * verdict.low, 100 * verdict.high], abs=0.3)
+
+
+def test_a_curve_is_drawn_where_its_axes_say(open_page, full, full_folder):
+    chart = open_page(full_folder / "report.html").page.locator("[data-curve=recall_by_iou]").first
+    drawn = np.array(chart.locator("polyline").first.evaluate("line => [...line.points].map((p) => [p.x, p.y])"))
+    curve = full.curves.query("run == 'first' and group == 'LS' and curve == 'recall_by_iou'")
+    for column, (axis, scale) in enumerate((("x", 1), ("y", 100))):
+        ticks = [(float(t.text_content()), float(t.get_attribute(axis))) for t in chart.locator(f".{axis}.tick").all()]
+        place = np.poly1d(np.polyfit(*zip(*ticks, strict=True), 1))
+        assert drawn[:, column] == pytest.approx(place(scale * curve[axis].to_numpy()), abs=0.2)
 
 
 def test_the_page_opens_with_the_verdict_and_claims_only_the_engines_gaps(open_page, full, full_folder):

@@ -58,3 +58,9 @@ def test_printing_a_result_loads_no_plotting_library(full_folder):
     code = "import sys, pi_mmdet; repr(pi_mmdet.AuditResult.load(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, full_folder / "audit.json"], text=True).split()
     assert "pi_mmdet.report.terminal" in loaded and not {"matplotlib", "jinja2", "torch"} & set(loaded)
+
+
+def test_writing_the_page_does_not_load_matplotlib(full_folder, tmp_path):
+    code = "import sys, pi_mmdet; pi_mmdet.AuditResult.load(sys.argv[1]).save(sys.argv[2]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, full_folder / "audit.json", tmp_path], text=True)
+    assert "jinja2" in loaded.split() and "matplotlib" not in loaded.split()

@@ -1,0 +1,78 @@
+"""An audit's findings, and its gaps between groups other than the reference, as tables."""
+
+from dataclasses import astuple, fields
+
+import pandas as pd
+
+from pi_mmdet.report import numbers
+from pi_mmdet.report.lookup import Lookup, is_rate, writer
+from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.wording import captioned, measures, slice_label
+from pi_mmdet.result import AuditResult, Finding
+from pi_mmdet.vocabulary import ALL
+
+FINDING_COLUMNS = [field.name for field in fields(Finding)]
+_PAIR_METRICS = ("bAP", "miss_rate")
+
+
+def findings_frame(result: AuditResult) -> pd.DataFrame:
+    return pd.DataFrame(map(astuple, result.findings), columns=FINDING_COLUMNS)
+
+
+def findings_table(result: AuditResult, most: int | None = None) -> Table | None:
+    """A row for each finding, or for the `most` significant ones, with a note that says where the others are."""
+    if not result.findings:
+        return None
+    kept = set(sorted(result.findings, key=lambda finding: (finding.p, -abs(finding.value)))[:most])
+    titles = {metric: measure.title for metric, measure in measures(result).items()}
+    rows = [
+        Row(
+            [
+                Cell(finding.gap if finding.slice == ALL else f"{finding.gap}, {slice_label(finding.slice)}"),
+                Cell(titles.get(finding.metric, finding.metric)),
+                _value_cell(finding),
+                Cell(numbers.p_value(finding.p)),
+            ],
+            finding.run if len(result.runs) > 1 else "",
+        )
+        for finding in result.findings
+        if finding in kept
+    ]
+    columns = [Column("Gap", numeric=False), Column("Metric", numeric=False), Column("Difference"), Column("p")]
+    rates = ", or false positives per image" * any(is_rate(finding.metric) for finding in kept)
+    caption = f"Findings: gaps that are significant at 1% after Holm's correction, in points{rates}."
+    note = (
+        f"These are the {len(rows):,} most significant of {len(result.findings):,} findings. All are in findings.csv."
+    )
+    notes = [note] * (len(rows) < len(result.findings))
+    return Table("findings", captioned(result, caption), columns, rows, notes, section_title="Model")
+
+
+def pairs_table(result: AuditResult) -> Table | None:
+    """Each pair of groups that leaves out the reference. Those with a finding come first."""
+    pairs = Lookup(result.pairs, "pairs")
+    found = {(each.run, each.gap, each.metric) for each in result.findings if each.slice == ALL}
+    titles = {metric: measures(result)[metric].title for metric in _PAIR_METRICS}
+    rows = []
+    for run in result.runs:
+        for gap in pairs.gaps:
+            named = ", ".join(title for metric, title in titles.items() if (run, gap, metric) in found)
+            cells = [Cell(gap), *(pairs.cell(run, gap, metric) for metric in titles), Cell(named)]
+            rows.append(Row(cells, run if len(result.runs) > 1 else "", strong=bool(named)))
+    if not rows:
+        return None
+    rows.sort(key=lambda row: not row.strong)
+    columns = [Column("Gap", numeric=False), *map(Column, titles.values()), Column("Finding", numeric=False)]
+    intervals = ", with 95% intervals" * bool(result.settings.resamples)
+    caption = f"The gaps between groups other than {result.groups[0]}, in points{intervals}."
+    return Table("pairs", captioned(result, caption), columns, rows, section_title="Model")
+
+
+def _value_cell(finding: Finding) -> Cell:
+    data = {"run": finding.run, "slice": finding.slice, "group": finding.gap, "metric": finding.metric}
+    return figure_cell(
+        *(finding.value, finding.low, finding.high),
+        signed=True,
+        write=writer(finding.metric),
+        data={"source": "findings", **data},
+    )
