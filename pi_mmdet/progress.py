@@ -26,7 +26,10 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
             from rich.progress import MofNCompleteColumn, TimeRemainingColumn
 
             with progress_bar(MofNCompleteColumn(), TimeRemainingColumn()) as bar:
-                yield from bar.track(remaining, total, completed=done, description=description)
+                task = bar.add_task(description, total=total, completed=done)
+                for later in remaining:
+                    yield later
+                    bar.advance(task)
 
 
 def progress_bar(*columns: "ProgressColumn") -> "Progress":
