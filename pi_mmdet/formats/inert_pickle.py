@@ -118,7 +118,7 @@ class _Unpickler(pickle._Unpickler):
     # allocated in advance.
     _standard = pickle._Unpickler.dispatch
     dispatch = {code: load for code, load in _standard.items() if code != pickle.DICT[0]} | {
-        pickle.EMPTY_DICT[0]: lambda self: self.append(_StringKeyDict()),  # type: ignore[attr-defined]
+        pickle.EMPTY_DICT[0]: lambda self: self.append(_StringKeyDict()),
         pickle.EMPTY_SET[0]: _standard[pickle.EMPTY_LIST[0]],
         pickle.ADDITEMS[0]: _standard[pickle.APPENDS[0]],
         pickle.FROZENSET[0]: _standard[pickle.TUPLE[0]],

@@ -4,10 +4,9 @@ import gc
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,18 +21,13 @@ LOADED = "<loaded>"
 
 Result = TypeVar("Result")
 
-_RUN_BYTES = limits.MEGABYTE // 8
-_LONGEST_RUN_BYTES = 16 * limits.MEGABYTE
-_LIST_OF_OBJECTS = re.compile(rb'[ \t\r\n]*\[[ \t\r\n]*(\{)[ \t\r\n]*("\w+")')
+_LARGE_FILE_BYTES = limits.MEGABYTE
 _TOP_LEVEL = msgspec.json.Decoder(list[Raw] | dict[str, Raw])
 
 
 @dataclass(frozen=True)
 class JsonDocument:
-    """JSON split at its top level, and not yet decoded below that.
-
-    An item of a top-level list may be a run of several records: decode them with `formats.records`.
-    """
+    """JSON split at its top level, and not yet decoded below that."""
 
     where: str
     top: list[Raw] | dict[str, Raw]
@@ -75,7 +69,7 @@ def json_bytes(source: Any) -> tuple[bytes, str]:
 
 def read_document(stored: bytes, where: str, reader: Callable[[JsonDocument], Result]) -> tuple[Result, str]:
     """Parse a file's bytes with `reader`, and return its result with the SHA-256 of the bytes."""
-    if len(stored) < _RUN_BYTES:
+    if len(stored) < _LARGE_FILE_BYTES:
         return _read(stored, where, reader), hashlib.sha256(stored).hexdigest()
     # hashlib releases the GIL, so a second core hashes a large file while this one parses it.
     with ThreadPoolExecutor(1) as pool:
@@ -110,29 +104,7 @@ def _utf8(stored: bytes, where: str) -> bytes:
 
 def _read(stored: bytes, where: str, reader: Callable[[JsonDocument], Result]) -> Result:
     with within_limits(where):
-        data = _utf8(stored, where)
-        if runs := _runs_of_records(data):
-            # After any error the file is parsed in full. That fixes a wrong cut, and finds a bad record's number.
-            with suppress(InputError):
-                return reader(JsonDocument(where, runs))
-        return reader(JsonDocument(where, _decode(data, where, _TOP_LEVEL.decode)))
-
-
-def _runs_of_records(data: bytes) -> list[Raw]:
-    """A long list of objects, cut without parsing wherever a record seems to start. That saves a third of the time.
-
-    A cut inside a record or a string is never silent: the run before it is then not valid JSON.
-    """
-    opening = _LIST_OF_OBJECTS.match(data)
-    end = data.rfind(b"]")
-    if len(data) < _RUN_BYTES or opening is None or data[end + 1 :].strip(b" \t\r\n"):
-        return []
-    between_records = re.compile(rb"\}[ \t\r\n]*(,)[ \t\r\n]*\{[ \t\r\n]*" + re.escape(opening[2]))
-    view, runs, start = memoryview(data), [], opening.start(1)
-    while cut := between_records.search(data, start + _RUN_BYTES):
-        runs.append(Raw(view[start : cut.start(1)]))
-        start = cut.end(1)
-    return [*runs, Raw(view[start:end])] if end - start < _LONGEST_RUN_BYTES else []
+        return reader(JsonDocument(where, _decode(_utf8(stored, where), where, _TOP_LEVEL.decode)))
 
 
 def _decode(data: bytes, where: str, decode: Callable[[bytes], Any]) -> Any:

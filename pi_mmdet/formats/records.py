@@ -64,8 +64,8 @@ def column_chunks(
 
 
 def sample_keys(records: Sequence[Raw], where: str, noun: str = "record") -> list[str]:
-    """The keys of the first records, as the file spells them."""
-    return _keys_of(next(decode_chunks(records[:_RECORDS_SAMPLED], dict[str, Raw], where, noun), []), [], where)
+    """The keys in the first chunk of records, as the file spells them."""
+    return _keys_of(next(decode_chunks(records, dict[str, Raw], where, noun), []), [], where)
 
 
 class Columns:

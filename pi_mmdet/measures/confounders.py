@@ -30,7 +30,9 @@ def rank_confounders(
     rows = []
     for gap, pair in design.gaps.items():
         weighed = [_weigh(factor, {name: outcomes[name] for name in pair}) for factor in factors]
-        rows += [(run, gap, *row, np.nan, np.nan) for row in sorted(filter(None, weighed), key=lambda row: -abs(row[3]))]
+        rows += [
+            (run, gap, *row, np.nan, np.nan) for row in sorted(filter(None, weighed), key=lambda row: -abs(row[3]))
+        ]
     return rows
 
 

@@ -189,3 +189,11 @@ def test_fractions_need_an_image_size(save, tmp_path):
     with pytest.raises(InputError, match="--box-scale WIDTH,HEIGHT"):
         read_detections(tmp_path, load_labels(street.frames()))
     street.assert_detections(read_detections(tmp_path, load_labels(street.frames()), box_scale="1280x720"))
+
+
+def test_a_key_that_the_first_hundred_records_lack_is_still_used(street):
+    boxed = street.results()[0]
+    masked = {key: value for key, value in boxed.items() if key != "bbox"}
+    masked["segmentation"] = {"size": [9, 9], "counts": [10, 3, 68]}
+    detections = read_detections([boxed] * 100 + [masked] + [boxed] * 3000, load_labels(street.coco()), box_scale="1")
+    assert [1, 1, 1, 3] in detections.boxes.tolist()
