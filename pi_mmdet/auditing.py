@@ -13,10 +13,11 @@ import numpy as np
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.images import with_photometry
-from pi_mmdet.measures.design import lay_out
-from pi_mmdet.measures.engine import measure
+from pi_mmdet.measures.design import Design, lay_out
+from pi_mmdet.measures.engine import Tracker, measure_runs
 from pi_mmdet.measures.factors import PHOTOMETRIC
 from pi_mmdet.progress import track
+from pi_mmdet.report.sentences.assembling import assemble
 from pi_mmdet.result import AuditResult
 from pi_mmdet.settings import Settings
 from pi_mmdet.tables import Detections, Labels
@@ -67,7 +68,7 @@ def audit(
         groups: a group table or a list of them, as paths or DataFrames.
 
     Raises:
-        InputError: an input or an option cannot be used. The message says how to mend it.
+        InputError: an input or an option cannot be used. The message says how to fix it.
     """
     settings = Settings(
         attribute=attribute if attribute is None or isinstance(attribute, str) else "+".join(_names(attribute)),
@@ -97,13 +98,25 @@ def audit(
     runs = _read_runs(detections, truth, classes=settings.classes, **hints)
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
-    if settings.images:
-        truth = _with_photometry(truth, Path(settings.images), settings)
-
-    result = measure(truth, runs, settings, track)
+    truth, design = _plan(truth, settings)
+    result = _measure(truth, runs, design, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if out is not None:
         result.save(out)
     return result
+
+
+def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> AuditResult:
+    """Audit tables that are already read and checked, with no file read or written."""
+    return _measure(labels, runs, lay_out(labels, settings), lambda cells, *_: cells)
+
+
+def _measure(labels: Labels, runs: Sequence[Detections], design: Design, track: Tracker) -> AuditResult:
+    if design.settings.max_drop is not None and len(runs) < 2:
+        raise InputError(
+            "--max-drop compares a candidate with a baseline, and only one set of detections was given. "
+            "Name the baseline's detections first, and then the candidate's."
+        )
+    return assemble(labels, runs, measure_runs(labels, runs, design, track), design)
 
 
 def _names(names: Names | None) -> tuple[str, ...]:
@@ -160,11 +173,17 @@ def _distinct_names(names: Sequence[str], sources: Sequence[Any]) -> list[str]:
     return distinct
 
 
-def _with_photometry(labels: Labels, folder: Path, settings: Settings) -> Labels:
-    """Measure everyone where a setting names brightness or contrast; else only those whom the confounders concern."""
+def _plan(labels: Labels, settings: Settings) -> tuple[Labels, Design]:
+    """The evaluation plan, and the labels with brightness and contrast where the images are at hand.
+
+    Everyone is measured where a setting names one of the two, and otherwise only those whom the confounders concern.
+    """
     wanted = set(PHOTOMETRIC) - set(labels.attribute_names)
-    specs = " ".join([settings.attribute or "", *settings.by, *settings.adjust]).lower()
+    if not (settings.images and wanted):
+        return labels, lay_out(labels, settings)
+    folder, specs = Path(settings.images), " ".join([settings.attribute or "", *settings.by, *settings.adjust]).lower()
     if wanted & set(re.findall(r"\w+", specs)):
-        return with_photometry(labels, folder, np.flatnonzero(labels.is_person(settings.classes)))
+        labels = with_photometry(labels, folder, np.flatnonzero(labels.is_person(settings.classes)))
+        return labels, lay_out(labels, settings)
     design = lay_out(labels, settings)
-    return with_photometry(labels, folder, design.people.rows[design.grouped]) if wanted and design.gaps else labels
+    return with_photometry(labels, folder, design.people.rows[design.grouped]) if design.gaps else labels, design

@@ -15,6 +15,7 @@ from pi_mmdet.tables import Note, Source
 Box = tuple[float, float, float, float]
 Status = Literal["gap", "no_evidence", "too_few", "not_tested"]
 ErrorKind = Literal["missed", "low_score", "loose", "found"]
+GateOption = Literal["max_gap", "max_miss_rate", "max_drop"]
 Grade = Literal["tight", "loose", "wrong"]
 
 RESULT_COLUMNS = [
@@ -84,7 +85,7 @@ class Adjustment:
         share_explained: `1 - adjusted / unadjusted` for bAP; None where the gap cannot be told from 0.
         share_low, share_high: its 95% confidence interval, or None.
         miss_rate_share_explained, miss_rate_share_low, miss_rate_share_high: the same for the miss rate.
-        lacking: the strata left out because a group has nobody in them, as `DS: occluded=true`.
+        lacking: the strata left out because one of these two groups has nobody in them, as `DS: occluded=true`.
     """
 
     run: str
@@ -122,7 +123,7 @@ class Gate:
     run: str
     outcome: Literal["passed", "real_gap", "too_little_data"]
     sentence: str
-    option: Literal["max_gap", "max_miss_rate", "max_drop"] = "max_gap"
+    option: GateOption = "max_gap"
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,7 @@ class AuditResult:
         examples: the gallery, worst first. Empty without images.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
             they pair across audits. They are not stored.
+        effective_clusters: the effective number of clusters behind each (slice, group, metric). Not stored either.
     """
 
     settings: Settings
@@ -203,6 +205,7 @@ class AuditResult:
     findings: tuple[Finding, ...] = ()
     pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=RESULT_COLUMNS))
     definition: int = DEFINITION
+    effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:

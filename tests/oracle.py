@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import pandas as pd
+from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -55,7 +56,7 @@ def random_scenes(seed, images=25, people=90):
     return labels, make_detections(random.permutation(rows))
 
 
-def coco_eval(labels, detections, counted, images):
+def coco_eval(labels, detections, counted, images, cap=100):
     """Evaluate the rows `images`, repeats included, with everyone but the `counted` boxes ignored."""
     ids = labels.images["id"].tolist()
     truth, found = [], []
@@ -75,21 +76,50 @@ def coco_eval(labels, detections, counted, images):
         coco.createIndex()
         evaluation = COCOeval(coco, coco.loadRes(found), "bbox")
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e10]], ["all"]
-        evaluation.params.maxDets = [100]
+        evaluation.params.maxDets = [cap]
         evaluation.evaluate()
         evaluation.accumulate()
     return evaluation
 
 
-def coco_figures(labels, detections, counted, images):
-    found = coco_eval(labels, detections, counted, images).eval
-    precision = found["precision"][:, :, 0, 0, 0]
-    return {
-        "AP": precision.mean(),
-        "AP50": precision[0].mean(),
-        "AP75": precision[5].mean(),
-        "AR": found["recall"].mean(),
-    }
+def coco_figures(labels, detections, counted, images, cap=100):
+    precision = coco_eval(labels, detections, counted, images, cap).eval["precision"][:, :, 0, 0, 0]
+    return {"AP": precision.mean(), "AP50": precision[0].mean(), "AP75": precision[5].mean()}
+
+
+def matches_against_everyone(labels, detections, images=None):
+    """pycocotools' matches, with every detection kept. A row per detection that counts and IoU threshold, by rank.
+
+    `row` is the box that it found, or that it lies on as a false positive, or -1 for background.
+    """
+    images = range(len(labels.images)) if images is None else images
+    evaluation = coco_eval(labels, detections, countable(labels), images, cap=10**6)
+    truth, records = evaluation.cocoGt.anns, []
+    for image in filter(None, evaluation.evalImgs):
+        people = [truth[key] for key in sorted(image["gtIds"]) if not truth[key]["iscrowd"]]
+        for place, key in enumerate(image["dtIds"]):
+            found = evaluation.cocoDt.anns[key]
+            overlaps = [mask.iou([found["bbox"]], [person["bbox"]], [0])[0, 0] for person in people]
+            owner = people[np.argmax(overlaps)]["row"] if max(overlaps, default=0) >= 0.3 else -1
+            for threshold in np.flatnonzero(~image["dtIgnore"][:, place].astype(bool)):
+                person = truth.get(int(image["dtMatches"][threshold, place]))
+                iou = mask.iou([found["bbox"]], [person["bbox"]], [0])[0, 0] if person else 0.0
+                records.append((threshold, found["score"], bool(person), person["row"] if person else owner, iou))
+    table = pd.DataFrame(records, columns=["threshold", "score", "is_hit", "row", "iou"])
+    return table.sort_values("score", ascending=False, kind="stable")
+
+
+def literal_balanced_ap(matches, weights):
+    """The definition at each threshold, given a weight for each box: 1 for the group's people, and 0 for others."""
+    sums, weights = np.zeros(10), np.append(weights, 0.0)
+    for threshold in range(10):
+        hits = wrong = 0.0
+        for one in matches[matches["threshold"] == threshold].itertuples():
+            weight = weights[one.row]
+            if one.is_hit and weight:
+                sums[threshold] += weight * (hits + weight / 2) / (hits + weight / 2 + wrong)
+            hits, wrong = hits + weight * one.is_hit, wrong + weight * (not one.is_hit)
+    return sums / weights.sum()
 
 
 def countable(labels):

@@ -1,22 +1,24 @@
 """Every measure of one cell: one group's people in one slice, against one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pi_mmdet.measures.arrays import Flags, Floats, ratio
-from pi_mmdet.measures.design import Design, Slice, Support
-from pi_mmdet.measures.matching import AT_50, AT_75, AT_OPERATING, Matching, match
+from pi_mmdet.measures.balanced import Charges, PersonWeights, balanced_ap
+from pi_mmdet.measures.design import Design, Slice, Support, effective_count
+from pi_mmdet.measures.matching import AT_50, AT_75, AT_OPERATING, match
 from pi_mmdet.measures.outcomes import Outcomes, floor_at_rate, recall_series
-from pi_mmdet.measures.precision import average_precisions
-from pi_mmdet.measures.ranking import Ranking
+from pi_mmdet.measures.precision import average_precision
+from pi_mmdet.measures.ranking import NOBODY, Ranking
 from pi_mmdet.measures.resampling import Draws
+from pi_mmdet.metrics import AP, BACKGROUND_FPPI, BACKGROUND_PER_PERSON, BAP, FPPI
 from pi_mmdet.vocabulary import ALL, OWN_IMAGES
 
 
 @dataclass(frozen=True)
-class Figure:
-    """One measure's series, with the people and the images behind it."""
+class Measured:
+    """One metric's series, with the people and the images behind it."""
 
     series: Floats
     support: Support
@@ -25,69 +27,84 @@ class Figure:
 
 @dataclass(frozen=True)
 class Cell:
-    """A cell's figures by metric. The matching is kept for the whole set alone, where curves and adjusting need it."""
+    """A cell's results by metric, and what became of each of its people."""
 
-    figures: dict[str, Figure]
+    measured: dict[str, Measured]
     support: Support
     outcomes: Outcomes
-    matching: Matching | None
 
 
 class Scorer:
-    """Measures cells for one run. Several threads may use it at once."""
+    """Measures cells for one run. Several threads may use it at once.
 
-    def __init__(self, design: Design, draws: Draws, ranking: Ranking) -> None:
-        self.design, self.draws, self.ranking = design, draws, ranking
-        whole = design.slices[0]
-        self._everyone = match(ranking, design.people, whole.people, whole.images, design.settings.iou)
-        self.score_floor = floor_at_rate(ranking, self._everyone, draws, design.settings.fppi)
+    Attributes:
+        everyone: the one matching against everyone, which every measure but the paper's AP reads.
+        outcomes: what became of each countable person in it.
+        saw_every_image: False where the model ran only on the images that hold a person of some group.
+    """
+
+    def __init__(self, design: Design, draws: Draws, ranking: Ranking, saw_every_image: bool) -> None:
+        self.design, self.draws, self.ranking, self.saw_every_image = design, draws, ranking, saw_every_image
+        people, settings = design.people, design.settings
+        self.everyone = match(ranking, people, people.countable, design.slices[0].images, settings.iou)
+        self.outcomes = Outcomes.of(ranking, self.everyone, people, people.countable, settings.score)
+        self.charges = Charges.of(ranking, self.everyone, design.grouped)
+        self.score_floor = floor_at_rate(ranking, self.everyone, draws, settings.fppi)
+        self._equal_weights = PersonWeights.equal(len(people.image), draws.length)
+        wrong = self.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= settings.score)
+        self._false_positives, self._background = (
+            np.bincount(ranking.image[chosen], minlength=people.image_count).astype(np.float64)
+            for chosen in (wrong, wrong & (ranking.owner == NOBODY))
+        )
 
     def cell(self, within: Slice, group: str) -> Cell:
-        design, draws, ranking = self.design, self.draws, self.ranking
-        people, settings = design.people, design.settings
+        design, draws, people = self.design, self.draws, self.design.people
         if group == ALL:
             counted, own, shared = within.people, within.images, within.images
         else:
             counted = within.people & design.groups[group]
             own, shared = people.images_of(counted), people.images_of(within.people & design.grouped)
-        is_everyone = group == within.name == ALL
-        matching = self._everyone if is_everyone else match(ranking, people, counted, shared, settings.iou)
         support, size = design.support(counted), draws.total(people.image[counted])
 
-        def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Figure]:
+        def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Measured]:
             picked = {"": series.mean(axis=0), "50": series[AT_50], "75": series[AT_75]}
-            return {f"{prefix}{iou}{suffix}": Figure(one.copy(), support, images) for iou, one in picked.items()}
+            return {f"{prefix}{iou}{suffix}": Measured(one.copy(), support, images) for iou, one in picked.items()}
 
-        pool = None if group == ALL else self.pool(within, own)
-        on_shared = average_precisions(ranking, matching, shared, draws, size, None if design.owns_images else pool)
-        on_own = on_shared
-        if (design.owns_images and pool is not None) or not np.array_equal(own, shared):
-            on_own = average_precisions(ranking, matching, own, draws, size, pool if design.owns_images else None)
+        on_own, on_shared = self._papers_ap(counted, own, shared, size)
+        chosen = (on_own, own) if design.settings.protocol == OWN_IMAGES else (on_shared, shared)
+        measured = by_threshold(AP, "", *chosen)
+        if group != ALL:
+            balanced = balanced_ap(self.charges.among(counted), people, draws, size, self._equal_weights)
+            measured |= by_threshold(BAP, "", balanced, own)
+        outcomes = self.outcomes.among(counted)
+        rates = recall_series(outcomes, draws, size, self.score_floor)
+        rates[FPPI] = ratio(self._total(self._false_positives, own), draws.total(np.flatnonzero(own)))
+        measured |= {metric: Measured(series, support, own) for metric, series in rates.items()}
+        measured |= by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
+        wants_background = group != ALL and within.name == ALL and self.saw_every_image
+        if wants_background and (images := design.images_of_group(group)) is not None:
+            measured |= self._background_rates(images, support, size)
+        return Cell(measured, support, outcomes)
 
-        chosen = (on_own.ap, own) if settings.protocol == OWN_IMAGES else (on_shared.ap, shared)
-        figures = by_threshold("AP", "", *chosen)
-        if pool is not None:
-            balanced = (on_own.balanced, own) if design.owns_images else (on_shared.balanced, shared)
-            figures |= by_threshold("bAP", "", *balanced)
-        outcomes = Outcomes.of(ranking, matching, people, counted, settings.score)
-        rates = recall_series(outcomes, draws, size, self.score_floor) | {"fppi": self._fppi(matching, own)}
-        figures |= {metric: Figure(series, support, own) for metric, series in rates.items()}
-        figures |= by_threshold("AP", "_own", on_own.ap, own) | by_threshold("AP", "_shared", on_shared.ap, shared)
-        return Cell(figures, support, outcomes, matching if within.name == ALL else None)
+    def _papers_ap(self, counted: Flags, own: Flags, shared: Flags, size: Floats) -> tuple[Floats, Floats]:
+        """AP in both protocols. Each cell has its own matching, in which everyone else is ignored."""
+        ranking, people = self.ranking, self.design.people
+        matching = self.everyone
+        if not np.array_equal(counted, people.countable):
+            matching = match(ranking, people, counted, shared, self.design.settings.iou)
+        on_shared = average_precision(ranking, matching, shared, self.draws, size)
+        if np.array_equal(own, shared):
+            return on_shared, on_shared
+        return average_precision(ranking, matching, own, self.draws, size), on_shared
 
-    def pool(self, within: Slice, own: Flags) -> Floats:
-        """The series of N, the counted people of all groups.
+    def _background_rates(self, images: Flags, support: Support, size: Floats) -> dict[str, Measured]:
+        """False positives that lie on nobody, on all of a group's images."""
+        total = self._total(self._background, images)
+        of_images = replace(support, effective_clusters=effective_count(np.bincount(self.design.cluster[images])))
+        return {
+            BACKGROUND_FPPI: Measured(ratio(total, self.draws.total(np.flatnonzero(images))), of_images, images),
+            BACKGROUND_PER_PERSON: Measured(ratio(total, size), of_images, images),
+        }
 
-        Where a group owns its images, scaling its false positives up to all groups' images is scaling N down.
-        """
-        people, grouped = self.design.people, within.people & self.design.grouped
-        pool = self.draws.total(people.image[grouped])
-        if not self.design.owns_images:
-            return pool
-        all_images = self.draws.total(np.flatnonzero(people.images_of(grouped)))
-        return pool * ratio(self.draws.total(np.flatnonzero(own)), all_images, undefined=0.0)
-
-    def _fppi(self, matching: Matching, images: Flags) -> Floats:
-        wrong = matching.false_positives(self.ranking, AT_OPERATING)
-        image = self.ranking.image[wrong & (self.ranking.scores >= self.design.settings.score)]
-        return ratio(self.draws.total(image[images[image]]), self.draws.total(np.flatnonzero(images)))
+    def _total(self, per_image: Floats, images: Flags) -> Floats:
+        return self.draws.total(np.flatnonzero(images), per_image[images])

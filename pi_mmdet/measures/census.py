@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.measures.factors import MISSING
+from pi_mmdet.measures.factors import MISSING, Factor
 from pi_mmdet.measures.groups import group_factor, split_into_groups
 from pi_mmdet.measures.people import People
 from pi_mmdet.result import CENSUS_COLUMNS
@@ -18,7 +18,11 @@ def census(
 ) -> pd.DataFrame:
     """A row for each group, then one for each kind of person in no group. Every person is in exactly one row."""
     people = People.of(labels, classes)
-    factor = group_factor(labels, people, attribute)
+    return count_people(people, group_factor(labels, people, attribute), reference)
+
+
+def count_people(people: People, factor: Factor | None, reference: str | None) -> pd.DataFrame:
+    """The same, for an attribute that has been read."""
     counted, left_out = {ALL: people.countable}, []
     if factor is not None:
         counted = split_into_groups(factor, people, reference)

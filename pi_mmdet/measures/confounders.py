@@ -1,11 +1,13 @@
-"""Which other attributes could be behind a gap: those that fall unevenly across the groups, and cost recall."""
+"""Which other attributes could be behind a gap: those that fall unevenly across the groups, and cost detections."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pi_mmdet.measures.arrays import ratio
+from pi_mmdet.measures.arrays import Floats, ratio
 from pi_mmdet.measures.design import FEWEST_PEOPLE, Design
 from pi_mmdet.measures.factors import BUILT_IN, Factor, read_factor
 from pi_mmdet.measures.outcomes import Outcomes
@@ -13,6 +15,33 @@ from pi_mmdet.tables import Labels
 
 #: An attribute with more levels than this is a name, such as a video's, and chance alone would make it uneven.
 MOST_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`cost` is the range of the levels' effects on a metric, and `explained` the gap that the mixes would cause."""
+
+    cost: float
+    explained: float
+
+
+@dataclass(frozen=True)
+class Confounder:
+    """One attribute, weighed for one gap.
+
+    Attributes:
+        imbalance: the total variation distance between the two groups' mixes.
+        level: the level at which they differ most; None for a missing value.
+        shares: the share of each of the two groups at that level.
+    """
+
+    run: str
+    attribute: str
+    imbalance: float
+    on_recall: Effect
+    on_misses: Effect
+    level: str | None
+    shares: Mapping[str, float]
 
 
 def candidates(labels: Labels, design: Design) -> list[Factor]:
@@ -25,35 +54,45 @@ def candidates(labels: Labels, design: Design) -> list[Factor]:
 
 def rank_confounders(
     run: str, factors: Sequence[Factor], outcomes: Mapping[str, Outcomes], design: Design
-) -> list[tuple[Any, ...]]:
-    """Rows of `CONFOUNDER_COLUMNS`: for each gap, the candidates by the size of the AR gap that each would cause."""
-    rows = []
-    for gap, pair in design.gaps.items():
-        weighed = [_weigh(factor, {name: outcomes[name] for name in pair}) for factor in factors]
-        rows += [(run, gap, *row, np.nan, np.nan) for row in sorted(filter(None, weighed), key=lambda row: -abs(row[3]))]
-    return rows
+) -> list[Confounder]:
+    """For each gap, the candidates by the larger of the gaps that each would cause in AR and in the miss rate."""
+    ranked = []
+    for pair in design.gaps.values():
+        weighed = filter(None, (_weigh(run, factor, {name: outcomes[name] for name in pair}) for factor in factors))
+        ranked += sorted(weighed, key=lambda one: -max(abs(one.on_recall.explained), abs(one.on_misses.explained)))
+    return ranked
 
 
-def _weigh(factor: Factor, sides: Mapping[str, Outcomes]) -> tuple[str, float, float, float, str] | None:
-    """Fit recall as a group effect plus a level effect, so that a real gap is not put down to the levels."""
-    levels = ["missing", *factor.levels]
+def _weigh(run: str, factor: Factor, sides: Mapping[str, Outcomes]) -> Confounder | None:
+    levels = [None, *factor.levels]
     codes = [factor.codes[side.person] + 1 for side in sides.values()]
     counts = np.stack([np.bincount(own, minlength=len(levels)) for own in codes]).astype(np.float64)
-    sums = np.stack(
-        [np.bincount(own, side.recall, len(levels)) for own, side in zip(codes, sides.values(), strict=True)]
-    )
-    pooled = counts.sum(axis=0)
-    weight = ratio(counts[0] * counts[1], pooled, undefined=0.0)
-    if not weight.any():  # The attribute restates the groups, as Fitzpatrick's types restate LS and DS.
+    if not counts.all(axis=0).any():  # The attribute restates the groups, as Fitzpatrick's types restate LS and DS.
         return None
-    means = ratio(sums, counts, undefined=0.0)
-    group_effect = np.average(means[0] - means[1], weights=weight)
-    level_effect = ratio(sums.sum(axis=0) - group_effect * counts[0], pooled, undefined=0.0)
+
+    def effect(values: Sequence[NDArray[Any]]) -> Effect:
+        sums = [np.bincount(own, value, len(levels)) for own, value in zip(codes, values, strict=True)]
+        return _effect(counts, np.stack(sums))
 
     mix = counts / counts.sum(axis=1, keepdims=True)
-    uneven = mix[0] - mix[1]
+    uneven = np.abs(mix[0] - mix[1])
+    widest = int(uneven.argmax())
+    return Confounder(
+        run=run,
+        attribute=factor.name,
+        imbalance=float(uneven.sum() / 2),
+        on_recall=effect([side.recall for side in sides.values()]),
+        on_misses=effect([side.is_miss for side in sides.values()]),
+        level=levels[widest],
+        shares=dict(zip(sides, mix[:, widest].tolist(), strict=True)),
+    )
+
+
+def _effect(counts: Floats, sums: Floats) -> Effect:
+    """Fit an outcome as a group effect plus a level effect, so that a real gap is not put down to the levels."""
+    pooled, means = counts.sum(axis=0), ratio(sums, counts, undefined=0.0)
+    group_effect = np.average(means[0] - means[1], weights=ratio(counts[0] * counts[1], pooled, undefined=0.0))
+    level_effect = ratio(sums.sum(axis=0) - group_effect * counts[0], pooled, undefined=0.0)
+    mix = counts / counts.sum(axis=1, keepdims=True)
     well_filled = pooled >= min(FEWEST_PEOPLE, np.sort(pooled)[-2] or 1)
-    widest, (reference, other) = int(np.abs(uneven).argmax()), sides
-    detail = f"{levels[widest]}: {mix[0, widest]:.0%} of {reference}, {mix[1, widest]:.0%} of {other}"
-    imbalance, cost = float(np.abs(uneven).sum() / 2), float(np.ptp(level_effect[well_filled]))
-    return factor.name, imbalance, cost, float(uneven @ level_effect), detail
+    return Effect(float(np.ptp(level_effect[well_filled])), float((mix[0] - mix[1]) @ level_effect))

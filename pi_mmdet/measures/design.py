@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.measures.arrays import Flags, Floats, Ints
@@ -55,7 +57,7 @@ class Design:
         settings: the options, with those that depend on the data filled in.
         groups: each group's counted people, the reference first.
         grouped: the counted people of all groups.
-        owns_images: the attribute is a whole image's, so that false positives belong to a group.
+        factor: the attribute that makes the groups; None where there are none.
         cluster: each image's cluster.
     """
 
@@ -63,7 +65,7 @@ class Design:
     people: People
     groups: dict[str, Flags]
     grouped: Flags
-    owns_images: bool
+    factor: Factor | None
     slices: tuple[Slice, ...]
     adjust: tuple[Factor, ...]
     cluster: Ints
@@ -86,11 +88,22 @@ class Design:
         is_bare = group[:1].isdigit() or group in ("true", "false")
         return f"{self.settings.attribute} = {group}" if is_bare else group
 
+    def images_of_group(self, group: str) -> Flags | None:
+        """Where the attribute is a whole image's, all of a group's images, with or without people."""
+        if self.factor is None or self.factor.image_codes is None:
+            return None
+        return self.factor.image_codes == self.factor.levels.index(group)
+
     def support(self, counted: Flags, weight: Floats | None = None) -> Support:
         image = self.people.image[counted]
-        sizes = np.bincount(self.cluster[image], None if weight is None else weight[counted]).astype(np.float64)
-        effective = float(sizes.sum() ** 2 / (sizes**2).sum()) if sizes.any() else 0.0
-        return Support(len(image), int(np.count_nonzero(np.bincount(image))), int(np.count_nonzero(sizes)), effective)
+        sizes = np.bincount(self.cluster[image], None if weight is None else weight[counted])
+        images, clusters = int(np.count_nonzero(np.bincount(image))), int(np.count_nonzero(sizes))
+        return Support(len(image), images, clusters, effective_count(sizes))
+
+
+def effective_count(sizes: NDArray[Any]) -> float:
+    """Kish's effective number of clusters of these sizes."""
+    return float(sizes.sum() ** 2 / np.square(sizes, dtype=np.float64).sum()) if sizes.any() else 0.0
 
 
 def lay_out(labels: Labels, settings: Settings) -> Design:
@@ -110,8 +123,8 @@ def lay_out(labels: Labels, settings: Settings) -> Design:
     if factor is not None and factor.image_codes is None and never_mixed(groups, people):
         notes.append(
             Note(
-                f"No image mixes the groups of {factor.name}. It is given box by box, so false positives are pooled; "
-                "if it describes whole images, give it for each image, and each group will answer for its own."
+                f"No image mixes the groups of {factor.name}. If it describes whole images, give it for each image "
+                "and not for each box: the audit then also compares the groups' background false positives."
             )
         )
     among = grouped if groups else people.countable
@@ -129,7 +142,7 @@ def lay_out(labels: Labels, settings: Settings) -> Design:
         people=people,
         groups=groups,
         grouped=grouped,
-        owns_images=factor is not None and factor.image_codes is not None,
+        factor=factor,
         slices=_slices(by, people, among, notes),
         adjust=adjust,
         cluster=cluster,

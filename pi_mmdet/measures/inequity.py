@@ -4,28 +4,25 @@ import numpy as np
 
 from pi_mmdet.measures.arrays import Floats, Ints, ratio
 from pi_mmdet.measures.compiled import kernel
-from pi_mmdet.measures.outcomes import LOOSE, Outcomes
+from pi_mmdet.measures.outcomes import Outcomes
 from pi_mmdet.measures.resampling import Draws, Weights
 
 
-def inequity_series(reference: Outcomes, other: Outcomes, draws: Draws) -> dict[str, Floats]:
-    """Eq. 1 in both directions and their difference, with `1 - IoU` as the loss, and then with a miss."""
+def losses(outcomes: Outcomes) -> dict[str, Floats]:
+    """Each person's loss in the two forms of Eq. 1: `1 - IoU`, and a miss."""
+    return {"inequity": outcomes.loss, "miss_inequity": outcomes.is_miss.astype(np.float64)}
+
+
+def inequity_series(reference: Outcomes, other: Outcomes, name: str, draws: Draws) -> Floats:
+    """Eq. 1 with one of the `losses`, shape (2, length): the excess loss of the reference, then that of the other."""
     image = np.concatenate([reference.image, other.image])
     side = np.repeat([0, 1], [len(reference.image), len(other.image)])
     sizes = np.stack([draws.total(reference.image), draws.total(other.image)])
-    losses = {
-        "inequity": np.concatenate([reference.loss, other.loss]),
-        "miss_inequity": (np.concatenate([reference.kind, other.kind]) < LOOSE).astype(np.float64),
-    }
-    series = {}
-    for name, loss in losses.items():
-        order = np.argsort(loss, kind="stable")
-        people = draws.cluster[image[order]], side[order], loss[order]
-        excess = np.hstack([_sum_excess(weights, *people, sizes[:, part].copy()) for part, weights in draws.parts()])
-        to_reference, to_other = ratio(excess, sizes[0] * sizes[1])
-        series[f"{name}_to_reference"], series[f"{name}_to_other"] = to_reference, to_other
-        series[f"{name}_difference"] = to_reference - to_other
-    return series
+    loss = np.concatenate([losses(reference)[name], losses(other)[name]])
+    order = np.argsort(loss, kind="stable")
+    people = draws.cluster[image[order]], side[order], loss[order]
+    excess = np.hstack([_sum_excess(weights, *people, sizes[:, part].copy()) for part, weights in draws.parts()])
+    return ratio(excess, sizes[0] * sizes[1])
 
 
 @kernel

@@ -1,11 +1,12 @@
 """Intervals and tests from a series of resamples.
 
 The bootstrap gives the standard error alone. Its percentiles are too narrow for a small group, so the interval is
-Student's, on the smaller group's effective count of clusters.
+Student's, on the smaller group's effective count of clusters. A small group that happens to hold no miss also gets a
+good value and a tiny error at once, so each side is given one more success and one more failure (Agresti and Caffo).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,13 +20,43 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure with its 95% interval. What is undefined is NaN, and `p` is not yet corrected."""
+    """A value with its 95% confidence interval. What is undefined is NaN, and `p` is not yet corrected."""
 
     value: float
     low: float = math.nan
     high: float = math.nan
     standard_error: float = math.nan
     p: float = math.nan
+
+
+@dataclass(frozen=True)
+class Side:
+    """A share from 0 to 1 that a gap or a change adds (`sign` 1) or subtracts (-1), with its effective clusters."""
+
+    value: float
+    clusters: float
+    sign: float = 1.0
+
+
+def small_sample(sides: Iterable[Side]) -> tuple[float, float]:
+    """Agresti and Caffo's allowance: how far the interval's centre moves, and what its variance gains."""
+    shift = variance = 0.0
+    for side in sides:
+        shift += side.sign * (1 - 2 * side.value) / (side.clusters + 2)
+        variance += (side.value**2 + (1 - side.value) ** 2) / (side.clusters + 2) ** 2
+    return shift, variance
+
+
+def rare_events(sides: Sequence[tuple[Floats, float]]) -> float:
+    """What the variance of a gap in rates gains, given each side's series and effective clusters.
+
+    A small group may hold no false positive at all, and so show no spread. The gap is given at least the error that it
+    would have if the clusters of both groups varied alike, and one more event on each side.
+    """
+    clusters = np.array([max(count, 1.0) for _, count in sides])
+    own = np.array([standard_error(series, count) ** 2 for series, count in sides])
+    pooled = (own @ clusters**2) / clusters.sum() * (1 / clusters).sum()
+    return float(np.maximum(pooled - own.sum(), 0.0) + (1 / (clusters + 2) ** 2).sum())
 
 
 def t_quantile(clusters: float, probability: float = 1 - ALPHA / 2) -> float:
@@ -43,16 +74,11 @@ def standard_error(series: Floats, clusters: float) -> float:
     return 0.0 if deviation < _ROUNDING else deviation * math.sqrt(1 + 1 / _degrees(clusters))
 
 
-def unseen_error(series: Floats, clusters: float) -> float:
-    """The error of a figure that is 0 or 1 in every resample: no miss among 30 people is not a miss rate of 0."""
-    if standard_error(series, clusters) != 0 or min(abs(series[0]), abs(1 - series[0])) > _ROUNDING:
-        return 0.0
-    t = t_quantile(clusters)
-    return t / (clusters + t * t)
-
-
 def of_share(series: Floats, clusters: float) -> Estimate:
-    """A figure between 0 and 1: Wilson's interval, at the sample size that the standard error implies."""
+    """A share from 0 to 1: Wilson's interval, at the sample size that the standard error implies.
+
+    The end towards 0.5 reaches at least as far as the small-sample allowance takes it.
+    """
     value, error = float(series[0]), standard_error(series, clusters)
     if math.isnan(error):
         return Estimate(value)
@@ -61,11 +87,14 @@ def of_share(series: Floats, clusters: float) -> Estimate:
     pull = t * t * (error * error / variance if variance > _ROUNDING else 1 / clusters)
     centre = (value + pull / 2) / (1 + pull)
     half = math.sqrt(max(pull * variance, 0) + pull * pull / 4) / (1 + pull)
-    return Estimate(value, max(min(centre - half, value), 0.0), min(max(centre + half, value), 1.0), error)
+    shift, gained = small_sample([Side(value, clusters)])
+    far_end = value + shift + math.copysign(t * math.sqrt(error * error + gained), shift)
+    ends = centre - half, centre + half, far_end, value
+    return Estimate(value, max(min(ends), 0.0), min(max(ends), 1.0), error)
 
 
 def of_rate(series: Floats, clusters: float) -> Estimate:
-    """A figure with no upper limit, such as false positives an image: a t interval on its logarithm."""
+    """A value with no upper limit, such as false positives per image: a t interval on its logarithm."""
     value, error = float(series[0]), standard_error(series, clusters)
     if math.isnan(error):
         return Estimate(value)
@@ -76,16 +105,40 @@ def of_rate(series: Floats, clusters: float) -> Estimate:
     return Estimate(value, value / stretch, value * stretch, error)
 
 
-def of_difference(series: Floats, clusters: float, unseen: float = 0.0, limit: float = 1.0) -> Estimate:
-    """A gap or a change, at most `limit` in size, with its two-sided test against 0."""
-    value, error = float(series[0]), math.hypot(standard_error(series, clusters), unseen)
+def of_difference(
+    series: Floats, clusters: float, shift: float = 0.0, gained: float = 0.0, limit: float = 1.0
+) -> Estimate:
+    """A gap or a change, at most `limit` in size, with its two-sided test against 0.
+
+    `shift` moves the centre of the interval and of the test, but not the value. `gained` is added to the variance.
+    """
+    value, error = float(series[0]), math.sqrt(standard_error(series, clusters) ** 2 + gained)
     if math.isnan(error):
         return Estimate(value)
     from scipy.special import stdtr
 
-    half = t_quantile(clusters) * error
-    p = 2 * float(stdtr(_degrees(clusters), -abs(value) / error)) if error else float(abs(value) < _ROUNDING)
-    return Estimate(value, max(value - half, -limit), min(value + half, limit), error, p)
+    centre, half = value + shift, t_quantile(clusters) * error
+    p = 2 * float(stdtr(_degrees(clusters), -abs(centre) / error)) if error else float(abs(value) < _ROUNDING)
+    return Estimate(value, max(min(centre - half, value), -limit), min(max(centre + half, value), limit), error, p)
+
+
+def of_ratio(
+    top: Floats, top_sides: Sequence[Side], bottom: Floats, bottom_sides: Sequence[Side], clusters: float
+) -> Estimate:
+    """The ratio of two gaps on the same resamples, with Fieller's interval. It has none if `bottom` may be 0."""
+    value = float(top[0] / bottom[0])
+    resamples = np.stack([top[1:], bottom[1:]])
+    resamples = resamples[:, ~np.isnan(resamples).any(axis=0)]
+    if resamples.shape[1] < 2:
+        return Estimate(value)
+    shifts, gained = np.transpose([small_sample(top_sides), small_sample(bottom_sides)])
+    covariance = np.cov(resamples) * (1 + 1 / _degrees(clusters)) + np.diag(gained)
+    centres = np.array([top[0], bottom[0]]) + shifts
+    (constant, cross), (_, square) = np.outer(centres, centres) - t_quantile(clusters) ** 2 * covariance
+    if square <= 0:
+        return Estimate(value)
+    reach = math.sqrt(max(cross * cross - square * constant, 0.0))
+    return Estimate(value, float(min((cross - reach) / square, value)), float(max((cross + reach) / square, value)))
 
 
 def detectable_gap(error: float, clusters: float, tests: int, power: float = POWER) -> float:

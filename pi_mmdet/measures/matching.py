@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from pi_mmdet.measures.arrays import Flags, Floats, Ints
 from pi_mmdet.measures.compiled import kernel
 from pi_mmdet.measures.people import People
-from pi_mmdet.measures.ranking import Ranking
+from pi_mmdet.measures.ranking import NOBODY, Ranking
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
 #: The columns of a `Matching`: COCO's thresholds, then the operating point's.
 AT_50, AT_75, AT_OPERATING = 0, 5, len(COCO_IOUS)
 FALSE_POSITIVE, IGNORED = -1, -2
-NOBODY = -1
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What became of each counted person, and the recall measures that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import get_args
 
 import numpy as np
@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from pi_mmdet.measures.arrays import Flags, Floats, Ints, ratio
 from pi_mmdet.measures.compiled import kernel
-from pi_mmdet.measures.matching import AT_75, AT_OPERATING, COCO_IOUS, NOBODY, Matching
+from pi_mmdet.measures.matching import AT_75, AT_OPERATING, COCO_IOUS, Matching
 from pi_mmdet.measures.people import People
-from pi_mmdet.measures.ranking import Ranking
+from pi_mmdet.measures.ranking import NOBODY, Ranking
 from pi_mmdet.measures.resampling import Draws, Weights
+from pi_mmdet.metrics import AR, MISS_RATE, MISS_RATE_AT_FPPI
 from pi_mmdet.result import ErrorKind
 
 KINDS: tuple[ErrorKind, ...] = get_args(ErrorKind)
@@ -38,12 +39,12 @@ class Outcomes:
     loss: Floats
 
     @classmethod
-    def of(cls, ranking: Ranking, matching: Matching, people: People, counted: Flags, least_score: float) -> "Outcomes":
+    def of(cls, ranking: Ranking, matching: Matching, people: People, counted: Flags, threshold: float) -> "Outcomes":
         person = np.flatnonzero(counted)
         finder = matching.finder[person]
         score = _score_of(ranking, finder[:, AT_OPERATING])
-        confident = score >= least_score
-        tight = _score_of(ranking, finder[:, AT_75]) >= least_score
+        confident = score >= threshold
+        tight = _score_of(ranking, finder[:, AT_75]) >= threshold
         return cls(
             person=person,
             image=people.image[person],
@@ -53,26 +54,35 @@ class Outcomes:
             loss=np.where(confident, 1 - matching.operating_iou[person], 1.0),
         )
 
+    def among(self, chosen: Flags) -> "Outcomes":
+        """The rows of the chosen `People`."""
+        rows = np.flatnonzero(chosen[self.person])
+        return Outcomes(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @property
+    def is_miss(self) -> Flags:
+        return self.kind < LOOSE
+
 
 def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor: Floats) -> dict[str, Floats]:
     """AR, the miss rates and the error split. `score_floor` is the series from `floor_at_rate`."""
-    series = {"AR": draws.total(outcomes.image, outcomes.recall)}
+    series = {AR: draws.total(outcomes.image, outcomes.recall)}
     split = {kind: draws.total(outcomes.image[outcomes.kind == code]) for code, kind in enumerate(KINDS)}
-    series["miss_rate"] = split["missed"] + split["low_score"]
+    series[MISS_RATE] = split["missed"] + split["low_score"]
 
     # Only scores among the resamples' floors fall on different sides in different resamples.
-    series["miss_rate_at_fppi"] = draws.total(outcomes.image[outcomes.score <= score_floor.min()])
+    series[MISS_RATE_AT_FPPI] = draws.total(outcomes.image[outcomes.score <= score_floor.min()])
     near = (outcomes.score > score_floor.min()) & (outcomes.score <= score_floor.max())
     cluster, score = draws.cluster[outcomes.image[near]], outcomes.score[near]
     for part, weights in draws.parts():
-        _count_at_or_below(weights, cluster, score, score_floor[part], series["miss_rate_at_fppi"][part])
+        _count_at_or_below(weights, cluster, score, score_floor[part], series[MISS_RATE_AT_FPPI][part])
     return {name: ratio(total, counted) for name, total in (series | split).items()}
 
 
 def floor_at_rate(ranking: Ranking, everyone: Matching, draws: Draws, rate: float) -> Floats:
-    """The series of the score that detections must exceed for false positives to stay within `rate` an image.
+    """The series of the score that detections must exceed for false positives to stay within `rate` per image.
 
-    It is one threshold for all groups, as in a deployed detector, and each resample chooses it afresh.
+    It is one threshold for all groups, as in a deployed detector, and each resample chooses its own.
     """
     wrong = everyone.false_positives(ranking, AT_OPERATING)
     cluster, scores = draws.cluster[ranking.image[wrong]], ranking.scores[wrong]

@@ -7,7 +7,7 @@ from pi_mmdet.measures.intervals import ALPHA, POWER, detectable_gap
 
 
 def holdout_bound(people: int, models: int = 1, delta: float = ALPHA) -> float:
-    """The paper's `sqrt(ln(k / δ) / n)`: with probability `1 - δ`, each of k models' figures is this near the truth."""
+    """The paper's `sqrt(ln(k / δ) / n)`: with probability `1 - δ`, each of k models' values is this near the truth."""
     return math.sqrt(math.log(models / delta) / people) if people else math.nan
 
 
@@ -51,4 +51,5 @@ def clusters_behind(value: float, low: float, high: float, standard_error: float
 
     if not standard_error:
         return math.inf
-    return 1 + float(stdtridf(1 - ALPHA / 2, max(high - value, value - low) / standard_error))
+    half = (high - low) / 2 if low > -1 and high < 1 else max(high - value, value - low)
+    return 1 + float(stdtridf(1 - ALPHA / 2, half / standard_error))

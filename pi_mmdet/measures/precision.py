@@ -1,94 +1,38 @@
-"""COCO's AP and balanced AP, for the sample and every resample, in one walk down the ranking."""
-
-from dataclasses import dataclass
+"""COCO's AP, for the sample and its resamples, in one walk down the ranking."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pi_mmdet.measures.arrays import Flags, Floats, Ints, ratio
+from pi_mmdet.measures.arrays import Flags, Floats, Ints
 from pi_mmdet.measures.compiled import kernel
 from pi_mmdet.measures.matching import COCO_IOUS, FALSE_POSITIVE, IGNORED, Matching
 from pi_mmdet.measures.ranking import Ranking
 from pi_mmdet.measures.resampling import Draws, Weights
 
 COCO_RECALLS = np.linspace(0.0, 1.0, 101)
+#: Resampling AP is most of a large audit's work, and AP decides nothing. A run with more detections than this gets
+#: one block of resamples for it, which gives its standard error to about 4%.
+MOST_FULLY_RESAMPLED = 200_000
 _COLUMNS = len(COCO_IOUS)
 _ALWAYS_WRONG = -1
 _TINY = 1e-300  # Keeps 0 / 0 at 0 in a resample that has drawn nothing yet.
 
 
-@dataclass(frozen=True)
-class Reweighting:
-    """A factor for each person or image, by stratum. `factor` has a series for each stratum."""
-
-    stratum: Ints
-    factor: Floats
-
-    @classmethod
-    def none(cls, things: int, length: int) -> "Reweighting":
-        return cls(np.zeros(things, np.int64), np.ones((1, length)))
-
-
-@dataclass(frozen=True)
-class Precisions:
-    """A series for each of COCO's IoU thresholds. A measure that was not asked for is all NaN."""
-
-    ap: Floats
-    balanced: Floats
-
-
-def average_precisions(
-    ranking: Ranking,
-    matching: Matching,
-    images: Flags,
-    draws: Draws,
-    counted: Floats,
-    pool: Floats | None = None,
-    reweighting: tuple[Reweighting, Reweighting] | None = None,
-) -> Precisions:
-    """Score the detections of `images`.
-
-    Args:
-        counted: the series of n, the number of counted people.
-        pool: the series of N in the balanced precision `R·N / (R·N + FP)`; None for AP alone.
-        reweighting: factors for people and for the images' false positives. With them only balanced AP is defined.
-    """
-    of_people, of_images = reweighting or (
-        Reweighting.none(len(matching.finder), draws.length),
-        Reweighting.none(len(images), draws.length),
-    )
+def average_precision(ranking: Ranking, matching: Matching, images: Flags, draws: Draws, counted: Floats) -> Floats:
+    """A series for each of COCO's IoU thresholds, on `images`. `counted` is the series of the number of people."""
     steps = np.empty((3, len(ranking.image)), np.int64)
-    step_count = _list_steps(ranking.image, ranking.scores, ranking.contenders, matching.outcome, images, steps)
-    image, contenders, tied = (row[:step_count] for row in steps)
-    scale = ratio(counted if pool is None else pool, counted, undefined=0.0)
-
-    found = Precisions(*np.full((2, _COLUMNS, draws.length), np.nan))
+    count = _list_steps(
+        ranking.image, ranking.scores, ranking.within_cap, ranking.contenders, matching.outcome, images, steps
+    )
+    image, contenders, tied = (row[:count] for row in steps)
+    found = np.full((_COLUMNS, draws.length), np.nan)
     for part, weights in draws.parts():
         peaks = np.zeros((_COLUMNS, len(COCO_RECALLS), weights.shape[1]))
-        sums = np.zeros((_COLUMNS, weights.shape[1]))
-        _walk(
-            image,
-            contenders,
-            tied,
-            matching.outcome,
-            weights,
-            draws.cluster,
-            of_people.stratum,
-            of_people.factor[:, part].copy(),
-            of_images.stratum,
-            of_images.factor[:, part].copy(),
-            _hits_needed(counted[part]),
-            scale[part],
-            reweighting is None,
-            pool is not None,
-            peaks,
-            sums,
-        )
-        if reweighting is None:
-            envelope = np.maximum.accumulate(peaks[:, ::-1], axis=1)
-            found.ap[:, part] = np.where(counted[part] > 0, envelope.mean(axis=1), np.nan)
-        if pool is not None:
-            found.balanced[:, part] = ratio(sums, counted[part])
+        _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, _hits_needed(counted[part]), peaks)
+        envelope = np.maximum.accumulate(peaks[:, ::-1], axis=1)
+        found[:, part] = np.where(counted[part] > 0, envelope.mean(axis=1), np.nan)
+        if len(ranking.image) > MOST_FULLY_RESAMPLED:
+            break
     return found
 
 
@@ -103,7 +47,13 @@ def _hits_needed(counted: Floats) -> Floats:
 
 @kernel
 def _list_steps(
-    image: Ints, scores: Floats, contenders: Ints, outcome: NDArray[np.int32], images: Flags, steps: Ints
+    image: Ints,
+    scores: Floats,
+    within_cap: Flags,
+    contenders: Ints,
+    outcome: NDArray[np.int32],
+    images: Flags,
+    steps: Ints,
 ) -> int:
     """List the detections that matter, up to the last true positive, and return how many there are.
 
@@ -117,7 +67,7 @@ def _list_steps(
         if upcoming < len(contenders) and contenders[upcoming] == detection:
             contender = upcoming
             upcoming += 1
-        if not images[image[detection]]:
+        if not (images[image[detection]] and within_cap[detection]):
             continue
         hit = False
         if contender != _ALWAYS_WRONG:
@@ -147,31 +97,23 @@ def _walk(
     outcome: NDArray[np.int32],
     weights: Weights,
     cluster: Ints,
-    person_stratum: Ints,
-    person_factor: Floats,
-    image_stratum: Ints,
-    image_factor: Floats,
     hits_needed: Floats,
-    scale: Floats,
-    want_ap: bool,
-    want_balanced: bool,
     peaks: Floats,
-    sums: Floats,
 ) -> None:
-    """Fill `peaks` with the best precision between recall points, and `sums` with the sum of balanced precisions.
+    """Fill `peaks` with the best precision between recall points.
 
     Every innermost loop runs over the lanes, and is vectorised. False positives are counted as changes from one IoU
     threshold to the next, so that a detection that is wrong from some threshold upwards costs one integer addition.
     """
     lanes = weights.shape[1]
-    more_wrong = np.zeros((len(image_factor), _COLUMNS, lanes), np.int32)
-    drawn, wrong = np.zeros(lanes, np.int32), np.zeros(lanes)
+    more_wrong = np.zeros((_COLUMNS, lanes), np.int32)
+    drawn, wrong = np.zeros(lanes, np.int32), np.zeros(lanes, np.int32)
     hits, peak, goal = np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes))
     reached = np.zeros((_COLUMNS, lanes), np.int32)
 
     stop = 0
     while stop < len(image):
-        start, row, stratum = stop, cluster[image[stop]], image_stratum[image[stop]]
+        start, row = stop, cluster[image[stop]]
         contested = contenders[start] != _ALWAYS_WRONG
         stop += 1
         while stop < len(image) and tied[stop]:
@@ -180,7 +122,7 @@ def _walk(
         if not contested:
             for _ in range(start, stop):
                 for lane in range(lanes):
-                    more_wrong[stratum, 0, lane] += weights[row, lane]
+                    more_wrong[0, lane] += weights[row, lane]
             continue
 
         # An image drawn twice ranks its tied detections A B A B, not A A B B, so those go one copy at a time.
@@ -189,8 +131,12 @@ def _walk(
             for lane in range(lanes):
                 copies = max(copies, weights[row, lane])
         for copy in range(copies):
-            for lane in range(lanes):
-                drawn[lane] = weights[row, lane] if copies == 1 else weights[row, lane] > copy
+            if copies == 1:
+                for lane in range(lanes):
+                    drawn[lane] = weights[row, lane]
+            else:
+                for lane in range(lanes):
+                    drawn[lane] = weights[row, lane] > copy
             for step in range(start, stop):
                 contender, hit_columns, was_wrong = contenders[step], 0, False
                 for column in range(_COLUMNS):
@@ -199,31 +145,24 @@ def _walk(
                         hit_columns = column + 1
                     if (person == FALSE_POSITIVE) != was_wrong:
                         was_wrong = not was_wrong
+                        sign = np.int32(1 if was_wrong else -1)
                         for lane in range(lanes):
-                            more_wrong[stratum, column, lane] += drawn[lane] if was_wrong else -drawn[lane]
+                            more_wrong[column, lane] += sign * drawn[lane]
 
+                for lane in range(lanes if hit_columns else 0):
+                    wrong[lane] = 0
                 for column in range(hit_columns):
-                    for each in range(len(image_factor)):
-                        carried = 1.0 if column + each else 0.0
-                        for lane in range(lanes):
-                            wrong[lane] = (
-                                carried * wrong[lane] + more_wrong[each, column, lane] * image_factor[each, lane]
-                            )
+                    for lane in range(lanes):
+                        wrong[lane] += more_wrong[column, lane]
                     if outcome[contender, column] < 0:
                         continue
-                    own = person_stratum[outcome[contender, column]]
-                    if want_balanced:
-                        for lane in range(lanes):
-                            worth = drawn[lane] * person_factor[own, lane]
-                            pooled = (hits[column, lane] + 0.5 * worth) * scale[lane]
-                            sums[column, lane] += worth * pooled / (pooled + wrong[lane] + _TINY)
                     crossed = False
                     for lane in range(lanes):
-                        found = hits[column, lane] + drawn[lane] * person_factor[own, lane]
+                        found = hits[column, lane] + drawn[lane]
                         hits[column, lane] = found
                         peak[column, lane] = max(peak[column, lane], found / (found + wrong[lane] + _TINY))
                         crossed |= found >= goal[column, lane]
-                    for lane in range(lanes if want_ap and crossed else 0):
+                    for lane in range(lanes if crossed else 0):
                         found = hits[column, lane]
                         if found >= goal[column, lane]:
                             point = reached[column, lane]

@@ -5,28 +5,34 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.measures.arrays import Floats, Ints
-from pi_mmdet.measures.overlap import find_overlaps
+from pi_mmdet.measures.arrays import Flags, Floats, Ints
+from pi_mmdet.measures.overlap import Overlaps, find_overlaps
 from pi_mmdet.measures.people import People
 from pi_mmdet.tables import Detections
 
-MAX_DETECTIONS = 100
+NOBODY = -1
+#: A false positive lies on a person from this IoU upwards.
+OWNER_IOU = 0.3
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The best 100 detections of each image, by falling score.
+    """Every detection, by falling score.
 
     A *contender* is a detection that overlaps somebody enough to match them. Any other is a false positive in every
     cell. Contender `c` is detection `contenders[c]`, and its pairs are `pair_starts[c]:pair_ends[c]`.
 
     Attributes:
         rows: each detection's row in the `Detections`.
+        within_cap: whether it is among the best of its image, which are all that the paper's AP reads.
+        owner: the person who is charged if it is a false positive, or `NOBODY` for background.
     """
 
     rows: Ints
     image: Ints
     scores: Floats
+    within_cap: Flags
+    owner: Ints
     contenders: Ints
     pair_starts: Ints
     pair_ends: Ints
@@ -41,20 +47,45 @@ def tie_order(images: pd.DataFrame) -> Ints:
     return _inverse(np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64))
 
 
-def rank(detections: Detections, image_order: Ints, people: People, least_iou: float) -> Ranking:
+def rank(detections: Detections, image_order: Ints, people: People, least_iou: float, cap: int) -> Ranking:
     """Order detections by score, then by `image_order`, then as in the file, and find whom each could match."""
     image = np.array(detections.image, np.int64)
     scores = np.asarray(detections.scores, np.float64)
     rows = _sorted_by_score(scores, _stable_order(image_order[image]))
-    rows = _within_limit(rows, image)
 
     # Overlaps are found in the file's order, which keeps each image's people in the processor's cache.
-    pairs = find_overlaps(image, np.require(detections.boxes, np.float64, ["C", "W"]), people, least_iou)
-    pair_counts = np.bincount(pairs.box, minlength=len(image))
+    boxes = np.require(detections.boxes, np.float64, ["C", "W"])
+    pairs = find_overlaps(image, boxes, people, min(least_iou, OWNER_IOU))
+    close = pairs.iou >= least_iou
+    pair_counts = np.bincount(pairs.box[close], minlength=len(image))
     contenders = np.flatnonzero((pair_counts > 0)[rows])
     pair_ends = np.cumsum(pair_counts)[rows[contenders]]
-    pair_starts = pair_ends - pair_counts[rows[contenders]]
-    return Ranking(rows, image[rows], scores[rows], contenders, pair_starts, pair_ends, pairs.person, pairs.iou)
+    ranked_image = image[rows]
+    return Ranking(
+        rows=rows,
+        image=ranked_image,
+        scores=scores[rows],
+        within_cap=_within_cap(ranked_image, cap),
+        owner=_owners(pairs, people, len(image))[rows],
+        contenders=contenders,
+        pair_starts=pair_ends - pair_counts[rows[contenders]],
+        pair_ends=pair_ends,
+        pair_person=pairs.person[close],
+        pair_iou=pairs.iou[close],
+    )
+
+
+def _owners(pairs: Overlaps, people: People, count: int) -> Ints:
+    """The person whom each detection overlaps most, and the first among equals. A crowd owns nothing."""
+    eligible = (pairs.iou >= OWNER_IOU) & ~people.crowd[pairs.person]
+    box, person, iou = pairs.box[eligible], pairs.person[eligible], pairs.iou[eligible]
+    greatest = np.zeros(count)
+    np.maximum.at(greatest, box, iou)
+    best = np.flatnonzero(iou == greatest[box])
+    first = best[np.diff(box[best], prepend=-1) != 0]
+    owner = np.full(count, NOBODY, np.int64)
+    owner[box[first]] = person[first]
+    return owner
 
 
 def _sorted_by_score(scores: Floats, tie_broken: Ints) -> Ints:
@@ -65,12 +96,11 @@ def _sorted_by_score(scores: Floats, tie_broken: Ints) -> Ints:
     return tie_broken[np.sort(level * len(keys) + order) % max(len(keys), 1)]
 
 
-def _within_limit(rows: Ints, image: Ints) -> Ints:
+def _within_cap(image: Ints, cap: int) -> Flags:
     counts = np.bincount(image)
-    if counts.max(initial=0) <= MAX_DETECTIONS:
-        return rows
-    place_in_image = _inverse(_stable_order(image[rows])) - (np.cumsum(counts) - counts)[image[rows]]
-    return rows[place_in_image < MAX_DETECTIONS]
+    if counts.max(initial=0) <= cap:
+        return np.ones(len(image), bool)
+    return _inverse(_stable_order(image)) - (np.cumsum(counts) - counts)[image] < cap
 
 
 def _stable_order(keys: Ints) -> Ints:

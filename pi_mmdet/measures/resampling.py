@@ -1,6 +1,6 @@
 """Bootstrap resamples as weights: how often each cluster of images is drawn.
 
-A figure is computed as a *series*: entry 0 is the sample as it is, and each later entry is a resample.
+A metric is computed as a *series*: entry 0 is the sample as it is, and each later entry is a resample.
 """
 
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pi_mmdet.measures.arrays import Floats, Ints
+from pi_mmdet.measures.arrays import Floats, Ints, ratio
 from pi_mmdet.measures.compiled import kernel
 
 Weights = NDArray[np.uint8]
 
 #: Resamples are computed side by side, in vector registers. This many keep a kernel's sums in the processor's cache.
-LANES = 512
+LANES = 256
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,19 @@ class Draws:
         for index, block in enumerate(self.blocks):
             yield slice(index * LANES, index * LANES + block.shape[1]), block
 
-    def count(self, image: Ints, kind: Ints, kinds: int) -> Floats:
-        """A series of counts for each kind, shape (kinds, length), of things that lie in `image`."""
-        return self._sum(image, kind, np.ones(len(image)), kinds)
+    def count(self, image: Ints, kind: Ints, kinds: int, amount: Floats | None = None) -> Floats:
+        """A series for each kind, shape (kinds, length): the number of things that lie in `image`, or their sum."""
+        return self._sum(image, kind, np.ones(len(image)) if amount is None else amount, kinds)
 
     def total(self, image: Ints, amount: Floats | float = 1.0) -> Floats:
         """The series of a sum over things that lie in `image`."""
         per_image = np.bincount(image, np.broadcast_to(amount, len(image)).astype(np.float64))
         present = np.flatnonzero(per_image)
         return self._sum(present, np.zeros(len(present), np.int64), per_image[present].astype(np.float64), 1)[0]
+
+    def mean(self, image: Ints, amount: Floats) -> Floats:
+        """The series of a mean over things that lie in `image`."""
+        return ratio(self.total(image, amount), self.total(image))
 
     def _sum(self, image: Ints, kind: Ints, amount: Floats, kinds: int) -> Floats:
         cluster = self.cluster[image]

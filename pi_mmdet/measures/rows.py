@@ -1,33 +1,32 @@
-"""Cells to the rows of the results: each figure and each gap with its interval, test and counts."""
+"""Cells to the rows of the results: each value and each gap with its confidence interval, test and counts."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from pi_mmdet.measures import intervals
 from pi_mmdet.measures.arrays import Floats
-from pi_mmdet.measures.cells import Cell, Figure
+from pi_mmdet.measures.cells import Cell, Measured
 from pi_mmdet.measures.design import Design, Support
-from pi_mmdet.measures.inequity import inequity_series
-from pi_mmdet.measures.intervals import Estimate
+from pi_mmdet.measures.inequity import inequity_series, losses
+from pi_mmdet.measures.intervals import Estimate, Side
 from pi_mmdet.measures.planning import holdout_bound
 from pi_mmdet.measures.resampling import Draws
-from pi_mmdet.result import RESULT_COLUMNS
+from pi_mmdet.metrics import AR, HOLDOUT_BOUND, JUDGED, is_rate
 from pi_mmdet.vocabulary import ALL
-
-RATES = ("fppi",)
 
 
 @dataclass(frozen=True)
 class Row:
-    """One figure.
+    """One result.
 
     Attributes:
-        sides: the support of its group, or of a gap's two groups, by name.
+        supports: the counts behind its group, or behind a gap's two groups, by name.
+        sides: the shares that it adds and subtracts. A rate has none.
         p: corrected for the other tests of its family.
     """
 
@@ -36,19 +35,19 @@ class Row:
     group: str
     metric: str
     estimate: Estimate
-    sides: Mapping[str, Support]
+    supports: Mapping[str, Support]
+    sides: tuple[Side, ...]
     images: int
     series: Floats = field(repr=False)
-    reason: str = ""
     p: float = math.nan
 
     @property
     def is_gap(self) -> bool:
-        return len(self.sides) == 2
+        return len(self.supports) == 2
 
     @property
     def too_few(self) -> bool:
-        return any(side.too_few for side in self.sides.values())
+        return any(support.too_few for support in self.supports.values())
 
     @property
     def family(self) -> tuple[str, str, bool]:
@@ -57,7 +56,7 @@ class Row:
 
     @property
     def effective_clusters(self) -> float:
-        return min(side.effective_clusters for side in self.sides.values())
+        return min(support.effective_clusters for support in self.supports.values())
 
 
 def slice_rows(
@@ -66,20 +65,45 @@ def slice_rows(
     """The rows of one slice: its groups', then its gaps'."""
     rows = []
     for group, cell in cells.items():
-        for metric, figure in cell.figures.items():
-            rows.append(_row(run, within, group, metric, figure.series, {group: figure}, design))
+        rows += [
+            _value_row(run, within, group, metric, one.series, {group: one}) for metric, one in cell.measured.items()
+        ]
         if group != ALL:
             bound = np.array([holdout_bound(cell.support.people, run_count)])
-            row = _row(run, within, group, "holdout_bound", bound, {group: cell.figures["AR"]}, design)
-            rows.append(replace(row, reason="a bound has no interval") if cell.support.people else row)
-    for gap, (reference, other) in design.gaps.items():
-        for metric, figure in cells[reference].figures.items():
-            sides = {reference: figure, other: cells[other].figures[metric]}
-            rows.append(_row(run, within, gap, metric, figure.series - sides[other].series, sides, design))
-        sides = {reference: cells[reference].figures["miss_rate"], other: cells[other].figures["miss_rate"]}
-        for metric, series in inequity_series(cells[reference].outcomes, cells[other].outcomes, draws).items():
-            rows.append(_row(run, within, gap, metric, series, sides, design))
+            rows.append(_value_row(run, within, group, HOLDOUT_BOUND, bound, {group: cell.measured[AR]}))
+    for reference, other in design.gaps.values():
+        pair = {name: cells[name] for name in (reference, other)}
+        for metric in cells[reference].measured:
+            rows.append(gap_row(run, within, metric, {name: cell.measured[metric] for name, cell in pair.items()}))
+        rows += _inequity_rows(run, within, pair, draws)
     return rows
+
+
+def pair_rows(run: str, cells: Mapping[str, Cell], design: Design) -> list[Row]:
+    """The judged gaps in the whole set between groups other than the reference. They are one family of tests."""
+    rows = [
+        # Sixty groups make 1,711 pairs, so their resamples are not kept.
+        replace(gap_row(run, ALL, metric, {name: cells[name].measured[metric] for name in pair}), series=np.empty(0))
+        for pair in combinations(list(design.groups)[1:], 2)
+        for metric in JUDGED
+    ]
+    return corrected_together(rows)
+
+
+def gap_row(run: str, within: str, metric: str, pair: Mapping[str, Measured]) -> Row:
+    """The first group's value minus the second's."""
+    first, second = pair.values()
+    series, supports = first.series - second.series, {name: one.support for name, one in pair.items()}
+    clusters = _fewest_clusters(supports.values())
+    sides: tuple[Side, ...] = ()
+    if is_rate(metric):
+        gained = intervals.rare_events([(one.series, one.support.effective_clusters) for one in pair.values()])
+        estimate = intervals.of_difference(series, clusters, gained=gained, limit=math.inf)
+    else:
+        sides = _side(first, 1), _side(second, -1)
+        estimate = intervals.of_difference(series, clusters, *intervals.small_sample(sides))
+    estimate, images = guarded(estimate, supports.values()), _image_count(pair.values())
+    return Row(run, within, " - ".join(pair), metric, estimate, supports, sides, images, series)
 
 
 def with_corrected_p(rows: Sequence[Row]) -> list[Row]:
@@ -90,54 +114,57 @@ def with_corrected_p(rows: Sequence[Row]) -> list[Row]:
             families[row.family].append(index)
     corrected = list(rows)
     for members in families.values():
-        for index, p in zip(members, intervals.holm([rows[index].estimate.p for index in members]), strict=True):
-            corrected[index] = replace(rows[index], p=float(p))
+        for index, row in zip(members, corrected_together([rows[index] for index in members]), strict=True):
+            corrected[index] = row
     return corrected
 
 
-def guarded(estimate: Estimate, sides: Iterable[Support]) -> Estimate:
+def corrected_together(rows: Sequence[Row]) -> list[Row]:
+    """Apply Holm's correction to these rows as one family."""
+    corrected = intervals.holm([row.estimate.p for row in rows])
+    return [replace(row, p=float(p)) for row, p in zip(rows, corrected, strict=True)]
+
+
+def guarded(estimate: Estimate, supports: Iterable[Support]) -> Estimate:
     """Withhold the interval where one cluster is all there is to resample, and the test where people are too few."""
-    supports = list(sides)
-    if any(side.clusters < 2 for side in supports):
+    counts = list(supports)
+    if any(support.clusters < 2 for support in counts):
         return Estimate(estimate.value)
-    return replace(estimate, p=math.nan) if any(side.too_few for side in supports) else estimate
+    return replace(estimate, p=math.nan) if any(support.too_few for support in counts) else estimate
 
 
-def to_frame(rows: Iterable[Row]) -> pd.DataFrame:
-    records = [
-        (
-            *(row.run, row.slice, row.group, row.metric, row.estimate.value, row.estimate.low, row.estimate.high),
-            *(row.p, sum(side.people for side in row.sides.values()), row.images),
-            *(min(side.clusters for side in row.sides.values()), row.estimate.standard_error, row.estimate.p),
-            *(row.is_gap, row.too_few, row.reason),
-        )
-        for row in rows
-    ]
-    return pd.DataFrame(records, columns=RESULT_COLUMNS)
+def _value_row(run: str, within: str, group: str, metric: str, series: Floats, behind: Mapping[str, Measured]) -> Row:
+    supports = {name: one.support for name, one in behind.items()}
+    clusters = _fewest_clusters(supports.values())
+    estimate = (intervals.of_rate if is_rate(metric) else intervals.of_share)(series, clusters)
+    sides = () if is_rate(metric) else (Side(estimate.value, clusters),)
+    estimate, images = guarded(estimate, supports.values()), _image_count(behind.values())
+    return Row(run, within, group, metric, estimate, supports, sides, images, series)
 
 
-def _row(
-    run: str, within: str, group: str, metric: str, series: Floats, sides: Mapping[str, Figure], design: Design
-) -> Row:
-    supports = {name: figure.support for name, figure in sides.items()}
-    clusters = max(min(support.effective_clusters for support in supports.values()), 1.0)
-    if len(sides) == 1 or metric.endswith(("_to_reference", "_to_other")):
-        estimate = (intervals.of_rate if metric in RATES else intervals.of_share)(series, clusters)
-    else:
-        unseen = [intervals.unseen_error(side.series, side.support.effective_clusters) for side in sides.values()]
-        estimate = intervals.of_difference(series, clusters, math.hypot(*unseen), math.inf if metric in RATES else 1)
-    estimate = guarded(estimate, supports.values())
-    images = int(np.count_nonzero(np.logical_or.reduce([figure.images for figure in sides.values()])))
-    return Row(
-        run, within, group, metric, estimate, supports, images, series, _reason(estimate, metric, supports, design)
-    )
+def _inequity_rows(run: str, within: str, pair: Mapping[str, Cell], draws: Draws) -> list[Row]:
+    """Eq. 1 in both directions, and their difference, which is the gap in mean loss."""
+    (reference, other), gap, rows = pair.values(), " - ".join(pair), []
+    for name in losses(reference.outcomes):
+        mean_loss = {group: _mean_loss(cell, name, draws) for group, cell in pair.items()}
+        to_reference, to_other = inequity_series(reference.outcomes, other.outcomes, name, draws)
+        rows.append(_value_row(run, within, gap, f"{name}_to_reference", to_reference, mean_loss))
+        rows.append(_value_row(run, within, gap, f"{name}_to_other", to_other, mean_loss))
+        rows.append(gap_row(run, within, f"{name}_difference", mean_loss))
+    return rows
 
 
-def _reason(estimate: Estimate, metric: str, sides: Mapping[str, Support], design: Design) -> str:
-    if math.isnan(estimate.value):
-        if metric == "bAP_adjusted":
-            return "too few people share the same strata"
-        return f"nobody of {' or '.join(name for name, side in sides.items() if not side.people)} in this slice"
-    if not math.isnan(estimate.low):
-        return ""
-    return f"an interval needs at least two {design.unit}" if design.settings.resamples else "not resampled"
+def _mean_loss(cell: Cell, name: str, draws: Draws) -> Measured:
+    return replace(cell.measured[AR], series=draws.mean(cell.outcomes.image, losses(cell.outcomes)[name]))
+
+
+def _side(measured: Measured, sign: int) -> Side:
+    return Side(float(measured.series[0]), measured.support.effective_clusters, sign)
+
+
+def _fewest_clusters(supports: Iterable[Support]) -> float:
+    return max(min(support.effective_clusters for support in supports), 1.0)
+
+
+def _image_count(behind: Iterable[Measured]) -> int:
+    return int(np.count_nonzero(np.logical_or.reduce([one.images for one in behind])))

@@ -31,9 +31,8 @@ def make_scene(
     truth = np.array(people, np.float64).reshape(-1, 4)
     present = People(np.arange(count), np.zeros(count, np.int64), truth, is_crowd, ~is_crowd, np.array([0, count]))
     found = np.array(boxes, np.float64).reshape(-1, 4)[shown]
-    ranking = rank(
-        Detections("", np.zeros(len(found), np.int64), found, confidence[shown]), np.array([0]), present, 0.5
-    )
+    confident = Detections("", np.zeros(len(found), np.int64), found, confidence[shown])
+    ranking = rank(confident, np.array([0]), present, 0.5, cap=len(found))
     outcome = np.full((len(ranking.rows), 2), FALSE_POSITIVE)
     matching = match(ranking, present, present.countable, np.array([True]), 0.5)
     outcome[ranking.contenders] = matching.outcome[:, [AT_50, AT_75]]

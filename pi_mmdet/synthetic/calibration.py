@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.measures.engine import measure
+from pi_mmdet.auditing import measure
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.targets import Target, first_gap, raises_alarm
 from pi_mmdet.synthetic.worlds import ATTRIBUTE, Draw, synthetic_labels

@@ -1,11 +1,21 @@
 import numpy as np
 import pytest
 
+from pi_mmdet.auditing import measure
+from pi_mmdet.measures import precision
 from pi_mmdet.measures.design import lay_out
-from pi_mmdet.measures.engine import measure
 from pi_mmdet.measures.resampling import LANES, Draws
 from pi_mmdet.settings import Settings
-from tests.oracle import coco_eval, coco_figures, countable, having, images_with, random_scenes, row_of
+from tests.oracle import (
+    coco_figures,
+    countable,
+    having,
+    images_with,
+    literal_balanced_ap,
+    matches_against_everyone,
+    random_scenes,
+    row_of,
+)
 
 SLICES = {"all": None, "occluded=false": ("occluded", "false"), "time_of_day=night": ("time_of_day", "night")}
 
@@ -59,58 +69,77 @@ def test_resampled_ap_is_that_of_the_literally_resampled_images(seed):
                 assert result.draws["run", "all", group, metric][index] == pytest.approx(expected, abs=1e-9)
 
 
-def balanced_ap(evaluation, pool, false_positive_scale=1.0):
-    """The definition, spelled out on pycocotools' matches."""
-    images = [image for image in evaluation.evalImgs if image]
-    order = np.argsort(-np.concatenate([image["dtScores"] for image in images]), kind="mergesort")
-    matched, ignored = (np.hstack([image[key] for image in images])[:, order] for key in ("dtMatches", "dtIgnore"))
-    n = sum(np.count_nonzero(image["gtIgnore"] == 0) for image in images)
-    sums = np.zeros(10)
-    for threshold in range(10):
-        hits = wrong = 0
-        for is_hit in matched[threshold][~ignored[threshold].astype(bool)] > 0:
-            hits, wrong = hits + is_hit, wrong + (not is_hit)
-            pooled = (hits - 0.5) / n * pool
-            sums[threshold] += pooled / (pooled + wrong * false_positive_scale) if is_hit else 0
-    return sums / n
+def test_a_large_run_resamples_the_papers_ap_for_one_block(monkeypatch):
+    labels, detections = random_scenes(0)
+    full = measure(labels, [detections], Settings(resamples=LANES + 9)).draws
+    monkeypatch.setattr(precision, "MOST_FULLY_RESAMPLED", 10)
+    cut = measure(labels, [detections], Settings(resamples=LANES + 9))
+    ap, balanced = (("run", "all", "LS - DS", metric) for metric in ("AP", "bAP"))
+    assert np.array_equal(cut.draws[ap][: LANES - 1], full[ap][: LANES - 1]) and np.isnan(cut.draws[ap][LANES:]).all()
+    assert np.array_equal(cut.draws[balanced], full[balanced])
+    assert row_of(cut, "LS - DS", "AP").standard_error == pytest.approx(np.std(full[ap]), rel=0.1)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_balanced_ap_pools_false_positives(seed):
+@pytest.mark.parametrize("cap", [1, 5, 1000])
+def test_the_cap_binds_the_papers_ap_and_nothing_else(cap):
+    labels, detections = random_scenes(0)
+    usual, capped = (measure(labels, [detections], Settings(resamples=0, max_detections=n)) for n in (100, cap))
+    counted = having(labels, "skin_tone", "LS")
+    expected = coco_figures(labels, detections, counted, images_with(labels, counted), cap)
+    assert row_of(capped, "LS", "AP").value == pytest.approx(expected["AP"], abs=1e-9)
+    others = ~usual.results["metric"].str.startswith("AP")
+    assert usual.results[others].equals(capped.results[others])
+    warnings = [note for note in capped.notes if note.level == "warning" and "--max-detections" in note.text]
+    assert len(warnings) == (cap < 1000)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("attribute", "groups"), [("skin_tone", ("LS", "DS")), ("time_of_day", ("daytime", "night"))])
+def test_balanced_ap_and_recall_read_one_matching(seed, attribute, groups):
     labels, detections = random_scenes(seed)
-    result = measure(labels, [detections], Settings(resamples=0))
-    grouped = having(labels, "skin_tone", "LS", "DS")
-    for group in ("LS", "DS"):
-        evaluation = coco_eval(labels, detections, having(labels, "skin_tone", group), images_with(labels, grouped))
-        expected = balanced_ap(evaluation, grouped.sum())
-        found = [row_of(result, group, metric).value for metric in ("bAP", "bAP50", "bAP75")]
-        assert found == pytest.approx([expected.mean(), expected[0], expected[5]], abs=1e-9)
+    result = measure(labels, [detections], Settings(attribute=attribute, by=("occluded",), resamples=0))
+    matches = matches_against_everyone(labels, detections)
+    for within, admitted in {"all": countable(labels), "occluded=true": having(labels, "occluded", "true")}.items():
+        for group in groups:
+            counted = admitted & having(labels, attribute, group)
+            expected = literal_balanced_ap(matches, 1.0 * counted)
+            found = [row_of(result, group, metric, within).value for metric in ("bAP", "bAP50", "bAP75")]
+            assert found == pytest.approx([expected.mean(), expected[0], expected[5]], abs=1e-9)
+            hits = matches["is_hit"] & matches["row"].isin(np.flatnonzero(counted))
+            assert row_of(result, group, "AR", within).value == pytest.approx(hits.sum() / 10 / counted.sum())
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_balanced_ap_of_an_image_attribute_scales_the_groups_own_false_positives(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_resample_weighs_each_person_by_the_copies_of_their_image(seed):
+    labels, detections = random_scenes(seed)
+    settings = Settings(resamples=LANES + 9, seed=seed)
+    result, matches = measure(labels, [detections], settings), matches_against_everyone(labels, detections)
+    for index, images in literal_resamples(labels, settings, [0, LANES + 8]):
+        copies = np.bincount(images, minlength=len(labels.images))[labels.boxes["image"]]
+        expected = literal_balanced_ap(matches, copies * having(labels, "skin_tone", "DS")).mean()
+        assert result.draws["run", "all", "DS", "bAP"][index] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_background_false_positives_lie_on_nobody(seed):
     labels, detections = random_scenes(seed)
     result = measure(labels, [detections], Settings(attribute="time_of_day", resamples=0))
-    for group in ("daytime", "night"):
-        counted = having(labels, "time_of_day", group)
-        own, shared = images_with(labels, counted), images_with(labels, countable(labels))
-        evaluation = coco_eval(labels, detections, counted, own)
-        expected = balanced_ap(evaluation, countable(labels).sum(), len(shared) / len(own)).mean()
-        assert row_of(result, group, "bAP").value == pytest.approx(expected, abs=1e-9)
+    images = np.flatnonzero(labels.image_attributes["time_of_day"] == "night")
+    stray = len(
+        matches_against_everyone(labels, detections, images).query("threshold == 0 and score >= 0.5 and row < 0")
+    )
+    assert stray and row_of(result, "night", "background_fppi").value == pytest.approx(stray / len(images))
+    people = having(labels, "time_of_day", "night").sum()
+    assert row_of(result, "night", "background_per_person").value == pytest.approx(stray / people)
 
 
-def losses(evaluation):
+def losses(labels, detections, images, group):
     """Each counted person's 1 - IoU with a match of score 0.5 or more, from pycocotools' matches at IoU 0.5."""
-    from pycocotools.mask import iou
-
-    found = []
-    for image in filter(None, evaluation.evalImgs):
-        for person, match, ignored in zip(image["gtIds"], image["gtMatches"][0], image["gtIgnore"], strict=True):
-            detection = evaluation.cocoDt.anns.get(int(match), {"score": 0})
-            if not ignored:
-                box = evaluation.cocoGt.anns[person]["bbox"]
-                found.append(1 - iou([detection["bbox"]], [box], [0])[0, 0] if detection["score"] >= 0.5 else 1.0)
-    return np.array(found)
+    counted = having(labels, "skin_tone", group)
+    matches = matches_against_everyone(labels, detections, images).query("threshold == 0 and score >= 0.5 and is_hit")
+    found = 1 - matches["iou"][counted[matches["row"]]].to_numpy()
+    people = np.bincount(images, minlength=len(labels.images))[labels.boxes["image"][counted]].sum()
+    return np.append(found, np.ones(people - len(found)))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -127,7 +156,7 @@ def test_equation_1_is_the_sum_over_all_pairs(seed):
                 else result.draws["run", "all", group, metric][index]
             )
 
-        a, b = (losses(coco_eval(labels, detections, having(labels, "skin_tone", g), images)) for g in ("LS", "DS"))
+        a, b = (losses(labels, detections, images, group) for group in ("LS", "DS"))
         assert figure("DS", "miss_rate") == pytest.approx((b == 1).mean())
         for prefix, (first, second) in {"inequity": (a, b), "miss_inequity": (1.0 * (a == 1), 1.0 * (b == 1))}.items():
             pairs = first[:, None] - second[None, :]

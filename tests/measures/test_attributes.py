@@ -32,11 +32,11 @@ def slices(*by, **options):
 def test_an_intersection_leaves_out_whoever_is_unknown_in_either():
     design = lay_out(LABELS, Settings(attribute="Skin_Tone+stage"))
     assert sizes(design.groups) == {"LS+adult": 20, "DS+adult": 10, "DS+child": 5, "LS+child": 10}
-    assert not design.owns_images
+    assert design.factor.image_codes is None
 
 
 def test_an_intersection_of_image_attributes_owns_its_images():
-    assert lay_out(LABELS, Settings(attribute="timeofday+videoName")).owns_images
+    assert lay_out(LABELS, Settings(attribute="timeofday+videoName")).factor.image_codes is not None
 
 
 def test_numbers_fall_into_bins_whose_names_say_who_is_in_them():

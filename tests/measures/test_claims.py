@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pi_mmdet.auditing import measure
 from pi_mmdet.cli import main
-from pi_mmdet.measures.comparison import _why
-from pi_mmdet.measures.engine import measure
 from pi_mmdet.measures.overlap import iou_matrix
 from pi_mmdet.measures.planning import people_by_error
+from pi_mmdet.report.sentences.explanations import why_it_narrowed
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World
 from pi_mmdet.tables import BOX_COLUMNS
@@ -33,8 +33,8 @@ def test_losing_one_person_is_not_levelling_down():
 
 
 def test_a_gap_did_not_narrow_only_by_a_loss_where_a_gain_was_measured():
-    assert _why("A", "B", loss=-0.3, gain=0.0).startswith("only because")
-    assert "only" not in _why("A", "B", loss=-0.3, gain=0.15)
+    assert why_it_narrowed("A", "B", loss=-0.3, gain=0.0).startswith("only because")
+    assert "only" not in why_it_narrowed("A", "B", loss=-0.3, gain=0.15)
 
 
 def test_no_share_is_explained_from_a_handful_who_share_a_stratum():

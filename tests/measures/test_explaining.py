@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pi_mmdet.measures.engine import measure
+from pi_mmdet.auditing import measure
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World
 from tests.oracle import make_detections, make_labels, row_of

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from pi_mmdet.auditing import measure
 from pi_mmdet.measures.census import census
-from pi_mmdet.measures.engine import measure
 from pi_mmdet.measures.planning import holdout_bound, people_by_bound, people_by_error
 from pi_mmdet.measures.scenes import make_scene
 from pi_mmdet.settings import Settings

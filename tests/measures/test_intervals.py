@@ -4,8 +4,8 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from pi_mmdet.auditing import measure
 from pi_mmdet.measures import intervals
-from pi_mmdet.measures.engine import measure
 from pi_mmdet.measures.resampling import Draws
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pi_mmdet.measures.engine import measure
+from pi_mmdet.auditing import measure
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World
 from tests.oracle import row_of

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.measures.verdicts import PRIMARY_METRIC
+from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.result import AuditResult
 from pi_mmdet.settings import Settings
 from pi_mmdet.vocabulary import ALL
@@ -25,7 +25,7 @@ def named_figures(result: AuditResult, metrics: Sequence[str], slice_metrics: Se
                 name = _name(within, row.group, metric, row.is_gap)
                 figures[name] = float(row.value)
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
-                if row.is_gap and (within, metric) == (ALL, PRIMARY_METRIC) and result.settings.resamples:
+                if row.is_gap and (within, metric) == (ALL, PRIMARY) and result.settings.resamples:
                     figures.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
     if result.gates:
         figures[GATE_PASSED] = float(result.passed)
@@ -51,12 +51,10 @@ def figure_names(
         for within in slices
         for metric in (metrics if within == ALL else slice_metrics)
         for group in (*groups, *gaps)
-        if group != ALL or not metric.startswith(PRIMARY_METRIC)
+        if group != ALL or not metric.startswith(PRIMARY)
     }
-    if PRIMARY_METRIC in metrics and settings.resamples:
-        names.update(
-            {_name(ALL, gap, f"{PRIMARY_METRIC}_{end}", True): True for gap in gaps for end in ("low", "high")}
-        )
+    if PRIMARY in metrics and settings.resamples:
+        names.update({_name(ALL, gap, f"{PRIMARY}_{end}", True): True for gap in gaps for end in ("low", "high")})
     if settings.max_gap is not None:
         names[GATE_PASSED] = False
     return names

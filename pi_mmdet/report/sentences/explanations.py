@@ -1,0 +1,83 @@
+"""What adjusting for confounders, and changing the model, did to a gap."""
+
+import math
+from collections.abc import Mapping
+
+from pi_mmdet.measures.adjustment import Explanation
+from pi_mmdet.measures.comparison import SMALL_GAIN, GapChange
+from pi_mmdet.measures.design import Design
+from pi_mmdet.measures.intervals import ALPHA, Estimate
+from pi_mmdet.measures.strata import Strata
+from pi_mmdet.metrics import BAP, MISS_RATE
+from pi_mmdet.report.numbers import gap_end
+from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
+from pi_mmdet.result import Adjustment, Change
+
+NO_SHARED_STRATA = "too few people share the same strata"
+
+
+def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, design: Design) -> Adjustment:
+    mix, row = listed([factor.name for factor in design.adjust]), explanations[BAP].after
+    if math.isnan(row.estimate.value):
+        sentences = [f"{row.group} cannot be adjusted for {mix}: {NO_SHARED_STRATA}."]
+    else:
+        sentences = [
+            f"At an equal mix of {mix}, {row.group} {_effect(explanations[BAP])}",
+            f"It also {_effect(explanations[MISS_RATE])}",
+        ]
+        if strata.in_lacking:
+            sentences.append(f"This leaves out {strata.in_lacking:,} people, in strata that a group lacks.")
+        if strata.out_of_range:
+            sentences.append(f"It leaves out {strata.out_of_range:,} people, outside the range that the groups share.")
+    (share, low, high), of_misses = (_share_numbers(explanations[metric].share) for metric in (BAP, MISS_RATE))
+    lacking = tuple(stratum for group in row.supports for stratum in strata.lacking.get(group, ()))
+    return Adjustment(row.run, row.group, share, lacking, " ".join(sentences), low, high, *of_misses)
+
+
+def change_of(change: GapChange, design: Design) -> Change:
+    gap, baseline = change.gap, change.before.run
+    by_group = {row.group: row.estimate for row in (change.better, change.worse)}
+    each = [f"{with_interval(by_group[group])} for {design.spoken(group)}" for group in gap.supports]
+    sentence = (
+        f"From {baseline} to {gap.run}, {METRIC_NAMES[gap.metric]} changes by {listed(each)}. "
+        f"The gap {gap.group} changes by {with_interval(gap.estimate)}"
+    )
+    if gap.too_few:
+        sentence += ", with too few people for a verdict"
+    elif gap.p >= ALPHA:
+        sentence += ", which is within noise"
+    sentence += "."
+    if change.levelled_down:
+        better, worse = design.spoken(change.better.group), design.spoken(change.worse.group)
+        why = why_it_narrowed(better, worse, change.better.estimate.value, change.worse.estimate.value)
+        sentence += f" Warning: the measured gap narrowed {why}."
+    return Change(gap.run, baseline, gap.group, change.levelled_down, sentence)
+
+
+def why_it_narrowed(better: str, worse: str, loss: float, gain: float) -> str:
+    because = f"because {better}, the better-served group, got worse"
+    if gain >= -loss * SMALL_GAIN:
+        return f"{because}, while the gain of {worse} is within noise"
+    return f"only {because}" if gain <= 0 else f"almost only {because}"
+
+
+def _effect(explanation: Explanation) -> str:
+    before, after, share = explanation.before, explanation.after, explanation.share
+    unit = f"points of {METRIC_NAMES[before.metric]}"
+    moves = f"goes from {gap_end(before.estimate.value)} to {with_interval(after.estimate, unit)}."
+    if share is not None:
+        return f"{moves} {_share_in_words(share)}"
+    if after.too_few and not before.too_few:
+        return f"{moves} Too few people share the same strata to say how much the mix explains."
+    return f"{moves} No gap was shown before adjusting, so there is no share to explain."
+
+
+def _share_in_words(share: Estimate) -> str:
+    interval = "" if math.isnan(share.low) else f" (95% confidence interval {share.low:.0%} to {share.high:.0%})"
+    if share.value < 0:
+        return f"The mix hides some of that gap: the share that it explains is {share.value:.0%}{interval}."
+    return f"The mix explains about {share.value:.0%} of that gap{interval}."
+
+
+def _share_numbers(share: Estimate | None) -> tuple[float | None, float | None, float | None]:
+    return (None, None, None) if share is None else (share.value, defined(share.low), defined(share.high))

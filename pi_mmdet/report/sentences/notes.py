@@ -1,0 +1,33 @@
+"""What the labels and the settings may hide, as notes for the user."""
+
+from pi_mmdet.measures.blind_spots import BlindSpots
+from pi_mmdet.metrics import MISS_RATE_AT_FPPI
+from pi_mmdet.settings import Settings
+from pi_mmdet.tables import Note
+
+
+def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:
+    notes = []
+    beyond = f"{spots.beyond_cap:,} detections are beyond the best {settings.max_detections:,} of their image"
+    if spots.found_beyond_cap:
+        text = (
+            f"{beyond}, and they find {spots.found_beyond_cap:,} people whom the paper's AP therefore counts as "
+            "missed. Raise --max-detections to count them. Every other measure reads all detections."
+        )
+        notes.append(Note(f"{run}: {text}", "warning"))
+    elif spots.beyond_cap:
+        notes.append(Note(f"{run}: {beyond}, so the paper's AP leaves them out. None of them finds a person."))
+    if spots.fppi_unreached:
+        text = f"false positives never exceed {settings.fppi:g} per image, so {MISS_RATE_AT_FPPI} uses every detection."
+        notes.append(Note(f"{run}: {text}"))
+    if spots.all_below_threshold:
+        text = f"no score reaches {settings.score:g}, so everyone is a miss at the operating point. Lower --score."
+        notes.append(Note(f"{run}: {text}", "warning"))
+    if unknown := spots.unknown_missed_more:
+        text = (
+            f"the {unknown.count:,} people whose {settings.attribute} is labelled unknown are missed more often than "
+            f"the people in groups: {unknown.miss_rate:.1%} against {unknown.labelled_miss_rate:.1%}. If more of them "
+            "belong to one group, the true gap may be larger than the one measured."
+        )
+        notes.append(Note(f"{run}: {text}", "warning"))
+    return notes
