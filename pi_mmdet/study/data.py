@@ -21,10 +21,8 @@ from pi_mmdet.plugins.evaluation.subset import only_images
 from pi_mmdet.plugins.running.configuration import blaming_config
 from pi_mmdet.settings import Settings
 from pi_mmdet.study.digests import FileDigests, key_of
-from pi_mmdet.tables import Detections, Labels
+from pi_mmdet.tables import Labels
 from pi_mmdet.vocabulary import ALL
-
-_NO_DETECTIONS = Detections("", np.empty(0, np.int64), np.empty((0, 4)), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -144,7 +142,7 @@ class Library:
         source = LabelSource.from_dataset_config(config)
         files = {info["image_row"]: Path(info["img_path"]) for info in _entries(dataset)}
         rows = sorted(files)
-        labels, _ = only_images(dataset.labels, _NO_DETECTIONS, np.array(rows, np.int64))
+        labels = only_images(dataset.labels, np.array(rows, np.int64))
         names = labels.images["name"].tolist()
         data = DataSet(
             labels=labels,

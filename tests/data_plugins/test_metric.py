@@ -129,6 +129,90 @@ def test_the_gate_is_logged(tmp_path, no_page, max_gap, passed):
     assert metric.logged_names().keys() == figures.keys()
 
 
+PERSON, PHANTOM = [4, 4, 24, 34, 0.9, 1], [40, 4, 60, 34, 0.9, 1]
+
+
+@pytest.fixture(scope="module")
+def cameras(tmp_path_factory):
+    """Two cameras take turns. Images 0 to 79 hold one person, and images 80 to 159 nobody."""
+    box = {"category": "person", "bbox": [4, 4, 20, 30]}
+    images = [[box | {"skin_tone": tone}] for tone in ["LS", "LS", "DS", "DS"] * 20] + [[]] * 80
+    folder = tmp_path_factory.mktemp("cameras")
+    return write_coco(folder, images, categories=CLASSES["classes"], camera=["front", "rear"] * 80)
+
+
+def finding(images):
+    return ScriptedDetector({f"{image}.png": [PERSON] for image in images})
+
+
+def saved_run(folder, labels, images, **dataset):
+    run_test(folder, finding(images), dataset_of(labels, **dataset))
+    return folder / "audit/detections.json"
+
+
+@pytest.mark.parametrize("dataset", [{}, {"skip_uncounted": True}, {"indices": list(range(10, 130))}])
+def test_the_gates_and_the_logged_values_are_the_candidates(cameras, tmp_path, no_page, dataset):
+    good, poor = range(80), range(0, 80, 5)
+    data, gates = dataset_of(cameras, **dataset), dict(resamples=100, max_miss_rate=30, max_drop=15)
+    alone, _ = run_test(tmp_path / "alone", finding(good), data, resamples=100, max_miss_rate=30)
+
+    baseline = saved_run(tmp_path / "poor", cameras, poor)
+    better, metric = run_test(tmp_path / "better", finding(good), data, baseline=baseline, **gates)
+    assert better == pytest.approx(alone, nan_ok=True) and better["inequity/gate_passed"] == 1
+    assert metric.logged_names().keys() == better.keys()
+    assert pi_mmdet.AuditResult.load(tmp_path / "better/audit/audit.json").passed
+    changes = metric.result.comparisons.set_index(["group", "metric"])["value"]
+    seen = [image for image in dataset.get("indices", good) if image < 80 and image % 4 < 2]
+    assert changes["LS", "miss_rate"] == pytest.approx(-np.mean([image not in poor for image in seen]))
+    assert ("all" in changes) != ("skip_uncounted" in dataset)
+
+    baseline = saved_run(tmp_path / "good", cameras, good)
+    worse, _ = run_test(tmp_path / "worse", finding(poor), data, baseline=baseline, resamples=100, max_drop=15)
+    assert not passed_gates(worse) and worse["inequity/LS/miss_rate"] > 0.7
+
+
+def test_a_baseline_that_cannot_serve_is_refused_before_inference(cameras, tmp_path, no_page):
+    whole = saved_run(tmp_path / "whole", cameras, range(80))
+    skipping = saved_run(tmp_path / "skipping", cameras, range(80), skip_uncounted=True)
+    part = saved_run(tmp_path / "part", cameras, range(80), indices=list(range(40, 120)))
+    empty = saved_run(tmp_path / "empty", cameras, [])
+    part.write_text(part.read_text().replace("79.png", "100.png"))
+    content, model = whole.read_bytes(), finding(range(80))
+    for folder, baseline, skips, message in [
+        ("new", None, False, "max_drop needs a model to compare with"),
+        ("new", tmp_path / "absent.json", False, "absent.json is not a file"),
+        ("new", empty, False, "holds no detection"),
+        ("new", skipping, False, "does not cover every image"),
+        ("new", part, True, "does not cover every image"),
+        ("whole", whole, False, "would overwrite"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            data = dataset_of(cameras, skip_uncounted=skips)
+            run_test(tmp_path / folder, model, data, baseline=baseline, max_drop=15, resamples=50)
+    assert not model.seen and whole.read_bytes() == content
+    data = dataset_of(cameras, skip_uncounted=True)
+    assert passed_gates(run_test(tmp_path / "new", model, data, baseline=skipping, max_drop=15, resamples=50)[0])
+
+
+def test_phantoms_in_empty_images_fail_the_gate_and_skipping_those_images_does_not_pass_it(cameras, tmp_path, no_page):
+    def tested(phantoms, skips):
+        model = finding(range(80))
+        for image in phantoms:
+            model.script.setdefault(f"{image}.png", []).append(PHANTOM)
+        data = dataset_of(cameras, attribute="camera", skip_uncounted=skips)
+        figures, metric = run_test(tmp_path, model, data, resamples=200, max_gap=20)
+        return figures["inequity/findings"], figures["inequity/gate_passed"], metric.result
+
+    assert tested([], skips=False)[:2] == (0, 1)
+    assert tested(range(81, 160, 2), skips=False)[:2] == (1, 0)
+    # Each camera has as many phantoms, but only the rear camera's are in images with people.
+    balanced = [*range(1, 80, 2), *range(80, 160, 2)]
+    assert tested(balanced, skips=False)[:2] == (0, 1)
+    findings, passed, result = tested(balanced, skips=True)
+    assert (findings, passed) == (0, 0) and "skip_uncounted=False" in result.gates[0].sentence
+    assert not result.results["metric"].str.startswith("background").any()
+
+
 def test_the_files_are_those_of_an_audit_of_the_saved_detections(scene, tmp_path, log):
     labels, script = scene
     figures, metric = run_test(tmp_path, ScriptedDetector(script), dataset_of(labels), resamples=50, gallery=4)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,21 @@ from pi_mmdet.measures.design import Design, lay_out
 from pi_mmdet.measures.factors import PHOTOMETRIC, read_factor
 from pi_mmdet.plugins.data.current_loop import current_loop
 from pi_mmdet.plugins.data.log import log_notes
+from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import Prediction
 from pi_mmdet.plugins.evaluation.scalars import GATE_PASSED, figure_names, named_figures
-from pi_mmdet.plugins.evaluation.subset import only_images, without_whole_set_figures
+from pi_mmdet.plugins.evaluation.subset import (
+    UNCHECKED_BACKGROUND,
+    failing_unchecked,
+    on_images,
+    only_images,
+    without_whole_set_figures,
+)
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
 from pi_mmdet.result import AuditResult
-from pi_mmdet.settings import Settings
+from pi_mmdet.settings import GATES, Settings
 from pi_mmdet.tables import Detections, Labels, Note
 from pi_mmdet.vocabulary import ALL
 
@@ -40,6 +48,8 @@ class GroupedCocoMetric(PersonDetections):
     `inequity/LS/AP75`.
 
     Args:
+        baseline: an earlier model's `detections.json`. The audit compares the two, and `max_drop` needs it. What is
+            returned, the gate's outcome included, is still about the model that is being evaluated.
         metric_items: the metrics of `results.csv` that are returned for the whole set, and so logged.
         slice_items: the same for each slice.
         **options: those of `PersonDetections`, and those of `pi_mmdet.audit`, such as `protocol` and `resamples`.
@@ -54,6 +64,7 @@ class GroupedCocoMetric(PersonDetections):
         ann_file: PathLike | None = None,
         groups: PathLike | Sequence[PathLike] | None = None,
         *,
+        baseline: PathLike | None = None,
         metric_items: Sequence[str] = DEFAULT_ITEMS,
         slice_items: Sequence[str] = ("AP", "AP75"),
         **options: Any,
@@ -61,7 +72,7 @@ class GroupedCocoMetric(PersonDetections):
         if unknown := sorted(options.keys() - {*_SOURCE_OPTIONS, *_AUDIT_OPTIONS}):
             raise InputError(
                 f"GroupedCocoMetric has no option {', '.join(unknown)}. Where it replaces an inherited metric, add "
-                "_delete_=True. Its options are: ann_file, groups, metric_items, slice_items, "
+                "_delete_=True. Its options are: ann_file, groups, baseline, metric_items, slice_items, "
                 f"{', '.join((*_SOURCE_OPTIONS, *_AUDIT_OPTIONS))}."
             )
         super().__init__(ann_file, groups, **{name: options.pop(name) for name in _SOURCE_OPTIONS if name in options})
@@ -70,11 +81,28 @@ class GroupedCocoMetric(PersonDetections):
         self._options.update(
             {name: as_names(self._options[name]) for name in ("by", "adjust") if name in self._options}
         )
+        if "max_drop" in self._options and not baseline:
+            raise InputError(
+                "GroupedCocoMetric's max_drop needs a model to compare with. Add baseline='PATH/detections.json', the "
+                "file that testing the earlier model wrote to its WORK_DIR/audit."
+            )
+        self._baseline_file = Path(baseline).expanduser() if baseline else None
+        self._baseline: Detections | None = None
         self.result: AuditResult | None = None
 
     def check_options(self) -> None:
         super().check_options()
-        self._design(self._options)
+        if self._cannot_check_background(self._design(self._options)):
+            log_notes([Note(f"The gate max_gap will fail: {UNCHECKED_BACKGROUND}", "warning")])
+        if self._baseline_file:
+            refuse_to_overwrite(self._baseline_file, self.folder())
+            self._baseline = read_baseline(self._baseline_file, self.truth)
+            log_notes(self._baseline.notes)
+
+    def _cannot_check_background(self, design: Design) -> bool:
+        """Groups of whole images answer for the false positives on their empty images too."""
+        skips = self.truth.skips_uncounted and not self.truth.grouping.counted_images.all()
+        return "max_gap" in self._options and design.owns_images and skips
 
     @property
     def slices_by_light(self) -> bool:
@@ -96,20 +124,24 @@ class GroupedCocoMetric(PersonDetections):
 
     def compute_metrics(self, results: list[Prediction]) -> dict[str, float]:
         detections = self.save_detections(results)
-        labels, detections, notes = self._evaluated_part(detections, results)
+        labels, runs, notes = self._evaluated_part(detections, results)
         if not self.truth.grouping.counted_images[[each.image for each in results]].any():
             log_notes([*notes, Note("Nobody in these images is counted, so there is nothing to audit.", "warning")])
-            return {GATE_PASSED: 0.0} if "max_gap" in self._options else {}
+            return {GATE_PASSED: 0.0} if self._options.keys() & GATES else {}
 
         source = self.truth.source
         defaults = {"by": self._default_slices(labels), "images": self.truth.image_folder(results[0])}
         options = {**defaults, **self._options}
-        result = audit(labels, detections, attribute=source.attribute, classes=source.person_classes, **options)
-        told = {*labels.notes, *detections.notes}
+        result = audit(labels, runs, attribute=source.attribute, classes=source.person_classes, **options)
+        told = {*labels.notes, *(note for run in runs for note in run.notes)}
         if self.truth.skips_uncounted:
             result = without_whole_set_figures(result)
+        if self._cannot_check_background(self._design(self._options)):
+            result = failing_unchecked(result)
         self.result = replace(
             result,
+            # That the earlier model fails a gate is no reason to hold back its successor.
+            gates=tuple(gate for gate in result.gates if gate.run != BASELINE),
             notes=tuple(dict.fromkeys([*detections.notes, *notes, *result.notes])),
             sources=(*result.sources, *tested_checkpoint()),
         )
@@ -125,21 +157,22 @@ class GroupedCocoMetric(PersonDetections):
 
     def _evaluated_part(
         self, detections: Detections, results: Sequence[Prediction]
-    ) -> tuple[Labels, Detections, list[Note]]:
-        """The people of an image that the model never saw must not count as missed."""
+    ) -> tuple[Labels, list[Detections], list[Note]]:
+        """The people of an image that the model never saw must not count as missed. The baseline's run comes first."""
         labels = self.truth.labels
         rows = np.array([each.image for each in results], np.int64)
+        runs = [detections]
+        if self._baseline is not None:
+            runs = [on_images(self._baseline, rows), replace(detections, name=CANDIDATE)]
         if len(rows) == len(labels.images):
-            return labels, detections, []
+            return labels, runs, []
+        runs = [replace(run, skips_uncounted=self.truth.skips_uncounted) for run in runs]
         if self.truth.skips_uncounted and np.isin(np.flatnonzero(self.truth.grouping.counted_images), rows).all():
-            return (
-                labels,
-                detections,
-                [Note("This audit leaves out 'all' and miss_rate_at_fppi, which need every image.")],
-            )
-        return *only_images(labels, detections, rows), [
-            Note(f"This audit scores only the {len(rows):,} images that the model ran on.")
-        ]
+            text = "Left out, as they need every image: 'all', miss_rate_at_fppi and background false positives."
+            return labels, runs, [Note(text)]
+        runs = [replace(run, image=np.searchsorted(rows, run.image)) for run in runs]
+        text = f"This audit scores only the {len(rows):,} images that the model ran on."
+        return only_images(labels, rows), runs, [Note(text)]
 
     def _default_slices(self, labels: Labels) -> tuple[str, ...]:
         grouped_by = (self.truth.grouping.attribute or "").split("+")

@@ -8,17 +8,21 @@ from pi_mmdet.result import AuditResult
 from pi_mmdet.settings import Settings
 from pi_mmdet.vocabulary import ALL
 
-#: Logged where `max_gap` is set: 1 or 0.
+#: Logged where a gate is set: 1 if the model passed every gate, and otherwise 0.
 GATE_PASSED = "gate_passed"
+#: The number of findings, logged where gaps were tested.
+FINDINGS = "findings"
 
 
 def named_figures(result: AuditResult, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
     """`LS/AP75`, `LS-DS/AP75` for a gap, and `occluded=false/LS/AP75` in a slice. What is undefined is NaN.
 
-    The first is the first of `metrics` for `all`, which `save_best="auto"` takes.
+    The first is the first of `metrics` for `all`, which `save_best="auto"` takes. All are of the last run: an earlier
+    one is its baseline.
     """
-    figures = {}
-    rows = result.results.sort_values("group", key=lambda group: group != ALL, kind="stable")
+    figures, run = {}, result.runs[-1]
+    rows = result.results[result.results["run"] == run]
+    rows = rows.sort_values("group", key=lambda group: group != ALL, kind="stable")
     for within in result.slices:
         for metric in metrics if within == ALL else slice_metrics:
             for row in rows[(rows["slice"] == within) & (rows["metric"] == metric)].itertuples():
@@ -27,8 +31,11 @@ def named_figures(result: AuditResult, metrics: Sequence[str], slice_metrics: Se
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
                 if row.is_gap and (within, metric) == (ALL, PRIMARY) and result.settings.resamples:
                     figures.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
-    if result.gates:
-        figures[GATE_PASSED] = float(result.passed)
+    if result.settings.resamples and len(result.groups) > 1:
+        figures[FINDINGS] = float(sum(finding.run == run for finding in result.findings))
+    if result.settings.gates:
+        outcomes = {gate.outcome for gate in result.gates if gate.run == run}
+        figures[GATE_PASSED] = float(outcomes == {"passed"})
     return figures
 
 
@@ -55,7 +62,9 @@ def figure_names(
     }
     if PRIMARY in metrics and settings.resamples:
         names.update({_name(ALL, gap, f"{PRIMARY}_{end}", True): True for gap in gaps for end in ("low", "high")})
-    if settings.max_gap is not None:
+    if settings.resamples and gaps:
+        names[FINDINGS] = False
+    if settings.gates:
         names[GATE_PASSED] = False
     return names
 

@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.measures.arrays import Ints
-from pi_mmdet.result import AuditResult
+from pi_mmdet.result import AuditResult, Gate
 from pi_mmdet.tables import Detections, Labels
 from pi_mmdet.vocabulary import ALL
 
 #: Its threshold is set by the false positives of every image.
 _AT_FPPI = "miss_rate_at_fppi"
+UNCHECKED_BACKGROUND = (
+    "skip_uncounted leaves out the images without people, so the groups' background false positives cannot be "
+    "compared. Set the dataset's skip_uncounted=False."
+)
 
 
-def only_images(labels: Labels, detections: Detections, rows: Ints) -> tuple[Labels, Detections]:
-    """Keep these images, which are in ascending order and hold all the detections."""
+def only_images(labels: Labels, rows: Ints) -> Labels:
+    """Keep these images, which are in ascending order, and number them from 0."""
     new_row = np.full(len(labels.images), -1, np.int64)
     new_row[rows] = np.arange(len(rows))
     image = new_row[labels.boxes["image"].to_numpy()]
     kept = np.flatnonzero(image >= 0)
-    subset = replace(
+    return replace(
         labels,
         images=_take(labels.images, rows),
         image_attributes=_take(labels.image_attributes, rows),
@@ -28,22 +32,44 @@ def only_images(labels: Labels, detections: Detections, rows: Ints) -> tuple[Lab
         box_attributes=_take(labels.box_attributes, kept),
         masks=None,
     )
-    return subset, replace(detections, image=new_row[detections.image])
+
+
+def on_images(detections: Detections, rows: Ints) -> Detections:
+    """Keep the detections in these images."""
+    kept = np.isin(detections.image, rows)
+    return replace(
+        detections, image=detections.image[kept], boxes=detections.boxes[kept], scores=detections.scores[kept]
+    )
 
 
 def without_whole_set_figures(result: AuditResult) -> AuditResult:
     """Remove what is wrong when the model skipped the images with nobody counted, and so their false positives."""
-    results, curves = (table[table["group"] != ALL].reset_index(drop=True) for table in (result.results, result.curves))
-    at_fppi = results["metric"] == _AT_FPPI
-    results.loc[at_fppi, ["value", "low", "high", "p", "standard_error", "p_uncorrected"]] = np.nan
-    results.loc[at_fppi, "reason"] = "the model did not run on every image"
+    results, comparisons, curves = (
+        table[table["group"] != ALL].reset_index(drop=True)
+        for table in (result.results, result.comparisons, result.curves)
+    )
+    for table in (results, comparisons):
+        if (at_fppi := table["metric"] == _AT_FPPI).any():
+            table.loc[at_fppi, ["value", "low", "high", "p", "standard_error", "p_uncorrected"]] = np.nan
+            table.loc[at_fppi, "reason"] = "the model did not run on every image"
     return replace(
         result,
         results=results,
+        comparisons=comparisons,
         curves=curves,
         draws={key: draw for key, draw in result.draws.items() if key[2] != ALL and key[3] != _AT_FPPI},
         notes=tuple(note for note in result.notes if _AT_FPPI not in note.text),
     )
+
+
+def failing_unchecked(result: AuditResult) -> AuditResult:
+    """`max_gap` covers background false positives, so it must not pass where they were not measured."""
+    sentence = f"Gate failed on too little data: {UNCHECKED_BACKGROUND}"
+    gates = (
+        Gate(gate.run, "too_little_data", sentence) if (gate.option, gate.outcome) == ("max_gap", "passed") else gate
+        for gate in result.gates
+    )
+    return replace(result, gates=tuple(gates))
 
 
 def _take(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:

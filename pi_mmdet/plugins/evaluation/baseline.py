@@ -1,0 +1,49 @@
+"""The earlier model's detections, which the metric compares a candidate with."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pi_mmdet.errors import InputError
+from pi_mmdet.formats import read_detections
+from pi_mmdet.formats.saved_detections import PARTIAL_RUN
+from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
+from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth
+from pi_mmdet.tables import Detections
+
+#: The names of the two runs in the audit.
+BASELINE, CANDIDATE = "baseline", "candidate"
+
+
+def read_baseline(path: Path, truth: GroundTruth) -> Detections:
+    """Refuse a baseline that did not see all of the candidate's people, since any candidate would beat it."""
+    if not path.is_file():
+        raise InputError(
+            f"The metric's baseline {path} is not a file. Give the {DETECTIONS_FILE} that testing the earlier model "
+            "wrote to its WORK_DIR/audit."
+        )
+    baseline = read_detections(path, truth.labels, name=BASELINE, classes=truth.source.person_classes)
+    if not len(baseline.scores):
+        raise InputError(f"The metric's baseline {path} holds no detection of a person. Give a working model's file.")
+    partial = next((note for note in baseline.notes if note.text.startswith(PARTIAL_RUN)), None)
+    if partial is None:
+        return baseline
+    counted = truth.grouping.counted_images
+    same_count = partial.text.startswith(f"{PARTIAL_RUN} {counted.sum():,} of the {len(counted):,} images")
+    if not (truth.skips_uncounted and same_count and counted[baseline.image].all()):
+        raise InputError(
+            f"The metric's baseline {path} does not cover every image. {partial.text} Test the earlier model again "
+            "without the dataset's `indices` and `skip_uncounted`."
+        )
+    return replace(baseline, notes=tuple(note for note in baseline.notes if note is not partial))
+
+
+def refuse_to_overwrite(baseline: Path, folder: Path) -> None:
+    """`folder` is where this evaluation writes. A validation writes to another `iter_N` each time."""
+    baseline, folder = baseline.resolve(), folder.resolve()
+    validations = all(each.match("audit/iter_*") for each in (folder, baseline.parent))
+    same_folder = baseline.parent.parent == folder.parent if validations else baseline.parent == folder
+    if same_folder and baseline.name == DETECTIONS_FILE:
+        raise InputError(
+            f"This run would overwrite the metric's baseline {baseline}. Copy that file to another folder, or give "
+            "this run another --work-dir."
+        )
