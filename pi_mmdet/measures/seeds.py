@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
+
+from pi_mmdet.measures.intervals import Side, small_sample
 
 FALSE_ALARMS = 0.05
 
@@ -17,14 +19,16 @@ class Estimate:
 
     Attributes:
         draws: the figure on each resample. Estimates can be combined only if they were resampled alike.
-        standard_error: may exceed the spread of the draws, where the audit allows for a small sample.
+        standard_error: the bootstrap's, without the allowance for a small group, which `sides` determine.
         clusters: the effective number of images, or clips, behind it.
+        sides: the groups' values that add up to it: one for a group, two for a gap, four for a change in a gap.
     """
 
     value: float
     draws: NDArray[np.float64]
     standard_error: float
     clusters: float
+    sides: tuple[Side, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,21 @@ class Pooled:
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of these very models: only the images are a sample."""
-    return _weighted_sum(estimates, np.full(len(estimates), 1 / len(estimates)))
+    """The mean of these very models: only the images are a sample.
+
+    Each side stays one side. All models are scored on the same people, so more models make a small group no larger.
+    """
+    mean = _weighted_sum(estimates, np.full(len(estimates), 1 / len(estimates)))
+    by_side = zip(*(estimate.sides for estimate in estimates), strict=True)
+    sides = (Side(float(np.mean([each.value for each in same])), same[0].clusters, same[0].sign) for same in by_side)
+    return replace(mean, sides=tuple(sides))
 
 
 def difference(estimate: Estimate, baseline: Estimate) -> Estimate:
     """`estimate - baseline`, paired by resample, so that what the images do to both cancels."""
-    return _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
+    change = _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
+    subtracted = (Side(side.value, side.clusters, -side.sign) for side in baseline.sides)
+    return replace(change, sides=(*estimate.sides, *subtracted))
 
 
 def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
@@ -60,10 +72,13 @@ def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
     All seeds are scored on the same images, so more seeds do not shrink the images' share of the error, nor do more
     images shrink the seeds'. Each share gets its own t quantile, and the two half-widths add in squares (Banerjee's
     interval). Welch and Satterthwaite's single t is narrower, but covers too seldom with two or three seeds.
+    The allowance for a small group widens the images' share and moves the interval's centre, as in an audit.
     """
     mean, seeds = average(estimates), len(estimates)
     deviation = float(np.std([estimate.value for estimate in estimates], ddof=1)) if seeds > 1 else math.nan
-    shares = [(mean.standard_error, max(mean.clusters - 1, 1))]
+    shift, allowance = small_sample(mean.sides)
+    centre = mean.value + shift
+    shares = [(math.sqrt(mean.standard_error**2 + allowance), max(mean.clusters - 1, 1))]
     if seeds > 1:
         shares.append((deviation / math.sqrt(seeds), seeds - 1))
 
@@ -71,13 +86,13 @@ def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
         return math.hypot(*(error * special.stdtrit(freedom, false_alarms / 2) for error, freedom in shares))
 
     half = half_width(FALSE_ALARMS)
-    # Nothing that varies is no proof of certainty: it is what a detector that finds nobody gives.
+    # An error of exactly 0 does not show that the value is certain.
     if not half > 0:
         return Pooled(mean.value, deviation, math.nan, math.nan, math.nan)
     p = smallest_p = 1e-12
-    if half_width(smallest_p) > abs(mean.value):
-        p = optimize.brentq(lambda level: half_width(level) - abs(mean.value), smallest_p, 1) if mean.value else 1.0
-    return Pooled(mean.value, deviation, mean.value - half, mean.value + half, float(p))
+    if half_width(smallest_p) > abs(centre):
+        p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if centre else 1.0
+    return Pooled(mean.value, deviation, centre - half, centre + half, float(p))
 
 
 def _weighted_sum(estimates: Sequence[Estimate], weights: NDArray[np.float64]) -> Estimate:
@@ -91,5 +106,6 @@ def _weighted_sum(estimates: Sequence[Estimate], weights: NDArray[np.float64]) -
         return Estimate(value, combined, math.nan, clusters)
     spread = draws[:, defined].var(axis=1, ddof=1).sum()
     stated = sum(estimate.standard_error**2 for estimate in estimates)
-    allowance = stated / spread if spread > 0 else 1.0
-    return Estimate(value, combined, math.sqrt(allowance * combined[defined].var(ddof=1)), clusters)
+    # A bootstrap of few clusters sees too little variance. The audit's errors correct for that, and so must this one.
+    correction = stated / spread if spread > 0 else 1.0
+    return Estimate(value, combined, math.sqrt(correction * combined[defined].var(ddof=1)), clusters)

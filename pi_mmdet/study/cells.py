@@ -122,8 +122,7 @@ class Cells:
         first = whole[0][0]
         if first.too_few or not differences:
             pooled = replace(pooled, p=math.nan)
-        reason = first.reason or ("" if math.isfinite(pooled.low) else "the figure is the same in every resample")
-        return Reading(pooled, len(whole), len(seeds), first.people, first.too_few, reason, lost)
+        return Reading(pooled, len(whole), len(seeds), first.people, first.too_few, first.reason, lost)
 
     def _score(self, variant: Variant, seed: int | None, where: Where) -> Score | str:
         if obstacle := self.plan.obstacle(variant, where.split, where.slice):

@@ -98,7 +98,7 @@ def _provenance(plan: Plan) -> dict[str, Table]:
     study = plan.design.study
     layouts = [data.layout() for data in plan.data_sets]
     options: dict[str, list[Any]] = {"seeds": list(study.seeds), "resampled": [layout.unit for layout in layouts]}
-    for name in ("attribute", "protocol", "resamples", "seed", "score", "iou"):
+    for name in ("attribute", "protocol", "resamples", "seed", "score", "iou", "max_detections"):
         options[f"audit: {name}"] = [getattr(layout.settings, name) for layout in layouts]
     settings = [(name, ", ".join(dict.fromkeys(map(str, values)))) for name, values in options.items()]
     sources = dict.fromkeys(source for data in plan.data_sets for source in data.labels.sources)

@@ -105,6 +105,7 @@ class AuditOptions(Section, frozen=True, kw_only=True):
     cluster: str | None = None
     score: float | None = None
     iou: float | None = None
+    max_detections: int | None = None
 
 
 class Executor(Section, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """The audit of one pass of inference, stored beside its detections."""
 
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,14 +15,16 @@ from pi_mmdet.atomic import replacing
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.saved_detections import PARTIAL_RUN
+from pi_mmdet.measures.intervals import Side, small_sample
 from pi_mmdet.measures.seeds import Estimate
+from pi_mmdet.result import DEFINITION, AuditResult
 from pi_mmdet.study.data import DataSet, slice_attributes
 from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.schema import Metric
-from pi_mmdet.vocabulary import ALL
 
-SCORES_VERSION = 1
+#: Version 1 holds the first definition of balanced AP, and no sides. It still opens, but its key is never asked for.
+SCORES_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,27 @@ class Score:
 
 @dataclass(frozen=True)
 class Audit:
-    """`scores` are by slice, group and metric. `detections` is their number, and `warnings` are the pass's own."""
+    """What a study keeps of one audit.
+
+    Attributes:
+        scores: by slice, group and metric.
+        detections: how many detections the pass made.
+        warnings: those of the pass itself.
+        definition: the definition of balanced AP behind the scores.
+    """
 
     scores: Mapping[tuple[str, str, str], Score]
     detections: int
     warnings: tuple[str, ...] = ()
+    definition: int = DEFINITION
 
 
 def audit_of(job: Job, data: DataSet, within: str) -> Audit:
     """The audit that holds a slice. It is made once for these labels, options and release."""
     options: dict[str, Any] = data.audit_options | {"by": slice_attributes(within)}
-    key = key_of(SCORES_VERSION, pi_mmdet.__version__, data.labels_key, options)
+    key = key_of(SCORES_VERSION, DEFINITION, pi_mmdet.__version__, data.labels_key, options)
     path = job.audits / f"{key}.npz"
-    if (stored := read_audit(path)) is not None:
+    if (stored := read_audit(path)) is not None and stored.definition == DEFINITION:
         return stored
     try:
         detections = read_detections(job.detections, data.labels)
@@ -56,17 +67,7 @@ def audit_of(job: Job, data: DataSet, within: str) -> Audit:
         # Recorded as the job's failure, so that it counts in the exit status and a rerun makes the file again.
         job.finish(0, f"its detections cannot be read: {error}")
         raise
-    result = pi_mmdet.audit(data.labels, detections, **options)
-    layout = data.layout(within)
-    admitted = {each.name: each.people for each in layout.slices}
-    members = {ALL: layout.people.countable, **layout.groups}
-    scores = {}
-    for row in result.results[result.results["metric"].isin(get_args(Metric))].to_dict("records"):
-        cell = row["slice"], row["group"], row["metric"]
-        sides = layout.gaps.get(row["group"], (row["group"],))
-        clusters = min(layout.support(members[side] & admitted[row["slice"]]).effective_clusters for side in sides)
-        estimate = Estimate(row["value"], result.draws[(row["run"], *cell)], row["standard_error"], clusters)
-        scores[cell] = Score(estimate, int(row["people"]), bool(row["too_few"]), row["reason"])
+    scores = scores_of(pi_mmdet.audit(data.labels, detections, **options))
     # The reader's doubts about a stranger's file start with its path. A study knows which images its pass skipped.
     not_news = str(job.detections), PARTIAL_RUN
     warnings = (note.text for note in detections.notes if note.level == "warning")
@@ -75,30 +76,57 @@ def audit_of(job: Job, data: DataSet, within: str) -> Audit:
     return audit
 
 
+def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
+    """The rows of one run's audit that a study can show, in the form that pools over seeds."""
+    shown = result.results[result.results["metric"].isin(get_args(Metric))]
+    rows = {(row["slice"], row["group"], row["metric"]): row for row in shown.to_dict("records")}
+    gaps = {f"{result.groups[0]} - {other}": (result.groups[0], other) for other in result.groups[1:]}
+    scores = {}
+    for (within, group, metric), row in rows.items():
+        keys = [(within, name, metric) for name in (gaps[group] if row["is_gap"] else [group])]
+        signed = zip(keys, (1, -1), strict=False)
+        sides = tuple(Side(rows[key]["value"], result.effective_clusters[key], sign) for key, sign in signed)
+        error = row["standard_error"]
+        if row["is_gap"] and math.isfinite(error):
+            # Pooling adds the allowance for a small group once, for the mean over seeds.
+            error = math.sqrt(max(error**2 - small_sample(sides)[1], 0))
+        draws = result.draws[row["run"], within, group, metric]
+        estimate = Estimate(row["value"], draws, error, min(side.clusters for side in sides), sides)
+        scores[within, group, metric] = Score(estimate, int(row["people"]), bool(row["too_few"]), row["reason"])
+    return scores
+
+
 def write_audit(path: Path, audit: Audit) -> None:
-    rows = [
-        [*cell, score.estimate.value, score.estimate.standard_error, score.estimate.clusters]
-        + [score.people, score.too_few, score.reason]
-        for cell, score in audit.scores.items()
-    ]
-    header = json.dumps(
-        {"version": SCORES_VERSION, "rows": rows, "detections": audit.detections, "warnings": audit.warnings}
-    )
+    estimates = [score.estimate for score in audit.scores.values()]
+    header = {
+        "version": SCORES_VERSION,
+        "definition": audit.definition,
+        "rows": [
+            [*cell, score.estimate.value, score.estimate.standard_error, score.estimate.clusters]
+            + [score.people, score.too_few, score.reason]
+            for cell, score in audit.scores.items()
+        ],
+        "sides": [[(side.value, side.clusters, side.sign) for side in estimate.sides] for estimate in estimates],
+        "detections": audit.detections,
+        "warnings": audit.warnings,
+    }
     with replacing(path) as scratch:
-        draws = np.stack([score.estimate.draws for score in audit.scores.values()])
-        np.savez_compressed(scratch, header=np.frombuffer(header.encode(), np.uint8), draws=draws)
+        draws = np.stack([estimate.draws for estimate in estimates])
+        np.savez_compressed(scratch, header=np.frombuffer(json.dumps(header).encode(), np.uint8), draws=draws)
 
 
 def read_audit(path: Path) -> Audit | None:
-    """None for a file that is missing or damaged: an audit is quick to make again."""
+    """None for a file that is missing, damaged or from a later release: an audit is quick to make again."""
     try:
         with np.load(path, allow_pickle=False) as stored:
             header, draws = json.loads(stored["header"].tobytes()), stored["draws"]
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return None
-    if header["version"] != SCORES_VERSION:
+    if header["version"] > SCORES_VERSION:
         return None
     scores = {}
-    for (within, group, metric, value, error, clusters, *rest), series in zip(header["rows"], draws, strict=True):
-        scores[within, group, metric] = Score(Estimate(value, series, error, clusters), *rest)
-    return Audit(scores, header["detections"], tuple(header.get("warnings", ())))
+    for row, series, sides in zip(header["rows"], draws, header.get("sides", [()] * len(draws)), strict=True):
+        within, group, metric, value, error, clusters, *rest = row
+        estimate = Estimate(value, series, error, clusters, tuple(Side(*side) for side in sides))
+        scores[within, group, metric] = Score(estimate, *rest)
+    return Audit(scores, header["detections"], tuple(header.get("warnings", ())), header.get("definition", 1))

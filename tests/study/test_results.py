@@ -13,11 +13,13 @@ import pi_mmdet
 from pi_mmdet.cli import main
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import write_detections
-from pi_mmdet.measures.seeds import Pooled
+from pi_mmdet.measures.intervals import Side
+from pi_mmdet.measures.seeds import Pooled, difference, pool_seeds
 from pi_mmdet.report.table import Cell, Row
 from pi_mmdet.study import page, worker
 from pi_mmdet.study.cells import Cells, Reading, Where
 from pi_mmdet.study.changes import _direction
+from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.jobs import read_record
 from pi_mmdet.study.listing import table_text
 from pi_mmdet.study.scores import audit_of, read_audit
@@ -107,6 +109,31 @@ def test_a_model_that_is_not_trained_has_the_interval_of_its_own_audit(finished)
     expected = audited_alone(finished[0].plan, "given", None).loc[("all", "LS - DS", "bAP")]
     (row,) = rows_of(finished, model="given", group="LS - DS").itertuples()
     assert (row.value, row.low, row.high, row.p) == pytest.approx(tuple(expected[["value", "low", "high", "p"]]))
+
+
+def test_one_seeds_change_has_the_interval_of_the_audit_that_compares_the_two_runs(finished):
+    plan = finished[0].plan
+    passes = [plan.inference(plan.design.one(f"weighted/alpha={alpha}"), "val", 0, -1) for alpha in (1, 5)]
+    before, after = (audit_of(job, data, "all").scores for job, data in passes)
+    both = pi_mmdet.audit(passes[0][1].labels, [job.detections for job, _ in passes], resamples=200).comparisons
+    rows = both[both["metric"].isin(["AP", "bAP", "miss_rate"]) & (both["group"] != "all")]
+    assert len(rows) == 9
+    for row in rows.itertuples():
+        cell = "all", row.group, row.metric
+        pooled = pool_seeds([difference(after[cell].estimate, before[cell].estimate)])
+        assert (pooled.value, pooled.low, pooled.high) == pytest.approx((row.value, row.low, row.high))
+
+
+def test_an_audit_by_the_first_definition_is_not_reused(study):
+    (need, *_) = plan_of(options={"seeds": [0]}).needs["scores"]
+    script(need, (1, 1), 0)
+    options = need.data.audit_options | {"by": ()}
+    old = need.job.audits / f"{key_of(1, '0.1.0', need.data.labels_key, options)}.npz"
+    old.parent.mkdir()
+    shutil.copy(ROOT / "tests/samples/study_v1/audit.npz", old)
+    audit = audit_of(need.job, need.data, "all")
+    assert (audit.definition, read_audit(old).definition) == (2, 1)
+    assert audit.scores["all", "LS - DS", "bAP"].people == need.data.people("LS") + need.data.people("DS")
 
 
 def test_a_gap_closed_by_a_gain_is_told_from_one_closed_by_a_loss(finished):
@@ -261,11 +288,13 @@ def test_what_a_pass_left_out_is_on_the_page(finished, tmp_path, monkeypatch):
     assert lost in page.write_results([], Cells(plan)).read_text()
 
 
-def test_version_1_files_are_read_and_later_ones_refused(tmp_path):
+def test_stored_files_are_read_and_later_ones_refused(tmp_path):
     samples = ROOT / "tests/samples/study_v1"
     assert read_record(samples / "job.json").name == "run weighted/alpha=1 seed 0 on val"
     score = read_audit(samples / "audit.npz").scores["all", "LS - DS", "bAP"]
     assert (score.estimate.value, score.estimate.draws.tolist(), score.people) == (0.05, [0.04, 0.06], 487)
+    estimate = read_audit(ROOT / "tests/samples/study_v2/audit.npz").scores["all", "LS - DS", "bAP"].estimate
+    assert (estimate.value, estimate.sides) == (0.05, (Side(0.6, 200, 1), Side(0.55, 80, -1)))
 
     record = Path(shutil.copy(samples / "job.json", tmp_path))
     record.write_text(record.read_text()[:20])

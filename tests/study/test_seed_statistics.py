@@ -1,9 +1,11 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from pi_mmdet.measures.intervals import Side
 from pi_mmdet.measures.seeds import Estimate, average, difference, pool_seeds
 
 IMAGES = 40
@@ -68,3 +70,40 @@ def test_the_interval_covers_the_truth_whichever_noise_rules(counts, seeds, seed
         assert (pooled.p >= 0.05) == (pooled.low <= 0 <= pooled.high)
     # 0.93 is two standard errors of this simulation under 0.95.
     assert 0.93 <= covered / worlds < 1
+
+
+def miss_rate(missed, counts):
+    people, rate = len(missed), missed.mean()
+    error = missed.std(ddof=1) / math.sqrt(people)
+    return Estimate(rate, counts @ missed / people, error, people, (Side(rate, people, 1),))
+
+
+@pytest.mark.parametrize("seeds", [1, 10])
+def test_the_allowance_for_a_small_group_does_not_shrink_with_more_seeds(seeds):
+    large, small = (miss_rate(np.zeros(people), np.ones((5, people))) for people in (98, 23))
+    pooled = pool_seeds([difference(large, small)] * seeds)
+    centre, half = 1 / 100 - 1 / 25, stats.t.ppf(0.975, 22) * math.hypot(1 / 100, 1 / 25)
+    assert (pooled.value, pooled.low, pooled.high) == pytest.approx((0, centre - half, centre + half))
+
+
+@pytest.mark.parametrize("seeds", [1, 5])
+@pytest.mark.parametrize("of_change", [False, True])
+def test_false_alarms_are_rare_for_25_people_and_a_very_good_detector(seeds, of_change):
+    """Both groups are missed 5% of the time, and the second model misses nobody. Seeds miss much the same people."""
+    rng, worlds = np.random.default_rng(5), 300
+    counts = [rng.multinomial(people, np.full(people, 1 / people), size=200) for people in (250, 25)]
+
+    def gap(difficulty, rate):
+        missed = (1.0 * (each + rng.normal(0, 0.002, len(each)) < rate) for each in difficulty)
+        return difference(*map(miss_rate, missed, counts))
+
+    alarms = np.zeros(2)
+    for _ in range(worlds):
+        difficulty = rng.random(250), rng.random(25)
+        estimates = [gap(difficulty, 0.05) for _ in range(seeds)]
+        if of_change:
+            estimates = [difference(gap(difficulty, -1), each) for each in estimates]
+        assert len(estimates[0].sides) == (4 if of_change else 2)
+        alarms += pool_seeds(estimates).p < 0.05, pool_seeds([replace(each, sides=()) for each in estimates]).p < 0.05
+    with_allowance, without = alarms / worlds
+    assert with_allowance <= 0.05 and without > 0.15
