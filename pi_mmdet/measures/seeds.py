@@ -55,14 +55,14 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
     """
     mean = _weighted_sum(estimates, np.full(len(estimates), 1 / len(estimates)))
     by_side = zip(*(estimate.sides for estimate in estimates), strict=True)
-    sides = (Side(float(np.mean([each.value for each in same])), same[0].clusters, same[0].sign) for same in by_side)
+    sides = (replace(same[0], value=float(np.mean([each.value for each in same]))) for same in by_side)
     return replace(mean, sides=tuple(sides))
 
 
 def difference(estimate: Estimate, baseline: Estimate) -> Estimate:
     """`estimate - baseline`, paired by resample, so that what the images do to both cancels."""
     change = _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
-    subtracted = (Side(side.value, side.clusters, -side.sign) for side in baseline.sides)
+    subtracted = (replace(side, sign=-side.sign) for side in baseline.sides)
     return replace(change, sides=(*estimate.sides, *subtracted))
 
 
@@ -92,7 +92,7 @@ def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
     p = smallest_p = 1e-12
     if half_width(smallest_p) > abs(centre):
         p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if centre else 1.0
-    return Pooled(mean.value, deviation, centre - half, centre + half, float(p))
+    return Pooled(mean.value, deviation, min(centre - half, mean.value), max(centre + half, mean.value), float(p))
 
 
 def _weighted_sum(estimates: Sequence[Estimate], weights: NDArray[np.float64]) -> Estimate:
