@@ -153,11 +153,11 @@ def saved_run(folder, labels, images, **dataset):
 @pytest.mark.parametrize("dataset", [{}, {"skip_uncounted": True}, {"indices": list(range(10, 130))}])
 def test_the_gates_and_the_logged_values_are_the_candidates(cameras, tmp_path, no_page, dataset):
     good, poor = range(80), range(0, 80, 5)
-    data, gates = dataset_of(cameras, **dataset), dict(resamples=100, max_miss_rate=30, max_drop=15)
-    alone, _ = run_test(tmp_path / "alone", finding(good), data, resamples=100, max_miss_rate=30)
+    data, gates = dataset_of(cameras, **dataset), dict(reference="LS", resamples=100, max_miss_rate=30)
+    alone, _ = run_test(tmp_path / "alone", finding(good), data, **gates)
 
     baseline = saved_run(tmp_path / "poor", cameras, poor)
-    better, metric = run_test(tmp_path / "better", finding(good), data, baseline=baseline, **gates)
+    better, metric = run_test(tmp_path / "better", finding(good), data, baseline=baseline, max_drop=15, **gates)
     assert better == pytest.approx(alone, nan_ok=True) and better["inequity/gate_passed"] == 1
     assert metric.logged_names().keys() == better.keys()
     assert pi_mmdet.AuditResult.load(tmp_path / "better/audit/audit.json").passed
@@ -285,7 +285,9 @@ def test_skipping_uncounted_images_leaves_out_only_what_needs_them(scene, tmp_pa
 
     assert len(model.seen) == len(images_with(labels, toned("LS", "DS") if attribute == "skin_tone" else bool)) < IMAGES
     assert not any("/all/" in name for name in figures)
-    got, expected = (each.result.results.query("group != 'all'").reset_index(drop=True) for each in (skipping, whole))
+    got = skipping.result.results
+    expected = whole.result.results.query("group != 'all' and not metric.str.startswith('background')")
+    expected = expected.reset_index(drop=True)
     needs_every_image = got["metric"] == "miss_rate_at_fppi"
     assert got.loc[needs_every_image, "value"].isna().all() and got.loc[needs_every_image, "reason"].all()
     pd.testing.assert_frame_equal(got[~needs_every_image], expected[~needs_every_image])

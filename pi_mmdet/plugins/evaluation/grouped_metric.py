@@ -101,8 +101,12 @@ class GroupedCocoMetric(PersonDetections):
 
     def _cannot_check_background(self, design: Design) -> bool:
         """Groups of whole images answer for the false positives on their empty images too."""
-        skips = self.truth.skips_uncounted and not self.truth.grouping.counted_images.all()
-        return "max_gap" in self._options and design.owns_images and skips
+        whole_images = any(design.images_of_group(group) is not None for group in design.groups)
+        return "max_gap" in self._options and whole_images and self._skips_images
+
+    @property
+    def _skips_images(self) -> bool:
+        return self.truth.skips_uncounted and not self.truth.grouping.counted_images.all()
 
     @property
     def slices_by_light(self) -> bool:
@@ -166,7 +170,7 @@ class GroupedCocoMetric(PersonDetections):
             runs = [on_images(self._baseline, rows), replace(detections, name=CANDIDATE)]
         if len(rows) == len(labels.images):
             return labels, runs, []
-        runs = [replace(run, skips_uncounted=self.truth.skips_uncounted) for run in runs]
+        runs = [replace(run, skips_uncounted=self._skips_images) for run in runs]
         if self.truth.skips_uncounted and np.isin(np.flatnonzero(self.truth.grouping.counted_images), rows).all():
             text = "Left out, as they need every image: 'all', miss_rate_at_fppi and background false positives."
             return labels, runs, [Note(text)]
