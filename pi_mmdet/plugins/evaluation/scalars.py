@@ -3,32 +3,39 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.measures.verdicts import PRIMARY_METRIC
+from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.result import AuditResult
 from pi_mmdet.settings import Settings
 from pi_mmdet.vocabulary import ALL
 
-#: Logged where `max_gap` is set: 1 or 0.
+#: Logged where a gate is set: 1 if the model passed every gate, and otherwise 0.
 GATE_PASSED = "gate_passed"
+#: The number of findings, logged where gaps were tested.
+FINDINGS = "findings"
 
 
 def named_figures(result: AuditResult, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
     """`LS/AP75`, `LS-DS/AP75` for a gap, and `occluded=false/LS/AP75` in a slice. What is undefined is NaN.
 
-    The first is the first of `metrics` for `all`, which `save_best="auto"` takes.
+    The first is the first of `metrics` for `all`, which `save_best="auto"` takes. All are of the last run: an earlier
+    one is its baseline.
     """
-    figures = {}
-    rows = result.results.sort_values("group", key=lambda group: group != ALL, kind="stable")
+    figures, run = {}, result.runs[-1]
+    rows = result.results[result.results["run"] == run]
+    rows = rows.sort_values("group", key=lambda group: group != ALL, kind="stable")
     for within in result.slices:
         for metric in metrics if within == ALL else slice_metrics:
             for row in rows[(rows["slice"] == within) & (rows["metric"] == metric)].itertuples():
                 name = _name(within, row.group, metric, row.is_gap)
                 figures[name] = float(row.value)
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
-                if row.is_gap and (within, metric) == (ALL, PRIMARY_METRIC) and result.settings.resamples:
+                if row.is_gap and (within, metric) == (ALL, PRIMARY) and result.settings.resamples:
                     figures.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
-    if result.gates:
-        figures[GATE_PASSED] = float(result.passed)
+    if result.settings.resamples and len(result.groups) > 1:
+        figures[FINDINGS] = float(sum(finding.run == run for finding in result.findings))
+    if result.settings.gates:
+        outcomes = {gate.outcome for gate in result.gates if gate.run == run}
+        figures[GATE_PASSED] = float(outcomes == {"passed"})
     return figures
 
 
@@ -51,13 +58,13 @@ def figure_names(
         for within in slices
         for metric in (metrics if within == ALL else slice_metrics)
         for group in (*groups, *gaps)
-        if group != ALL or not metric.startswith(PRIMARY_METRIC)
+        if group != ALL or not metric.startswith(PRIMARY)
     }
-    if PRIMARY_METRIC in metrics and settings.resamples:
-        names.update(
-            {_name(ALL, gap, f"{PRIMARY_METRIC}_{end}", True): True for gap in gaps for end in ("low", "high")}
-        )
-    if settings.max_gap is not None:
+    if PRIMARY in metrics and settings.resamples:
+        names.update({_name(ALL, gap, f"{PRIMARY}_{end}", True): True for gap in gaps for end in ("low", "high")})
+    if settings.resamples and gaps:
+        names[FINDINGS] = False
+    if settings.gates:
         names[GATE_PASSED] = False
     return names
 
