@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: launch.py DEVICES SCRIPT [ARGUMENTS...]
 
-Starts a tool under torchrun, and ends with the failed rank's exit status in place of torchrun's own traceback.
+Starts a tool under torchrun, and exits with the failed rank's status instead of printing torchrun's own traceback.
 Several nodes are set as for MMDetection: NNODES, NODE_RANK, MASTER_ADDR and PORT.
 """
 

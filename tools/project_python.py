@@ -9,7 +9,7 @@ _CLONE = Path(__file__).resolve().parent.parent
 
 
 def use_project_python() -> None:
-    """Start again under the clone's `.venv`, unless this Python can run the project."""
+    """Restart under the clone's `.venv`, unless this Python can run the project."""
     python = _CLONE / ".venv" / "bin" / "python"
     if find_spec("pi_mmdet") and find_spec("mmdet"):
         return

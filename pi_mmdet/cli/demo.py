@@ -22,15 +22,23 @@ _FEWEST_TO_ADJUST = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default="work_dirs/demo", metavar="DIR", help="default: %(default)s")
+    parser.add_argument(
+        "--out", type=Path, default="work_dirs/demo", metavar="DIR", help="output folder (default: %(default)s)"
+    )
     parser.add_argument("--iters", type=_count, metavar="N", help="training steps (default: the config's)")
-    parser.add_argument("--train-images", type=_count, default=400, metavar="N", help="default: %(default)s")
-    parser.add_argument("--val-images", type=_count, default=160, metavar="N", help="default: %(default)s")
-    parser.add_argument("--seed", type=int, default=0, help="of the scenes and of the training (default: %(default)s)")
+    parser.add_argument(
+        "--train-images", type=_count, default=400, metavar="N", help="training images (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--val-images", type=_count, default=160, metavar="N", help="validation images (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="random seed for the scenes and the training (default: %(default)s)"
+    )
     parser.add_argument(
         "--hard-minority",
         action="store_true",
-        help="give the smaller group a look of its own, which is harder to learn",
+        help="give the smaller group its own appearance, which is harder to learn",
     )
 
 
@@ -40,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
     out: Path = args.out
     _refuse_to_overwrite(out)
-    print("This demo's data is synthetic. Its figures say nothing about real people or real detectors.\n")
+    print("This demo's data is synthetic. Its results say nothing about real people or real detectors.\n")
     print(f"Drawing {args.train_images} + {args.val_images} synthetic street scenes in {out / DATA}", flush=True)
     write_dataset(
         out / DATA,
@@ -53,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     result = _train_and_audit(out, args.iters, args.seed, adjust=args.val_images >= _FEWEST_TO_ADJUST)
     write_files({out / PAGE: (out / AUDIT / PAGE).read_bytes()})
     print(f"\n{terminal_text(result)}\n\nReport on the synthetic data: {out / PAGE}")
-    print(f"Detections and figures: {out / AUDIT}")
+    print(f"Detections and results: {out / AUDIT}")
     return 0
 
 

@@ -16,7 +16,10 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", help="where logs and results go (default: work_dirs/<config name>)")
     add_cfg_options(parser, 'override settings of the config; a list is written key="[a,b]"')
     parser.add_argument(
-        "--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="what started the ranks"
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="the launcher of a distributed run",
     )
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
 
@@ -26,7 +29,7 @@ def configured(args: argparse.Namespace) -> Iterator[Any]:
     """Yield the config that the arguments describe, and close the ranks' connections afterwards."""
     path = find_config(args.config)
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    # PyTorch's switch for huge pages. Without it a CPU spends a fifth of its time faulting in each feature map.
+    # PyTorch's switch for huge pages. Without it a CPU spends a fifth of its time on page faults for feature maps.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # These are about mmengine's own calls, and a user can do nothing about them.
     warnings.filterwarnings("ignore", "Setting (MKL|OMP)_NUM_THREADS|`broadcast_buffers` is deprecated")

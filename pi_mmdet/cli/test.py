@@ -25,5 +25,5 @@ def run(args: argparse.Namespace) -> int:
         from pi_mmdet.plugins.evaluation.scalars import passed_gates
         from pi_mmdet.plugins.running import test
 
-        figures = test(cfg, args.checkpoint, out=args.out, show_dir=args.show_dir, tta=args.tta)
-    return 0 if passed_gates(figures) else GATE_FAILED
+        metrics = test(cfg, args.checkpoint, out=args.out, show_dir=args.show_dir, tta=args.tta)
+    return 0 if passed_gates(metrics) else GATE_FAILED

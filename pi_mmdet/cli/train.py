@@ -16,10 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="auto",
         metavar="CHECKPOINT",
-        help="go on from this checkpoint, or from the last whole one in the work folder",
+        help="resume from this checkpoint, or from the last complete one in the work folder",
     )
     parser.add_argument("--amp", action="store_true", help="train in mixed precision (needs a GPU)")
-    parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch")
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch size"
+    )
     parser.add_argument("--no-validate", action="store_true", help="do not score the validation set while training")
 
 

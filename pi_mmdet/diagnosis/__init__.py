@@ -1,4 +1,4 @@
-"""The checks of `pi-mmdet doctor`. Each goes on past a fault, so that one run shows them all."""
+"""The checks of `pi-mmdet doctor`. Each continues after a problem, so that one run shows all of them."""
 
 from pi_mmdet.diagnosis.data import check_data
 from pi_mmdet.diagnosis.install import check_ops, check_versions

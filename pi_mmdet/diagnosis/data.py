@@ -1,10 +1,10 @@
-"""Are a data set's labels, groups and images where a run will look for them?"""
+"""Checks that a dataset's labels, groups and images are where a run will look for them."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_mmdet.diagnosis.finding import Finding
+from pi_mmdet.diagnosis.check_result import CheckResult
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.bdd100k_layout import DEFAULT_ROOT, ROOT_VARIABLE, default_root
 from pi_mmdet.formats.images import locate_images
@@ -15,23 +15,23 @@ from pi_mmdet.shipped import find_config
 Datasets = dict[str, Mapping[str, Any]]
 
 
-def check_data(target: str | None, attribute: str | None = None) -> Iterator[Finding]:
+def check_data(target: str | None, attribute: str | None = None) -> Iterator[CheckResult]:
     """`target` is a folder in BDD100K's layout, or a config."""
     if target is None and default_root() == Path(DEFAULT_ROOT) and not default_root().exists():
-        yield Finding("note", f"None checked. Name a folder or a config, or set {ROOT_VARIABLE}.")
+        yield CheckResult("note", f"No data was checked. Name a folder or a config, or set {ROOT_VARIABLE}.")
         return
     try:
         datasets = _datasets_of(target, attribute)
     except InputError as error:
-        yield Finding("problem", str(error))
+        yield CheckResult("problem", str(error))
         return
     if not datasets:
-        yield Finding("note", f"{target} has no GroupedDataset, which is the only kind checked.")
+        yield CheckResult("note", f"{target} has no GroupedDataset, which is the only kind checked.")
     for name, dataset in datasets.items():
         try:
-            yield from (Finding(level, f"{name}: {text}") for level, text in _check_dataset(dataset))
+            yield from (CheckResult(level, f"{name}: {text}") for level, text in _check_dataset(dataset))
         except (InputError, OSError) as error:
-            yield Finding("problem", f"{name}: {error}")
+            yield CheckResult("problem", f"{name}: {error}")
 
 
 def _datasets_of(target: str | None, attribute: str | None) -> Datasets:
@@ -63,24 +63,30 @@ def _grouped_datasets(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         yield from _grouped_datasets(inner)
 
 
-def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[Finding]:
+def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
     source = LabelSource.from_dataset_config({**dataset, "cache": False})
     labels = source.load()
-    yield Finding("ok", f"{len(labels.images):,} images and {len(labels.boxes):,} boxes in {source.labels}")
-    yield from (Finding("warning" if note.level == "warning" else "note", note.text) for note in labels.notes)
+    yield CheckResult("ok", f"{len(labels.images):,} images and {len(labels.boxes):,} boxes in {source.labels}")
+    yield from (CheckResult("warning" if note.level == "warning" else "note", note.text) for note in labels.notes)
 
     names = labels.images["name"].tolist()
     if source.images is None or not source.images.is_dir():
-        yield Finding("problem", f"the folder of images, {source.images}, does not exist.")
+        yield CheckResult("problem", f"the folder of images, {source.images}, does not exist.")
     elif missing := [name for name, path in zip(names, locate_images(names, source.images), strict=True) if not path]:
-        yield Finding("problem", f"{len(missing):,} of the images are not in {source.images}, such as {missing[0]}.")
+        yield CheckResult(
+            "problem", f"{len(missing):,} of the images are not in {source.images}, such as {missing[0]}."
+        )
     else:
-        yield Finding("ok", f"every image is in {source.images}")
+        yield CheckResult("ok", f"every image is in {source.images}")
 
     table = census(labels, source.attribute, source.person_classes)
     counts = ", ".join(f"{who} {people:,}" for who, _, people, _ in table.itertuples(index=False))
     has_groups = any(counted and who != "all" for who, counted, _, _ in table.itertuples(index=False))
     if has_groups:
-        yield Finding("ok", f"people by group, from {', '.join(map(str, source.groups or [source.labels]))}: {counts}")
+        yield CheckResult(
+            "ok", f"people by group, from {', '.join(map(str, source.groups or [source.labels]))}: {counts}"
+        )
     else:
-        yield Finding("warning", "nobody is in a group. Add a group table (docs/own-data.md), or name the attribute.")
+        yield CheckResult(
+            "warning", "nobody is in a group. Add a group table (docs/own-data.md), or name the attribute."
+        )

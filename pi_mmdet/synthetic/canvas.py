@@ -58,6 +58,6 @@ class Canvas:
         return self._image.reduce(_OVERSAMPLING)
 
     def sprite(self) -> Image.Image:
-        """The picture cut to what was drawn, so that its size is the object's box."""
+        """The picture cropped to what was drawn, so that its size is the object's box."""
         picture = self.picture()
         return picture.crop(picture.getbbox())

@@ -24,8 +24,8 @@ def write_dataset(
 ) -> None:
     """Write a `train` and a `val` split under `root`. The same seed gives the same scenes, however many are asked for.
 
-    By default the groups differ only in skin colour. With `hard_minority`, each DS figure also wears a long coat in
-    one of the walls' colours. No LS figure has that outline, so it must be learnt from the smaller group alone.
+    By default the groups differ only in skin colour. With `hard_minority`, each DS person also wears a long coat in
+    one of the walls' colours. No LS person has that outline, so it can only be learned from the smaller group alone.
 
     Raises:
         InputError: `root` holds files that this function did not write.

@@ -1,4 +1,4 @@
-"""One street scene with its true boxes."""
+"""One street scene with its ground-truth boxes."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,10 @@ from PIL import Image, ImageDraw
 
 from pi_mmdet.synthetic import street
 from pi_mmdet.synthetic.canvas import pick
-from pi_mmdet.synthetic.figures import draw_figure
+from pi_mmdet.synthetic.pedestrians import draw_pedestrian
 from pi_mmdet.vocabulary import DS, LS, UNKNOWN
 
-#: LS figures for each DS figure, as in the paper's training labels.
+#: LS people per DS person, as in the paper's training labels.
 IMBALANCE = 3.5
 NIGHT_SHARE = 0.3
 _UNKNOWN_SHARE = 0.04
@@ -21,7 +21,7 @@ _OCCLUDED_SHARE_OF_PIXELS = 0.1
 
 @dataclass(frozen=True)
 class Thing:
-    """A person or a car. `box` is `x, y, w, h` of the whole of it, hidden parts included."""
+    """A person or a car. `box` is `x, y, w, h`, and includes any hidden parts."""
 
     category: str
     box: tuple[int, int, int, int]
@@ -46,7 +46,7 @@ class _Placed:
 
 
 def draw_scene(rng: np.random.Generator, hard_minority: bool = False) -> StreetScene:
-    """Draw two to five people on a street. A group is drawn by lot, apart from place, size, light and occlusion."""
+    """Draw two to five people. Each one's group is random, and independent of place, size, light and occlusion."""
     night = bool(rng.random() < NIGHT_SHARE)
     image = street.draw_street(rng, night)
     people = _people(rng, hard_minority)
@@ -89,14 +89,14 @@ def _place(sprite: Image.Image, centre: float, foot: float, category: str | None
 
 def _people(rng: np.random.Generator, hard_minority: bool) -> list[_Placed]:
     people = []
-    # One person to a lane: they may overlap, but nobody is wholly hidden.
+    # One person per lane: they may overlap, but nobody is wholly hidden.
     lanes = np.linspace(45, street.WIDTH - 45, 9)
     for index, lane in enumerate(rng.choice(lanes, rng.integers(2, 6), replace=False)):
-        # The first stands near enough to be labelled, so that every image serves for training.
+        # The first stands near enough to be labelled, so that every image can be used for training.
         foot = rng.uniform(street.WALL_FOOT + (8 if index else 40), street.HEIGHT - 14)
         group = DS if rng.random() < 1 / (1 + IMBALANCE) else LS
         coat = pick(rng, street.WALLS) if hard_minority and group == DS else None
-        sprite = draw_figure(rng, _height_at(foot) * rng.uniform(0.88, 1.08), group, coat)
+        sprite = draw_pedestrian(rng, _height_at(foot) * rng.uniform(0.88, 1.08), group, coat)
         label = UNKNOWN if rng.random() < _UNKNOWN_SHARE and index else group
         tone = label if sprite.height >= _MIN_LABELLED_HEIGHT else None
         people.append(_place(sprite, lane + rng.uniform(-18, 18), foot, "person", tone))

@@ -17,7 +17,7 @@ _NIGHT_FILTER = (100, 106, 140)
 
 
 def draw_street(rng: np.random.Generator, night: bool) -> Image.Image:
-    """An empty street in full light; `darken` makes night of it once everything stands in it."""
+    """An empty street in full light; `darken` turns it into night after everything has been drawn."""
     canvas = Canvas((WIDTH, HEIGHT))
     canvas.box(0, 0, WIDTH, WALL_FOOT, (58, 70, 116) if night else pick(rng, ((160, 200, 232), (204, 214, 224))))
     left = -rng.uniform(0, 60)

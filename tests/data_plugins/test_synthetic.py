@@ -6,7 +6,7 @@ import pytest
 from pi_mmdet import InputError
 from pi_mmdet.formats.label_source import LabelSource
 from pi_mmdet.synthetic import street, write_dataset
-from pi_mmdet.synthetic.figures import draw_figure
+from pi_mmdet.synthetic.pedestrians import draw_pedestrian
 from pi_mmdet.synthetic.scene import draw_scene
 
 
@@ -57,7 +57,7 @@ def test_the_mix_of_groups_light_and_occlusion():
 
 
 def test_groups_differ_in_skin_alone_unless_the_minority_is_made_hard(monkeypatch):
-    light, dark = (np.asarray(draw_figure(np.random.default_rng(0), 150, group)) for group in ("LS", "DS"))
+    light, dark = (np.asarray(draw_pedestrian(np.random.default_rng(0), 150, group)) for group in ("LS", "DS"))
     assert np.array_equal(light[..., 3], dark[..., 3])
     assert 0 < (light != dark).any(axis=2).mean() < 0.15
 
@@ -65,9 +65,9 @@ def test_groups_differ_in_skin_alone_unless_the_minority_is_made_hard(monkeypatc
 
     def spy(rng, height, group, coat):
         coats.add((group, coat is not None))
-        return draw_figure(rng, height, group, coat)
+        return draw_pedestrian(rng, height, group, coat)
 
-    monkeypatch.setattr("pi_mmdet.synthetic.scene.draw_figure", spy)
+    monkeypatch.setattr("pi_mmdet.synthetic.scene.draw_pedestrian", spy)
     for hard in (False, True):
         coats.clear()
         for seed in range(6):

@@ -150,7 +150,7 @@ def test_bare_weights_cannot_be_resumed(cfg, edited):
 
 
 @pytest.mark.parametrize("classes", [("car",), tuple(f"class {number}" for number in range(80))], ids=len)
-def test_fine_tuning_starts_the_class_layers_afresh_and_downloads_no_backbone(cfg, edited, classes, server):
+def test_fine_tuning_starts_the_class_layers_from_scratch_and_downloads_no_backbone(cfg, edited, classes, server):
     def retrain(content):
         content["meta"]["dataset_meta"]["classes"] = classes
         content["state_dict"][CLASS_BIAS] = torch.full((len(classes) + 1,), 7.0)
@@ -161,7 +161,7 @@ def test_fine_tuning_starts_the_class_layers_afresh_and_downloads_no_backbone(cf
     runner = running.train(cfg, resume=True, validate=False)
     assert runner.model.roi_head.bbox_head.fc_cls.bias.abs().max() < 0.1
     assert runner.model.rpn_head.rpn_cls.bias.min() > 6.9
-    assert "start afresh: roi_head.bbox_head.fc_cls, roi_head.bbox_head.fc_reg." in log_of(runner)
+    assert "start from scratch: roi_head.bbox_head.fc_cls, roi_head.bbox_head.fc_reg." in log_of(runner)
 
 
 def test_fine_tuning_refuses_another_backbone(cfg, edited):

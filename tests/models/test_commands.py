@@ -240,7 +240,7 @@ def test_training_shows_the_weights_act_and_validates(config, tmp_path, capsys):
     options += ["train_dataloader.batch_sampler.total=4", "auto_scale_lr.base_batch_size=8"]
     assert command("train", config, tmp_path, "--auto-scale-lr", "--cfg-options", *options) == 0
     shown = capsys.readouterr().out
-    for text in ("Eq. 6: DS=5, LS=1", "DS/rois: ", "LS/loss: ", "inequity/LS/AP75: ", "4 images a step", "LR by 0.5"):
+    for text in ("Eq. 6: DS=5, LS=1", "DS/rois: ", "LS/loss: ", "inequity/LS/AP75: ", "4 images per step", "LR by 0.5"):
         assert text in shown
     assert "Config:" not in shown and "Config:" in next(tmp_path.glob("*/*.log")).read_text()
 

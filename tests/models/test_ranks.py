@@ -22,7 +22,7 @@ def test_two_ranks_train_and_test_with_the_one_rank_metrics_on_seven_images(conf
     options = ["--cfg-options", "train_cfg.max_iters=20", *TOTAL_OF_8]
     trained = run_tool("dist_train.sh", config, 2, "--work-dir", tmp_path / "train", *options, **ON_CPUS)
     assert trained.returncode == 0, trained.stderr
-    assert "4 a device x 2 = 8 images a step" in trained.stdout
+    assert "4 per device x 2 = 8 images per step" in trained.stdout
     checkpoint = tmp_path / "train" / "iter_20.pth"
     tested = run_tool("dist_test.sh", config, checkpoint, 2, "--work-dir", tmp_path / "two", **ON_CPUS)
     assert tested.returncode == 0, tested.stderr

@@ -3,7 +3,7 @@ _base_ = "./bdd100k_val.py"
 
 train_pipeline = [
     dict(type="LoadImageFromFile"),
-    # Not with_mask: where some boxes have a mask, that ignores the others, which a model of boxes alone can learn from.
+    # If only some boxes have masks, with_mask=True ignores the rest, although a box-only model can learn from them.
     dict(type="LoadAnnotations", with_bbox=True, with_mask=False),
     dict(type="Resize", scale=(1333, 800), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),

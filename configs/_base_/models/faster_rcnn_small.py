@@ -1,4 +1,4 @@
-# Small enough to train on a CPU: ResNet-18, a 64-channel FPN and 64 RoIs an image. It has one class.
+# Small enough to train on a CPU: ResNet-18, a 64-channel FPN and 64 RoIs per image. It has one class.
 _base_ = "./faster_rcnn_r50_fpn.py"
 
 model = dict(

@@ -1,4 +1,4 @@
-# The paper's schedule, for 8 images a step. What it leaves unsaid is maskrcnn-benchmark's default.
+# The paper's schedule, for 8 images per step. Settings that the paper does not give are maskrcnn-benchmark's defaults.
 train_cfg = dict(type="IterBasedTrainLoop", max_iters=3350, val_interval=3350)
 val_cfg = dict(type="ValLoop")
 test_cfg = dict(type="TestLoop")

@@ -1,4 +1,4 @@
-"""Puts a checkpoint's weights into a model, and refuses where mmengine would only warn."""
+"""Loads a checkpoint's weights into a model, and raises an error where mmengine would only warn."""
 
 import re
 from collections import OrderedDict
@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from pi_mmdet.errors import InputError
 
 _CLASS_LAYER = re.compile(r"(^|\.)(bbox_head|mask_head)\.(.*\.)?(fc_cls|fc_reg|conv_logits|\w+_cls|cls_branches)\.")
-# Left over without harm: a mask branch beside the boxes, and a moving average's copies.
+# These extra weights do no harm: an unused mask branch, and the copies that an EMA hook keeps.
 _SPARE = re.compile(r"^(roi_head\.mask_head\.|ema_)")
 _FEATURES = ("backbone.", "neck.")
 
 
 @dataclass(frozen=True)
-class Misfit:
-    """Tensor names: in the model alone, in the checkpoint alone, and in both with different shapes."""
+class Mismatch:
+    """The names of the tensors that only the model has, that only the checkpoint has, and that differ in shape."""
 
     missing: list[str]
     unexpected: list[str]
@@ -54,39 +54,39 @@ def weights_in(checkpoint: Mapping[str, Any], name: str) -> "OrderedDict[str, Te
 
 def load_exactly(model: nn.Module, weights: "OrderedDict[str, Tensor]", name: str) -> None:
     """For testing and resuming: every weight comes from the checkpoint."""
-    if misfit := _load(model, weights):
+    if mismatch := _load(model, weights):
         raise InputError(
-            f"The checkpoint {name} does not fit the model: {misfit}. Use the config that it was trained with."
+            f"The checkpoint {name} does not fit the model: {mismatch}. Use the config that it was trained with."
         )
 
 
 def load_for_fine_tuning(
     model: nn.Module, weights: "OrderedDict[str, Tensor]", name: str, new_classes: bool
 ) -> list[str]:
-    """Load what fits, and return the tensors that start afresh. The backbone and the neck must fit."""
+    """Load what fits, and return the tensors that start from scratch. The backbone and the neck must fit."""
     if new_classes:
         for key in [key for key in weights if _CLASS_LAYER.search(key)]:
             del weights[key]
-    misfit = _load(model, weights)
-    if any(key.startswith(_FEATURES) for key in (*misfit.missing, *misfit.unexpected, *misfit.reshaped)):
+    mismatch = _load(model, weights)
+    if any(key.startswith(_FEATURES) for key in (*mismatch.missing, *mismatch.unexpected, *mismatch.reshaped)):
         raise InputError(
-            f"load_from={name} does not fit the model: {misfit}. Give a detector with the same backbone and neck. "
+            f"load_from={name} does not fit the model: {mismatch}. Give a detector with the same backbone and neck. "
             "A backbone's own weights go in model.backbone.init_cfg.checkpoint."
         )
-    return [*misfit.reshaped, *misfit.missing]
+    return [*mismatch.reshaped, *mismatch.missing]
 
 
 def load_pretrained(part: nn.Module, weights: "OrderedDict[str, Tensor]", name: str, where: str) -> None:
     """ImageNet weights for one part. They may hold more than it needs: a classifier, or later stages."""
     layers = dict(part.named_modules())
     found = _load(part, weights)
-    # A stage with more blocks is another depth. A spare tensor in a known layer, as Caffe's conv1.bias, is not.
+    # Extra blocks in a stage mean another depth. An extra tensor in a known layer, like Caffe's conv1.bias, does not.
     deeper = [
         key for key in found.unexpected if key.partition(".")[0] in layers and key.rpartition(".")[0] not in layers
     ]
-    if misfit := Misfit(found.missing, deeper, found.reshaped):
+    if mismatch := Mismatch(found.missing, deeper, found.reshaped):
         raise InputError(
-            f"The checkpoint {name} does not fit {where}: {misfit}. "
+            f"The checkpoint {name} does not fit {where}: {mismatch}. "
             f"Set {where}.init_cfg.checkpoint to weights of the same architecture and depth."
         )
 
@@ -96,13 +96,13 @@ def layers_of(names: Iterable[str], limit: int = 4) -> str:
     return ", ".join(layers[:limit]) + (f" and {len(layers) - limit} more layers" if len(layers) > limit else "")
 
 
-def _load(model: nn.Module, weights: "OrderedDict[str, Tensor]") -> Misfit:
+def _load(model: nn.Module, weights: "OrderedDict[str, Tensor]") -> Mismatch:
     own = model.state_dict()
     reshaped = [key for key, value in weights.items() if key in own and own[key].shape != value.shape]
     for key in reshaped:
         del weights[key]
     missing, unexpected = model.load_state_dict(weights, strict=False)
-    return Misfit(
+    return Mismatch(
         [key for key in missing if key not in reshaped and not key.endswith("num_batches_tracked")],
         [key for key in unexpected if not _SPARE.match(key)],
         reshaped,

@@ -1,4 +1,4 @@
-"""What a checkpoint says of how it was trained: its classes, its settings, and the input that it expects."""
+"""What a checkpoint records about its training: its classes, its settings, and the input that it expects."""
 
 import ast
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pi_mmdet.errors import InputError
+from pi_mmdet.plugins.data.class_names import plain_name
 
 # These leave every shape as it is, so a mismatch shows only as a lower AP.
 _SILENT_SETTING = re.compile(
@@ -34,7 +35,7 @@ def was_trained_without_masks(checkpoint: Mapping[str, Any]) -> bool:
 
 def same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
     """Older COCO checkpoints write `traffic_light` for `traffic light`."""
-    return [name.lower().replace("_", " ") for name in first] == [name.lower().replace("_", " ") for name in second]
+    return list(map(plain_name, first)) == list(map(plain_name, second))
 
 
 def require_classes(checkpoint: Mapping[str, Any], name: str, classes: Sequence[str]) -> None:
@@ -77,7 +78,7 @@ def settings_in(text: object) -> dict[str, Any]:
 def _literal(node: Any) -> Any:
     """`ast.literal_eval` that also reads `dict(...)`. Anything else is None."""
     if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "dict":
-        # mmengine writes `dict({...})` where a key is no identifier.
+        # mmengine writes `dict({...})` where a key is not an identifier.
         return _literal(node.args[0]) if node.args else {each.arg: _literal(each.value) for each in node.keywords}
     if isinstance(node, ast.Dict):
         return {str(_literal(key)): _literal(value) for key, value in zip(node.keys, node.values, strict=True)}

@@ -1,4 +1,4 @@
-"""Which checkpoint a run resumes from, and what of it is trusted."""
+"""Finds the checkpoint that a run resumes from, and checks it against the config."""
 
 import re
 import warnings
@@ -19,7 +19,7 @@ _TRAINING = (*_SCHEDULE, "model.", "train_dataloader.")
 
 
 def latest_checkpoint(work_dir: str | Path) -> Path | None:
-    """The last whole checkpoint. `last_checkpoint` names it, unless the kill came as that file was written."""
+    """The last complete checkpoint. `last_checkpoint` names it, unless the run was killed while writing that file."""
     folder = Path(work_dir)
     candidates = [*folder.glob("iter_*.pth"), *folder.glob("epoch_*.pth")]
     candidates.sort(key=lambda path: (path.stat().st_mtime_ns, len(path.name), path.name), reverse=True)
@@ -31,7 +31,7 @@ def latest_checkpoint(work_dir: str | Path) -> Path | None:
 
 
 def prepare_to_resume(checkpoint: dict[str, Any], name: str, work_dir: str | Path) -> None:
-    """Refuse bare weights, and forget any best checkpoint outside `work_dir`: a better one would delete it."""
+    """Refuse a file of weights alone. Forget a best checkpoint outside `work_dir`, which mmengine might delete."""
     if not {"epoch", "iter"} <= meta_of(checkpoint).keys() or not {"message_hub", "optimizer"} <= checkpoint.keys():
         raise InputError(
             f"{name} holds weights but no training state, so it cannot be resumed. "
@@ -46,7 +46,7 @@ def prepare_to_resume(checkpoint: dict[str, Any], name: str, work_dir: str | Pat
 
 
 def follow_config(runner: Runner, checkpoint: dict[str, Any], name: str) -> None:
-    """Refuse the checkpoint of another experiment, and where only the schedule has changed, take the config's."""
+    """Refuse the checkpoint of another experiment. If the schedule has changed, follow the config's schedule."""
     then = trained_settings(checkpoint)
     now = settings_in(runner.cfg.pretty_text)
     if "model.type" not in then or "model.type" not in now:
@@ -72,16 +72,16 @@ def _require_same_experiment(then: Mapping[str, Any], now: Mapping[str, Any], na
         old, new = (default if each.get(key) is None else each[key] for each in (then, now))
         if new is not None and old != new:
             raise InputError(
-                f"{name} was trained with {key}={old}, but the config has {new}. To go on with that run, give the "
+                f"{name} was trained with {key}={old}, but the config has {new}. To continue that run, give the "
                 "options that it was started with. For a new one, use another --work-dir or leave out --resume."
             )
 
 
 def _replay_schedule(runner: Runner, checkpoint: dict[str, Any]) -> bool:
-    """Put the config's schedule, brought forward to the checkpoint's step, in the place of the checkpoint's.
+    """Replace the checkpoint's schedule with the config's, advanced to the checkpoint's step.
 
-    mmengine restores a scheduler whole, with the `end` that it took from the earlier max_iters. A run that is made
-    longer would then keep its last rate for good.
+    mmengine restores a scheduler's whole state, with the `end` that it took from the earlier max_iters. A run that is
+    made longer would then keep its last learning rate to the end.
     """
     schedulers = runner.param_schedulers or []
     if isinstance(runner.optim_wrapper, OptimWrapperDict) or any(

@@ -106,7 +106,7 @@ def _reading(name: str) -> Iterator[None]:
                 "could run code. Ask its author for the state_dict alone, or for a .safetensors file."
             ) from None
         raise InputError(
-            f"{name} is not a whole checkpoint: it is cut short, or another kind of file. "
+            f"{name} is not a whole checkpoint: it is truncated, or is another kind of file. "
             "Delete it and fetch it again, or use an earlier checkpoint."
         ) from error
 

@@ -1,6 +1,6 @@
-"""Writes a local checkpoint whole or not at all.
+"""Writes a local checkpoint atomically.
 
-mmengine writes in place, so a kill or a full disk leaves half a file under the final name.
+mmengine writes in place, so a killed process or a full disk leaves half a file under the final name.
 Applies to mmengine 0.10.
 """
 
@@ -20,7 +20,7 @@ def apply() -> None:
         if "://" in str(filename) or any(backend.values()):
             stock(checkpoint, filename, **backend)
             return
-        # Through memory, because torch's own writer reports a full disk as an internal assertion.
+        # Serialise in memory first, because torch's own writer reports a full disk as an internal assertion.
         content = io.BytesIO()
         torch.save(checkpoint, content)
         with replacing(filename) as scratch:

@@ -17,7 +17,7 @@ _STATISTICS = ("min", "max", "mean", "current")
 
 
 def _history_statistic(owner: object, name: str) -> Callable[..., Any]:
-    """Takes the place of `getattr`, which would reach any code at all."""
+    """Replaces `getattr`, through which a checkpoint could call any code."""
     if owner is not HistoryBuffer or name not in _STATISTICS:
         raise pickle.UnpicklingError(f"Unsupported global: the attribute {name!r}")
     return getattr(HistoryBuffer, name)

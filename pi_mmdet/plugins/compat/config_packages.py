@@ -24,7 +24,7 @@ def apply() -> None:
     def base_path(base: str, filename: str) -> tuple[str, str | None]:
         if base.startswith(PREFIX):
             return str(find_config(base)), None
-        # mmengine would first parse a hundred metafiles, in case the name is a model's and not a file's.
+        # mmengine would first parse a hundred metafiles, in case this is the name of a model and not of a file.
         package, _, relative = base.partition("::")
         if package == "mmdet" and (path := Path(_folder_of(package) or "", ".mim", "configs", relative)).is_file():
             return str(path), package

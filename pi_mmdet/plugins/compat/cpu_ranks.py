@@ -1,4 +1,4 @@
-"""Runs several ranks on CPUs, over gloo.
+"""Runs distributed training and testing on CPUs, with the gloo backend.
 
 mmengine selects a CUDA device whatever the backend, and hands its number to DistributedDataParallel.
 Applies to mmengine 0.10.

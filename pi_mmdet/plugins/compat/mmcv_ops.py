@@ -1,7 +1,7 @@
-"""Serves NMS, RoIAlign and the focal loss from torchvision when mmcv has no compiled ops.
+"""Provides NMS, RoIAlign and the focal loss from torchvision when mmcv has no compiled ops.
 
 Without `mmcv._ext`, `mmdet.models` does not import. These three ops are all that Faster, Mask and Cascade R-CNN and
-RetinaNet call; any other is an error when called. `mmcv_full_available()` stays false.
+RetinaNet call; calling any other op is an error. `mmcv_full_available()` stays false.
 Applies to mmcv-lite 2.x, and to a compiled mmcv that was built for another PyTorch.
 """
 

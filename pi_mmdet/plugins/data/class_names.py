@@ -8,7 +8,7 @@ from pi_mmdet.measures.arrays import Ints
 from pi_mmdet.tables import Labels
 
 NO_CLASS = -1
-#: BDD100K's 2018 names beside those of det_20 and COCO.
+#: BDD100K's 2018 class names, each with its name in det_20 and COCO.
 _SYNONYMS = ({"bike", "bicycle"}, {"motor", "motorcycle"})
 
 
@@ -25,8 +25,8 @@ def person_indices(classes: Sequence[str], person_classes: Sequence[str]) -> lis
 def class_indices(labels: Labels, classes: Sequence[str], person_classes: Sequence[str]) -> Ints:
     """Each box's index in `classes`, or `NO_CLASS`.
 
-    A category takes the class of its own name, else that of a synonym. The person classes are synonyms, so a `rider`
-    is a `person` to a model that has no class for riders.
+    A category maps to the class with the same name, or else to a synonym. The person classes are synonyms of each
+    other, so a `rider` counts as a `person` for a model that has no class for riders.
     """
     index_of = {plain_name(name): index for index, name in enumerate(classes)}
     families = [[plain_name(name) for name in person_classes], *map(sorted, _SYNONYMS)]

@@ -1,4 +1,4 @@
-"""The registered dataset."""
+"""`GroupedDataset`: a detection dataset that knows each person's group."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -30,14 +30,15 @@ class GroupedDataset(BaseDetDataset):
     them by name.
 
     Args:
-        ann_file: the labels.
-        split: in place of `ann_file`, `groups` and `data_prefix`, find this split's files in BDD100K's layout, under
+        ann_file: the ground-truth labels.
+        split: instead of `ann_file`, `groups` and `data_prefix`, find this split's files in BDD100K's layout, under
             `data_root` or else `$BDD100K_ROOT`.
         groups: one or more group tables, or the paper's label files.
-        attribute: what makes the groups, such as `campus` or `skin_tone+age`. By default `skin_tone`, if it is there.
+        attribute: the attribute that defines the groups, such as `campus` or `skin_tone+age`. The default is
+            `skin_tone`, if the labels have it.
         tone_scale: `fitzpatrick` or `monk`, for skin tones given as numbers.
         person_classes: the categories that are people.
-        all_images: in training, use also the images in which nobody has a label.
+        all_images: in training, also use the images in which nobody has a group label.
         skip_uncounted: in testing, leave out the images in which nobody is in a group.
         cache: keep the parsed labels on disk for the next run.
         **kwargs: the arguments of MMDetection's `BaseDetDataset`.
@@ -100,7 +101,7 @@ class GroupedDataset(BaseDetDataset):
 
         rows, choice = self._choose_images()
         files = find_image_files(self.labels, rows, source)
-        log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), self._census_note(source), choice])
+        log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), self._group_counts_note(source), choice])
         names, ids = (self.labels.images[column].take(rows).tolist() for column in ("name", "id"))
         self._sizes = np.nan_to_num(self.labels.images[["width", "height"]].to_numpy(np.float64)).astype(np.int64)
         return [
@@ -109,7 +110,7 @@ class GroupedDataset(BaseDetDataset):
         ]
 
     def filter_data(self) -> list[dict[str, Any]]:
-        """Apply `filter_cfg`'s `filter_empty_gt` and `min_size`, the latter where the labels state a size."""
+        """Apply `filter_cfg`'s `filter_empty_gt`, and its `min_size` for images whose labels state a size."""
         if self.test_mode or not self.filter_cfg:
             return self.data_list
         sides = self._sizes.min(axis=1)
@@ -147,7 +148,7 @@ class GroupedDataset(BaseDetDataset):
         return results if self.keeps_groups_encoded else decode_groups(results, self.grouping.names)
 
     def renumber_groups(self, names: tuple[str, ...]) -> None:
-        """Index groups in `names`, which holds all of this dataset's, so that datasets can be used together."""
+        """Number the groups as in `names`, which includes this dataset's groups, so that datasets can be joined."""
         new_index = np.array([*map(names.index, self.grouping.names), NO_LABEL], np.int64)
         self.grouping = replace(self.grouping, names=names, of_box=new_index[self.grouping.of_box])
         self._metainfo["groups"] = names
@@ -171,7 +172,7 @@ class GroupedDataset(BaseDetDataset):
         return np.flatnonzero(chosen), Note(f"Using the {chosen.sum():,} of {total:,} images that hold {rule}.")
 
     def _fit_pipeline_to_masks(self) -> list[Note]:
-        """Let one pipeline serve labels with masks and without."""
+        """Let the same pipeline work for labels with masks and without."""
         loaders = [step for step in self.pipeline.transforms if getattr(step, "with_mask", False)]
         if not self._table.has_masks:
             for loader in loaders:
@@ -180,8 +181,8 @@ class GroupedDataset(BaseDetDataset):
             return [Note(f"{count:,} boxes have no mask, and LoadAnnotations(with_mask=True) ignores them.", "warning")]
         return []
 
-    def _census_note(self, source: LabelSource) -> Note:
-        """The paper's Table 1."""
+    def _group_counts_note(self, source: LabelSource) -> Note:
+        """The number of people and of images in each group, as in the paper's Table 1."""
         table = census(self.labels, source.attribute, source.person_classes)
         width = max(8, *map(len, table["who"]))
         lines = [f"  {'':{width}} {'people':>9} {'images':>8}"]

@@ -1,8 +1,8 @@
-"""How a box's group travels through transforms that know nothing of it.
+"""Carries each box's group through transforms that do not know about groups.
 
-MMDetection's transforms each list the per-box fields that they keep in step, and an extra field is not on those lists.
-The class label is on all of them. So inside a pipeline a label carries the group in its high bits, and whatever drops,
-reorders or mixes boxes cannot part the two. They are split again before the sample leaves the dataset.
+Each of MMDetection's transforms has a fixed list of the per-box fields that it updates, so it would ignore a new field.
+All of them update the class label. Inside a pipeline the group is therefore stored in the high bits of the label, and
+stays with its box when boxes are dropped, reordered or mixed. The two are separated before the sample is returned.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,12 @@ from typing import Any
 from mmengine.structures import BaseDataElement
 
 NO_LABEL = -1
-#: More than any data set's classes, and small enough that a code stays exact in float32, as Albumentations holds it.
+#: Larger than any class count, and small enough for a code to stay exact in float32, which Albumentations uses.
 CLASS_LIMIT = 2**15
 
 
 def encode_groups(data_info: dict[str, Any]) -> dict[str, Any]:
-    """Fold each instance's `group` into its `bbox_label`, in place. A box with no group keeps its label."""
+    """Encode each instance's `group` into its `bbox_label`, in place. A box with no group keeps its label."""
     for instance in data_info["instances"]:
         instance["bbox_label"] += (instance["group"] - NO_LABEL) * CLASS_LIMIT
     return data_info

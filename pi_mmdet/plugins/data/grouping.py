@@ -15,17 +15,17 @@ from pi_mmdet.tables import Labels
 
 _HOW_TO_ADD = (
     "In a config, the dataset's `groups` names a group table; in BDD100K's layout it is found at groups/SPLIT.csv, or "
-    "in the paper's `annotations` folder. To go on without groups, set the dataset's attribute=None."
+    "in the paper's `annotations` folder. To continue without groups, set the dataset's attribute=None."
 )
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """The attribute's values that people have, and who has which.
+    """The values of the group attribute, and which value each box has.
 
     Attributes:
         attribute: None where the labels have no groups.
-        names: the values, with those that put a person in no group, such as `unknown`.
+        names: the values, including those that put a person in no group, such as `unknown`.
         counted: the names that are groups.
         of_box: an index into `names` for each row of `Labels.boxes`, or `NO_LABEL`.
         labelled_images, counted_images: which images hold a person with any of `names`, and with one of `counted`.
@@ -56,7 +56,7 @@ class Grouping:
                 f"classes {', '.join(source.person_classes)}; person_classes changes that.\n{_HOW_TO_ADD}"
             )
         present = np.flatnonzero(factor.sizes(people.countable))
-        # The extra, last entry is where the code for a missing value, -1, lands.
+        # A missing value has the code -1, which selects the extra entry at the end.
         renumbered = np.full(len(factor.levels) + 1, NO_LABEL, np.int64)
         renumbered[present] = np.arange(len(present))
         of_box[people.rows] = renumbered[factor.codes]

@@ -1,4 +1,4 @@
-"""The image files behind a label file: all there, and of the size that the boxes were drawn on."""
+"""Finds a label file's images, and checks that they have the size that the boxes were drawn on."""
 
 import os
 from pathlib import Path
@@ -16,7 +16,7 @@ _SIZES_CHECKED = 16
 
 
 def find_image_files(labels: Labels, rows: Ints, source: LabelSource) -> list[str]:
-    """The file of each of these images. A missing one is an error now, and not hours into a run."""
+    """The file of each of these images. A missing file is reported now, not hours into a run."""
     folder = source.images or Path()
     if not folder.is_dir():
         raise InputError(
@@ -28,8 +28,8 @@ def find_image_files(labels: Labels, rows: Ints, source: LabelSource) -> list[st
     missing = [name for name, path in zip(names, paths, strict=True) if path is None]
     if missing and len(missing) == len(names):
         raise InputError(
-            f"{source.labels} matches no image in {folder}: {missing[0]!r}, for one, is not there. Check that the "
-            "labels and the folder (data_prefix=dict(img=FOLDER)) are of the same split."
+            f"{source.labels} matches no image in {folder}: {missing[0]!r}, for example, is missing. Check that the "
+            "labels and the folder (data_prefix=dict(img=FOLDER)) belong to the same split."
         )
     if missing:
         raise InputError(
@@ -81,7 +81,7 @@ def check_image_size(path: str, size: tuple[int, int], labels: Labels, row: int,
 
 
 def _locate(names: list[str], folder: Path) -> list[str | Path | None]:
-    """`locate_images`, but one listing of the folder answers for most names, at a tenth of the cost."""
+    """Like `locate_images`, but ten times faster, because one listing of the folder finds most of the names."""
     with os.scandir(folder) as entries:
         listed = {entry.name for entry in entries if entry.is_file()}
     others = [name for name in names if name not in listed]

@@ -13,7 +13,7 @@ from pi_mmdet.tables import BOX_COLUMNS, Labels, Note
 
 
 class InstanceTable:
-    """The boxes that a model of these classes can learn from. Those of image `i` are `starts[i]:starts[i + 1]`."""
+    """The boxes that a model with these classes can learn from, sorted by image."""
 
     def __init__(self, labels: Labels, classes: Sequence[str], source: LabelSource) -> None:
         boxes = labels.boxes
@@ -43,7 +43,7 @@ class InstanceTable:
             self.notes.append(Note(f"The model has no class for these boxes: {_tally(labels, label == NO_CLASS)}."))
         if count := np.count_nonzero(unusable & (label != NO_CLASS)):
             self.notes.append(
-                Note(f"{count:,} boxes are under a pixel or outside their image, and are not trained on.")
+                Note(f"{count:,} boxes are smaller than a pixel or outside their image, and are not trained on.")
             )
 
     def rows_of(self, image: int) -> Ints:

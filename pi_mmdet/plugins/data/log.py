@@ -1,4 +1,4 @@
-"""Notes, in the runner's log."""
+"""Writes notes to the runner's log."""
 
 import logging
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Group-balanced image sampling: reweighting that leaves the loss alone."""
+"""Group-balanced image sampling: reweighting that does not change the loss."""
 
 import itertools
 import math
@@ -25,14 +25,14 @@ from pi_mmdet.tables import Note
 class GroupBalancedSampler(Sampler[int], UsesLoop):
     """Draws a group, each equally often, and then one of the images that hold it, with replacement.
 
-    Images with nobody in a group keep their share of the draws. Groups that share images stay somewhat unequal in
-    people seen, so the log gives each group's share before and after. Ranks take turns at one stream of draws, which
-    makes a step's images the same on any number of devices.
+    Images with nobody in a group keep their share of the draws. When groups share images, the model still sees more
+    people of one than of another, so the log gives each group's share before and after. All ranks take their images
+    from the same sequence of draws, so a step has the same images on any number of devices.
 
     Args:
         dataset: a `GroupedDataset`, or wrappers around some.
-        infinite: never stop, in place of stopping after as many draws as there are images. By default it is true
-            unless training goes by epochs.
+        infinite: draw without end, instead of stopping after as many draws as there are images. The default is true,
+            unless training is epoch-based.
         shuffle: must be true; it is here because the samplers that this one replaces in a config take it.
     """
 
@@ -84,7 +84,7 @@ class GroupBalancedSampler(Sampler[int], UsesLoop):
         )
         if not self.infinite:
             return draws[self.rank :: self.world_size].tolist()
-        # The turns run on across epochs, whose length the ranks need not divide.
+        # The ranks keep taking turns across epochs, because the epoch's length may not be a multiple of their number.
         return draws[(self.rank - epoch * size) % self.world_size : size : self.world_size].tolist()
 
 

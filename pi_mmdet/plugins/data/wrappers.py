@@ -1,6 +1,7 @@
-"""MMDetection's two dataset wrappers that would lose track of groups, under their usual names.
+"""Replacements for the two dataset wrappers of MMDetection that would lose track of groups, under the same names.
 
-Without a `GroupedDataset` inside, each is the stock class. `RepeatDataset` and `ClassBalancedDataset` need nothing.
+Without a `GroupedDataset` inside, each behaves as the stock class. `RepeatDataset` and `ClassBalancedDataset` work
+without a change.
 """
 
 from collections.abc import Iterator, Sequence
@@ -55,7 +56,7 @@ class ConcatDataset(stock.ConcatDataset):
         self._grouped = [dataset for part in parts for dataset in grouped_datasets(part)]
         if self._grouped:
             _share_groups(parts, self._grouped)
-            # The stock class fails on a key that only a later dataset has, as CocoDataset has its colours.
+            # The stock class fails on a key that only a later dataset has, such as CocoDataset's palette.
             ignore_keys = ["palette", *([ignore_keys] if isinstance(ignore_keys, str) else ignore_keys or ())]
         # The stock class builds a wrapper from its config, but refuses one that is already built.
         super().__init__([{"type": partial(_as_built, part)} for part in parts], lazy_init, ignore_keys)
@@ -80,7 +81,7 @@ def _share_groups(parts: Sequence[Any], grouped: Sequence[GroupedDataset]) -> No
             f"ConcatDataset joins datasets with different attributes ({', '.join(sorted(map(str, attributes)))}). "
             "Give them all the same `attribute`."
         )
-    # The stock class joins them all the same, and one index then means two classes.
+    # The stock class would join them anyway, and one index would then mean two classes.
     if len(classes := {as_names(part.metainfo.get("classes") or ()) for part in parts} - {()}) > 1:
         listed = "; ".join(", ".join(each[:12]) for each in sorted(classes))
         raise InputError(

@@ -29,7 +29,7 @@ class PersonDetections(BaseMetric, UsesLoop):
     """Writes any detector's detections of people to `detections.json`, for `pi-mmdet audit`. It scores nothing.
 
     Args:
-        ann_file, groups, attribute, tone_scale, person_classes: as for `GroupedDataset`, whose own are the defaults.
+        ann_file, groups, attribute, tone_scale, person_classes: as for `GroupedDataset`, and by default the dataset's.
         model_classes: the name of each class index that the model predicts; by default the dataset's classes.
         out_dir: by default `WORK_DIR/audit` in testing, and `WORK_DIR/audit/iter_N` in validation.
     """
@@ -68,7 +68,7 @@ class PersonDetections(BaseMetric, UsesLoop):
 
     @dataset_meta.setter
     def dataset_meta(self, metainfo: dict[str, Any]) -> None:
-        """The runner sets this before it trains or tests, which is when bad labels should stop it."""
+        """The runner sets this before it trains or tests, so bad labels stop the run before it starts."""
         self._dataset_meta = metainfo
         dataset = self.loop and self.loop.dataloader.dataset
         self.truth = GroundTruth(metainfo, dataset, self._overrides, self.model_classes)
@@ -87,7 +87,7 @@ class PersonDetections(BaseMetric, UsesLoop):
     def evaluate(self, size: int) -> dict[str, float]:
         """Score each image once, in the labels' order, however the sampler padded and split them.
 
-        The base class cuts the padding off by position, and passes results through a folder that all nodes must share.
+        The base class removes the padding by position, and passes results through a folder that all nodes must share.
         """
         by_image: dict[int, Prediction] = {}
         for prediction in (each for part in all_gather_object(self.results) for each in part):
@@ -95,8 +95,8 @@ class PersonDetections(BaseMetric, UsesLoop):
         self.results.clear()
         shared: list[dict[str, float]] = [{}]
         if is_main_process():
-            figures = self.compute_metrics([by_image[image] for image in sorted(by_image)])
-            shared[0] = {f"{self.prefix}/{name}": value for name, value in figures.items()}
+            values = self.compute_metrics([by_image[image] for image in sorted(by_image)])
+            shared[0] = {f"{self.prefix}/{name}": value for name, value in values.items()}
         broadcast_object_list(shared)
         return shared[0]
 
@@ -121,7 +121,7 @@ class PersonDetections(BaseMetric, UsesLoop):
             )
             notes.append(Note(text, "warning"))
         if not usable.all():
-            text = f"{(~usable).sum():,} detections are not finite or are inside out, and were left out."
+            text = f"{(~usable).sum():,} detections are not finite or have a negative size, and were left out."
             notes.append(Note(f"{text} The training may have diverged.", "warning"))
         detections = Detections(path.stem, image[usable], boxes[usable], scores[usable], notes=tuple(notes))
         write_detections(path, detections, self.truth.labels)
@@ -130,7 +130,7 @@ class PersonDetections(BaseMetric, UsesLoop):
         return replace(detections, sources=(source,))
 
     def _coverage_notes(self, seen: int) -> list[Note]:
-        """They are saved with the detections, for whoever audits the file later."""
+        """A warning if the run skipped some images. It is saved with the detections, for a later audit."""
         total = len(self.truth.labels.images)
         if seen == total:
             return []

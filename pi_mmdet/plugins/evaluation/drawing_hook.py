@@ -64,7 +64,7 @@ class SceneDrawingHook(Hook):
             draw_scene(open_image(original), scene, grouping.counted).save(scratch, "JPEG", quality=90)
 
     def _target(self, prediction: Prediction) -> Path:
-        """The image's own path under `out_dir`, with an ending that can neither be an original's nor another's."""
+        """The image's own path under `out_dir`, with a suffix that cannot overwrite an original or another drawing."""
         original, folder = Path(prediction.path), self._truth.image_folder(prediction)
         inside = original.relative_to(folder) if original.is_relative_to(folder) else Path(original.name)
         name = inside.stem if inside.suffix == ".jpg" else inside.name

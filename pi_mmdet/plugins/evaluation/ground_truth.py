@@ -1,4 +1,4 @@
-"""The labels that a run is scored against, and a model's output in their terms."""
+"""The ground truth that a run is scored against, and the matching of a model's output to its images and classes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ class GroundTruth:
     """The labels of a dataset that is being validated or tested.
 
     Args:
-        metainfo: the dataset's.
+        metainfo: the dataset's metainfo.
         dataset: the dataset itself, where a runner has it.
         overrides: fields of `LabelSource` that replace the dataset's.
         model_classes: the name of each class index, where those are not the dataset's classes.
@@ -108,7 +108,7 @@ class GroundTruth:
 
     @cached_property
     def _row_by_name(self) -> dict[str, int]:
-        """Rows by whole name, and by bare file name and by stem where those belong to one image."""
+        """Each image's row by its full name, and also by its file name and its stem where those are unique."""
         names = [_posix(name) for name in self.labels.images["name"]]
         rows: dict[str, int] = {}
         for keys in ([name.stem for name in names], [name.name for name in names], list(map(str, names))):

@@ -9,10 +9,10 @@ from pi_mmdet.tables import Source
 
 
 def tested_checkpoint(loop: BaseLoop | None) -> list[Source]:
-    """Empty where the weights are not a checkpoint's, as in validation. One given by its address has no hash."""
+    """Empty if the weights do not come from a checkpoint, as in validation. A URL has no hash."""
     if not isinstance(loop, TestLoop) or not (name := loop.runner.cfg.get("load_from")):
         return []
-    # Whether it has trained since. `runner.iter` would open the training data to answer.
+    # Training has changed the weights since they were loaded. Asking `runner.iter` would open the training data.
     if loop.runner.message_hub.get_info("iter") is not None:
         return []
     file = Path(name).expanduser()

@@ -1,4 +1,4 @@
-"""Heads that weigh each person's loss by their group."""
+"""Heads that weight each person's loss by their group."""
 
 from pi_mmdet.plugins.heads.roi_heads import GroupWeightedCascadeRoIHead, GroupWeightedRoIHead
 from pi_mmdet.plugins.heads.rpn_head import GroupWeightedRPNHead

@@ -1,4 +1,4 @@
-"""The weighted loss of one box head (Eq. 6 and Eq. 2), and each group's part in it."""
+"""The weighted loss of one box head (Eq. 6 and Eq. 2), and each group's share of it."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,7 @@ def weighted_box_loss(
 
 
 def log_groups(groups: Tensor, names: Sequence[str], shares: Tensor, prefix: str = "") -> None:
-    """Log `<group>/rois` and `<group>/loss` for every group, in the batch or not.
+    """Log `<group>/rois` and `<group>/loss` for every group, including those that are not in the batch.
 
     They go straight to the log: mmengine would add a returned value with "loss" in its name to the total again.
     """

@@ -1,4 +1,4 @@
-"""RoI heads that weigh each positive RoI by the group of the person it was assigned to."""
+"""RoI heads that weight each positive RoI by the group of the person it was assigned to."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ from pi_mmdet.plugins.heads.weights import UNGROUPED, GroupWeights
 
 
 class GroupWeighting(BaseRoIHead):
-    """What the weighted RoI heads share. It adds no parameters, so checkpoints pass to and from the stock heads.
+    """What the weighted RoI heads share. It adds no parameters, so it loads and saves the stock heads' checkpoints.
 
     Args:
         group_weights: α by group name, such as `dict(DS=5)`.
@@ -109,7 +109,7 @@ class GroupWeighting(BaseRoIHead):
 
 @MODELS.register_module()
 class GroupWeightedRoIHead(GroupWeighting, StandardRoIHead):
-    """Takes the place of `StandardRoIHead` in Faster and Mask R-CNN, FPN or C4."""
+    """Replaces `StandardRoIHead` in Faster and Mask R-CNN, FPN or C4."""
 
     def bbox_loss(self, x: tuple[Tensor], sampling_results: list[SamplingResult]) -> dict[str, Any]:
         rois = bbox2roi([result.priors for result in sampling_results])
@@ -119,7 +119,7 @@ class GroupWeightedRoIHead(GroupWeighting, StandardRoIHead):
 
 @MODELS.register_module()
 class GroupWeightedCascadeRoIHead(GroupWeighting, CascadeRoIHead):
-    """Takes the place of `CascadeRoIHead`, and weighs every stage."""
+    """Replaces `CascadeRoIHead`, and weights every stage."""
 
     def bbox_loss(self, stage: int, x: tuple[Tensor], sampling_results: list[SamplingResult]) -> dict[str, Any]:
         rois = bbox2roi([result.priors for result in sampling_results])

@@ -1,4 +1,4 @@
-"""An RPN that weighs each positive anchor by the group of the person it was assigned to."""
+"""An RPN that weights each positive anchor by the group of the person it was assigned to."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from pi_mmdet.plugins.heads.weights import GroupWeights
 
 @MODELS.register_module()
 class GroupWeightedRPNHead(RPNHead):
-    """Takes the place of `RPNHead`. With no `group_weights` it is the stock RPN, as in the paper."""
+    """Replaces `RPNHead`. With no `group_weights` it is the stock RPN, as in the paper."""
 
     def __init__(self, *args: Any, group_weights: Mapping[str, float] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -35,7 +35,7 @@ class GroupWeightedRPNHead(RPNHead):
         labels, label_weights, _, bbox_weights, _, _, sampled = targets
         names = img_meta.get("group_names", ())
         groups = self.group_weights.groups_of(gt_instances, names)[sampled.pos_assigned_gt_inds]
-        # `pos_inds` counts only the anchors inside the image, and the targets count all: the two share only an order.
+        # `pos_inds` indexes the anchors inside the image, and the targets index all anchors. Only the order is shared.
         factors = self.group_weights.factors(groups[sampled.pos_inds.argsort()], names)
         positives = torch.nonzero(labels < self.num_classes).squeeze(1)
         label_weights[positives] *= factors

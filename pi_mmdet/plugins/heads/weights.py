@@ -17,7 +17,7 @@ UNGROUPED = -1
 
 
 class GroupWeights:
-    """The α of each group. A group that is not named weighs 1.
+    """The α of each group. A group that is not named has a weight of 1.
 
     Args:
         by_name: for example `dict(DS=5)`.
@@ -40,7 +40,7 @@ class GroupWeights:
             raise InputError("other_weight belongs to Eq. 2. Remove it, or set equation=2.")
         if equation == 2 and (pooled := [name for name in self.changed if name in NO_GROUP]):
             raise InputError(
-                f"Eq. 2 counts {pooled[0]} with everything else, so its weight would not act. Set other_weight."
+                f"Eq. 2 counts {pooled[0]} with everything else, so its weight would have no effect. Set other_weight."
             )
 
     @property
@@ -53,11 +53,11 @@ class GroupWeights:
         return self.equation == 6 and not self.changed
 
     def require_groups(self, present: Sequence[str]) -> None:
-        """Refuse weights that could not act on data with these groups."""
+        """Refuse weights that would have no effect on data with these groups."""
         if not present and not self.is_stock:
             raise InputError(
-                "The loss is weighted by group, but no training box has a group, so the weights would not act. "
-                "Train on a GroupedDataset with a group table, or remove group_weights."
+                "The loss is weighted by group, but no training box has a group, so the weights would have no "
+                "effect. Train on a GroupedDataset with a group table, or remove group_weights."
             )
         if absent := [name for name in self.changed if name not in present]:
             raise InputError(
@@ -66,14 +66,14 @@ class GroupWeights:
             )
 
     def groups_of(self, instances: InstanceData, names: Sequence[str]) -> Tensor:
-        """The group of each true box, as an index into `names`."""
+        """The group of each ground-truth box, as an index into `names`."""
         if "groups" in instances:
             self.require_groups(names)
             return instances.groups
         if not self.is_stock and ("labels" not in instances or len(instances)):
             raise InputError(
                 "The loss is weighted by group, but the training pipeline's boxes carry no groups, so the weights "
-                "would not act. Use a GroupedDataset, with LoadAnnotations and PackDetInputs in its pipeline."
+                "would have no effect. Use a GroupedDataset, with LoadAnnotations and PackDetInputs in its pipeline."
             )
         return torch.full_like(instances.labels, UNGROUPED)
 

@@ -1,4 +1,4 @@
-"""What must hold between a model and its data before a run starts."""
+"""Checks that a model and its data fit each other, before a run starts."""
 
 import logging
 from collections.abc import Sequence, Sized
@@ -22,7 +22,7 @@ def metainfo_of(dataset: Any) -> dict[str, Any]:
     metainfo = getattr(dataset, "metainfo", {})
     if not isinstance(metainfo, list):
         return metainfo
-    # MMDetection's ConcatDataset lists its parts' where they differ in anything.
+    # MMDetection's ConcatDataset gives a list of its parts' metainfo if they differ in anything.
     return {key: value for key, value in metainfo[0].items() if all(part.get(key) == value for part in metainfo)}
 
 
@@ -38,7 +38,7 @@ def named_model_classes(loop: BaseLoop) -> tuple[str, ...]:
 
 
 def check_has_images(dataset: Any) -> None:
-    """mmengine's samplers would divide by zero, or wait for ever."""
+    """mmengine's samplers would divide by zero, or wait forever."""
     if isinstance(dataset, Sized) and not len(dataset):
         raise InputError("A data set has no image left. Check its indices and filter_cfg.")
 
@@ -77,7 +77,7 @@ def check_validation_classes(trained: Sequence[str], validated: Sequence[str]) -
 
 
 def check_group_weights(model: nn.Module, dataset: Any) -> None:
-    """Refuse weights that would not act, and log those that will."""
+    """Refuse weights that would have no effect, and log the others."""
     for path, head in model.named_modules():
         weights = getattr(head, "group_weights", None)
         if not isinstance(weights, GroupWeights) or weights.is_stock:
@@ -92,7 +92,7 @@ def check_group_weights(model: nn.Module, dataset: Any) -> None:
         sample = dataset[0]["data_samples"]
         weights.groups_of(sample.gt_instances, sample.get("group_names", ()))
         listed = ", ".join(f"{name}={weights.by_name.get(name, 1):g}" for name in names)
-        print_log(f"model.{path} weighs the loss by Eq. {weights.equation}: {listed}.", "current")
+        print_log(f"model.{path} weights the loss by Eq. {weights.equation}: {listed}.", "current")
 
 
 def _groups_without_boxes(dataset: Any, wanted: set[int]) -> set[int]:
@@ -105,7 +105,7 @@ def _groups_without_boxes(dataset: Any, wanted: set[int]) -> set[int]:
 
 
 def check_backbone_input(model_cfg: dict[str, Any]) -> None:
-    """torchvision's and timm's weights load into a Caffe-style backbone without complaint, and then serve it badly."""
+    """torchvision's and timm's weights load into a Caffe-style backbone without complaint, but then lower its AP."""
     backbone = model_cfg.get("backbone") or {}
     init_cfg = backbone.get("init_cfg")
     checkpoint = str(init_cfg.get("checkpoint")) if isinstance(init_cfg, dict) else ""

@@ -49,7 +49,7 @@ def load_config(
     _check_options(options or {}, cfg)
     with blaming_config("--cfg-options cannot be applied"):
         cfg.merge_from_dict(dict(options or {}))
-    # Not as a setting, which would be dumped with the config and outlive this command.
+    # Kept outside the settings, because those are saved with the config and would affect later commands.
     object.__setattr__(cfg, _GIVEN, dict(options or {}))
     # `--cfg-options work_dir=2024` gives a number.
     cfg.work_dir = os.fspath(work_dir or str(cfg.get("work_dir") or Path("work_dirs", path.stem)))

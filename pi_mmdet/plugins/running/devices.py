@@ -11,7 +11,7 @@ from pi_mmdet.plugins.compat.mmcv_ops import has_compiled_ops
 
 
 def try_ops() -> str:
-    """Run NMS and RoIAlign on the device in use, and say whose they are. An op built for another device raises."""
+    """Run NMS and RoIAlign on the device in use, and name their library. An op built for another device raises."""
     device = get_device()
     boxes = torch.tensor([[0.0, 0, 4, 4], [0, 0, 4, 3], [5, 5, 7, 7]], device=device)
     _, kept = nms(boxes, boxes.new_tensor([0.9, 0.8, 0.7]), 0.5)
@@ -33,4 +33,8 @@ def describe_devices() -> Iterator[str]:
         gpu = torch.cuda.get_device_properties(index)
         yield f"GPU {index}: {gpu.name}, {gpu.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
     cores = f"{os.cpu_count()} CPU cores"
-    yield f"{cores}; ranks talk over NCCL" if torch.cuda.is_available() else f"{cores} and no GPU; ranks talk over gloo"
+    yield (
+        f"{cores}; distributed runs use NCCL"
+        if torch.cuda.is_available()
+        else f"{cores} and no GPU; distributed runs use gloo"
+    )

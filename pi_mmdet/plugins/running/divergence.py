@@ -1,4 +1,4 @@
-"""Stops a training that has diverged, which would otherwise end in a report with an AP of 0 for everyone."""
+"""Stops a training run that has diverged, which would otherwise end in a report with an AP of 0 for everyone."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from mmengine.runner import Runner
 from pi_mmdet.errors import InputError
 
 _INTERVAL = 50
-#: The loss scale starts at 2**16, and halves at each skipped step. No gradient that can be used needs it this low.
+#: The loss scale starts at 2**16, and halves at each skipped step. A usable gradient never needs it this low.
 _LOWEST_SCALE = 2**-10
 
 
 class DivergenceHook(Hook):
-    """Looks at the weights and not the loss: all ranks agree on them, and mixed precision may skip a bad step."""
+    """Checks the weights, not the loss: they are the same on all ranks, and mixed precision may skip a bad step."""
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if self.every_n_train_iters(runner, _INTERVAL) or self.is_last_train_iter(runner):

@@ -10,7 +10,7 @@ from pi_mmdet.atomic import replacing
 
 
 class RawPredictions(DumpDetResults):
-    """MMDetection's own dump, written whole or not at all."""
+    """MMDetection's own dump, written atomically."""
 
     default_prefix = "raw"
 

@@ -63,7 +63,7 @@ class CheckedRunner(Runner):
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         quieten_terminal(logger)
-        logger.info(f"The whole log, with the config and the environment, is in {self.log_dir}.")
+        logger.info(f"The full log, with the config and the environment, is in {self.log_dir}.")
         return logger
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
@@ -124,7 +124,7 @@ class CheckedRunner(Runner):
             self.detector, fitting.weights_in(checkpoint, name), name, new_classes
         ):
             reason = "has other classes" if new_classes else "does not cover the whole model"
-            self.logger.info(f"{name} {reason}, so these layers start afresh: {fitting.layers_of(fresh, 20)}.")
+            self.logger.info(f"{name} {reason}, so these layers start from scratch: {fitting.layers_of(fresh, 20)}.")
         if mismatch := provenance.input_mismatch(checkpoint, self._model_cfg()):
             self.logger.warning(f"{name} {mismatch}.")
 
@@ -189,7 +189,7 @@ class CheckedRunner(Runner):
             self._load_from = str(latest)
         else:
             self._resume = False
-            self.logger.info(f"There is no checkpoint to resume in {self.work_dir}, so training starts afresh.")
+            self.logger.info(f"There is no checkpoint to resume in {self.work_dir}, so training starts from scratch.")
 
     def _is_trained(self) -> bool:
         return isinstance(self._train_loop, BaseLoop) and self.iter > 0

@@ -1,4 +1,4 @@
-"""The options of mmengine's CheckpointHook that would fail hours into a run, or keep the wrong checkpoint."""
+"""Checks for options of mmengine's CheckpointHook that would fail hours into a run, or keep the wrong checkpoint."""
 
 import difflib
 import inspect
@@ -34,7 +34,7 @@ def _check_best(hook: CheckpointHook, metrics: list[GroupedCocoMetric], trust_ru
         if owners and key not in is_gap and not any(metric.slices_by_light for metric in metrics):
             close = " or ".join(difflib.get_close_matches(key, is_gap, n=3, cutoff=0))
             raise InputError(
-                f"save_best names {key}, which the metric does not log. Did you mean {close}? Other measures are "
+                f"save_best names {key}, which the metric does not log. Did you mean {close}? Other metrics are "
                 "logged once they are in the metric's metric_items or slice_items."
             )
         if owners and not trust_rules:
@@ -43,7 +43,7 @@ def _check_best(hook: CheckpointHook, metrics: list[GroupedCocoMetric], trust_ru
 
 
 def _rule_of(key: str, is_gap: bool) -> str:
-    """By the measure alone. mmengine looks for `ar` anywhere in the key, and finds it in `dark/miss_rate`."""
+    """Use only the metric's name. mmengine looks for `ar` anywhere in the key, and finds it in `dark/miss_rate`."""
     measure = key.rpartition("/")[2]
     rule = next((rule for rule, starts in _RULES.items() if measure.startswith(starts)), None)
     if is_gap or rule is None:

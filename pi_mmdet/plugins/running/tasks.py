@@ -60,7 +60,7 @@ def train(
         cfg.resume, cfg.load_from = True, str(checkpoint)
     runner = _build_runner(cfg, ("train", "val"))
     if resume and not cfg.get("resume"):
-        runner.logger.info(f"There is no checkpoint to resume in {cfg.work_dir}, so training starts afresh.")
+        runner.logger.info(f"There is no checkpoint to resume in {cfg.work_dir}, so training starts from scratch.")
     with _plain_loader_errors():
         runner.train()
     return runner
@@ -112,7 +112,9 @@ def _build_runner(cfg: Config, stages: tuple[str, ...]) -> Runner:
             f"--launcher {launcher} works only under {_LAUNCHERS[launcher][1]}. Use that, or leave it out."
         )
     if launcher == "none" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise InputError("Several ranks were started, and each would run alone in one folder. Add --launcher pytorch.")
+        raise InputError(
+            "Several ranks were started, but each would run alone in the same folder. Add --launcher pytorch."
+        )
     address = str(cfg.get("load_from") or "")
     if address and "://" not in address and not Path(address).expanduser().is_file():
         raise InputError(f"The checkpoint {address} is not a file. Give a .pth file, a URL or hf://owner/model.")

@@ -1,4 +1,4 @@
-"""Walking figures. Lengths are fractions of the figure's height, measured down from the top of the head."""
+"""Draws pedestrians. Lengths are fractions of the person's height, measured down from the top of the head."""
 
 import math
 
@@ -22,8 +22,8 @@ _SHOES = ((30, 30, 32), (236, 236, 232), (84, 56, 38))
 _SHOULDER, _HIP = 0.205, 0.5
 
 
-def draw_figure(rng: np.random.Generator, height: float, group: str, coat: Colour | None = None) -> Image.Image:
-    """A figure about `height` pixels tall, with the skin colour of `group`, and in a long coat if given its colour."""
+def draw_pedestrian(rng: np.random.Generator, height: float, group: str, coat: Colour | None = None) -> Image.Image:
+    """A person about `height` pixels tall, with the skin colour of `group`, and in a long coat if given its colour."""
     canvas = Canvas((height * 0.9, height * 1.1), unit=height, origin=(height * 0.45, height * 0.03))
     skin, top, trousers, shoes = (pick(rng, palette) for palette in (SKIN[group], _TOPS, _TROUSERS, _SHOES))
     stride, half_width = rng.uniform(0.04, 0.36), rng.uniform(0.075, 0.1)
