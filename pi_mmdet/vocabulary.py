@@ -20,6 +20,19 @@ ATTRIBUTE_ALIASES = {
     **dict.fromkeys(["videoname", "video_name", "video_id"], "video"),
 }
 
+VIDEO = "video"
+#: Attributes of a box that name its track.
+TRACK_IDS = ("track_id", "trackid", "tracking_id", "tracker_id", "instance_token")
+#: Attributes that name a track in some files, and in others only number the boxes of one image.
+INSTANCE_IDS = ("instance_id", "instanceid", "person_id")
+#: A number with no more values than this is a set of categories, such as Monk's ten tones.
+MOST_DISTINCT_NUMBERS = 12
+_ID_WORDS = {"id", "uid", "uuid", "name", "code", "token", "version"}
+_MEASUREMENT_WORDS = {
+    *("age", "years", "height", "width", "area", "size", "weight", "distance", "depth", "speed", "angle", "hour"),
+    *("brightness", "contrast", "lux", "temperature", "ratio", "percent", "px", "cm", "mm", "kg"),
+}
+
 #: The group of every person, and the slice of the whole set.
 ALL = "all"
 
@@ -29,3 +42,15 @@ PROTOCOLS = (OWN_IMAGES, SHARED_IMAGES)
 
 #: The paper sends only people of at least this many pixels for labelling.
 MIN_LABELLING_AREA = 10_000
+
+
+def is_id_name(attribute: str) -> bool:
+    """Whether an attribute's name, such as `site_id`, says that its values are names even if they look like numbers."""
+    return attribute.rpartition("_")[2] in _ID_WORDS or attribute in (*TRACK_IDS, *INSTANCE_IDS)
+
+
+def is_measurement_name(attribute: str) -> bool:
+    """Whether an attribute's name, such as `age` or `height_cm`, says that its numbers are quantities."""
+    words = attribute.split("_")
+    is_category = is_id_name(attribute) or words[-1] in ("group", "class", "band", "category", "type")
+    return not is_category and not _MEASUREMENT_WORDS.isdisjoint(words)

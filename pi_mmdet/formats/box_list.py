@@ -10,6 +10,7 @@ from pi_mmdet.formats.boxes import XYXY_INCLUSIVE, to_xywh
 from pi_mmdet.formats.image_names import id_text
 from pi_mmdet.formats.label_parts import LabelParts
 from pi_mmdet.formats.records import Box, Codes, Identifier, box_array, column_chunks, joined
+from pi_mmdet.tables import Note
 
 FORMAT = "box-list"
 
@@ -42,6 +43,7 @@ def read_labels(records: Sequence[Raw], where: str) -> LabelParts:
     # BDD100K's own converter gives every true box a score of 1.
     if len(scores - {None}) > 1:
         raise InputError(f"{where} holds detections: its boxes have scores. Give the labels first, then detections.")
+    notes: list[Note] = []
     return LabelParts(
         format=FORMAT,
         names=names.values,
@@ -50,5 +52,6 @@ def read_labels(records: Sequence[Raw], where: str) -> LabelParts:
         label_ids=label_ids,
         category=category,
         boxes=to_xywh(joined(corners, width=4), XYXY_INCLUSIVE),
-        box_attributes=attributes.columns(),
+        box_attributes=attributes.columns(notes),
+        notes=notes,
     )

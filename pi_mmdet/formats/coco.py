@@ -16,6 +16,7 @@ from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, id_text, id_texts
 from pi_mmdet.formats.json_file import JsonDocument
 from pi_mmdet.formats.label_parts import LabelParts, class_name
 from pi_mmdet.formats.records import Box, Codes, Identifier, box_array, column_chunks, joined
+from pi_mmdet.tables import Note
 
 FORMAT = "coco"
 
@@ -42,6 +43,7 @@ class CocoImages:
     ids: list[int | str]
     sizes: NDArray[np.float64]
     attributes: dict[str, pd.Series]
+    notes: list[Note]
 
 
 def is_coco(document: JsonDocument) -> bool:
@@ -70,7 +72,8 @@ def read_images(document: JsonDocument) -> CocoImages:
     if len(set(map(type, ids))) > 1:
         # Tied scores rank by image id, so ids must be comparable.
         ids = [str(image_id) for image_id in ids]
-    return CocoImages(names, ids, joined(sizes, width=2), attributes.columns())
+    notes: list[Note] = []
+    return CocoImages(names, ids, joined(sizes, width=2), attributes.columns(notes), notes)
 
 
 def read_categories(document: JsonDocument) -> dict[int | str, str]:
@@ -110,6 +113,7 @@ def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
     _refuse_dangling(category_ids, unnamed, "category_id", "categories", where)
     category = Codes()
     category.extend(category_ids.mapped(lambda number: names[id_text(number)]).tolist())
+    notes = list(images.notes)
     return LabelParts(
         format=FORMAT,
         names=images.names,
@@ -120,9 +124,10 @@ def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
         label_ids=label_ids,
         category=category,
         boxes=joined(boxes, width=4),
-        box_attributes=attributes.columns(),
+        box_attributes=attributes.columns(notes),
         categories=categories,
         masks=outlines if any(outlines) else None,
+        notes=notes,
     )
 
 

@@ -1,7 +1,6 @@
 """Group tables: which image or box each row is about, and the attributes that it gives."""
 
 import hashlib
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -9,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.errors import InputError
-from pi_mmdet.formats.attributes import VIDEO, attribute_name, column_of, fold_skin_tone
+from pi_mmdet.formats.attributes import attribute_name, fold_skin_tone
 from pi_mmdet.formats.boxes import XYWH, XYXY, Boxes, to_xywh
+from pi_mmdet.formats.column_types import PLACEHOLDERS, ROUNDED_ID, column_of
 from pi_mmdet.formats.image_names import examples, id_text
 from pi_mmdet.formats.json_file import LOADED
 from pi_mmdet.formats.limits import MAX_COORDINATE
@@ -18,7 +18,7 @@ from pi_mmdet.formats.numbers import is_number, parse_numbers, refuse_unclear_po
 from pi_mmdet.formats.spreadsheet import csv_text, parse_table, plain_key
 from pi_mmdet.formats.tones import TONE_SCALES, read_tones
 from pi_mmdet.tables import Labels, Note, Source
-from pi_mmdet.vocabulary import SKIN_TONE
+from pi_mmdet.vocabulary import MOST_DISTINCT_NUMBERS, SKIN_TONE, VIDEO, is_id_name
 
 _IMAGE_KEYS = ("image", "image_name", "file_name", "filename", "file", "img", "image_path", "name", "image_id")
 _LABEL_KEYS = ("label_id", "labelid", "annotation_id", "ann_id", "box_id", "object_id", "id")
@@ -29,8 +29,6 @@ _BOX_KEYS: dict[tuple[str, ...], str] = {
     ("x", "y", "w", "h"): XYWH,
     ("x", "y", "width", "height"): XYWH,
 }
-_MOST_GROUPS = 12
-_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 
 
 @dataclass
@@ -88,7 +86,7 @@ def from_labels(labels: Labels, tone_scale: str | None) -> GroupTable:
 def refuse_rounded_ids(table: GroupTable, keys: list[str], unmatched: np.ndarray) -> None:
     """Spreadsheets show a long number as `1.23E+11`, and save it so."""
     for row in np.flatnonzero(unmatched).tolist():
-        if _ROUNDED_ID.fullmatch(keys[row]):
+        if ROUNDED_ID.fullmatch(keys[row]):
             raise InputError(
                 f"{table.place(row)}: a spreadsheet turned an id into {keys[row]}, and its digits are lost. "
                 "Make the table again, with that column formatted as text."
@@ -126,8 +124,9 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
     }
     if not names:
         raise InputError(f"{where} has no attribute column. Add one, such as `skin_tone`.")
-    columns = {name: _attribute(name, cells[key], tone_scale, where) for key, name in names.items()}
-    columns, notes = fold_skin_tone(columns, tone_scale, where)
+    notes: list[Note] = []
+    columns = {name: _attribute(name, cells[key], tone_scale, where, notes) for key, name in names.items()}
+    columns, tone_notes = fold_skin_tone(columns, tone_scale, where)
     return GroupTable(
         source=source,
         lines=cells.index.tolist(),
@@ -137,27 +136,28 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
         attributes=columns,
         images_are_ids=image_key == "image_id",
         boxes_are_corners=_BOX_KEYS.get(box_keys) == XYXY,
-        notes=notes,
+        notes=notes + tone_notes,
     )
 
 
-def _attribute(name: str, cells: pd.Series, tone_scale: str | None, where: str) -> pd.Series:
-    column = column_of(name, cells, where)
+def _attribute(name: str, cells: pd.Series, tone_scale: str | None, where: str, notes: list[Note]) -> pd.Series:
+    column = column_of(name, cells, where, notes)
     if name == SKIN_TONE or name in TONE_SCALES:
         # Tried a value at a time, so that the message can name the line.
         for line, text in cells.drop_duplicates().items():
             read_tones([text], tone_scale if name == SKIN_TONE else name, f"{where}, line {line}")
     elif column.dtype == np.float64:
         refuse_unclear_points(set(cells), f"{where}, `{name}`")
-    elif name != VIDEO:
-        words = [text for text in column.cat.categories if not is_number(text)]
-        numbers = len(column.cat.categories) - len(words)
-        if numbers > max(_MOST_GROUPS, 5 * len(words)):
-            odd = words or [text for text in column.cat.categories if "," in text]
+    elif name != VIDEO and not is_id_name(name):
+        texts = [text for text in column.cat.categories if text.lower() not in PLACEHOLDERS]
+        words = [text for text in texts if not is_number(text)]
+        odd = words or [text for text in texts if "," in text]
+        if odd and len(texts) - len(words) > max(MOST_DISTINCT_NUMBERS, 5 * len(words)):
             row = int(column.isin(odd).argmax())
             raise InputError(
                 f"{where}, line {cells.index[row]}: `{name}` holds numbers, but {cells.iloc[row][:60]!r} is not one "
-                "in the same notation. Write a number there, or leave it blank."
+                "in the same notation. Write a number there, or leave it blank. If the values are names, call the "
+                f"column `{name}_id`."
             )
     return column
 

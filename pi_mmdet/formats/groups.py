@@ -11,8 +11,9 @@ import pandas as pd
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import group_rows, group_table, limits
-from pi_mmdet.formats.attributes import column_of, overlaid, without_unused
+from pi_mmdet.formats.attributes import overlaid, without_unused
 from pi_mmdet.formats.boxes import Rows, paired_iou
+from pi_mmdet.formats.column_types import column_of
 from pi_mmdet.formats.group_table import GroupTable
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, examples, id_text
 from pi_mmdet.formats.json_file import json_bytes

@@ -15,7 +15,7 @@ from pi_mmdet import __version__
 from pi_mmdet.atomic import replacing
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import limits
-from pi_mmdet.formats.attributes import categorical
+from pi_mmdet.formats.column_types import categorical
 from pi_mmdet.formats.json_file import within_limits
 from pi_mmdet.formats.label_files import parse_labels
 from pi_mmdet.formats.label_parts import box_table, image_table
@@ -23,7 +23,7 @@ from pi_mmdet.formats.raw_file import PathLike, read_bytes
 from pi_mmdet.tables import BOX_COLUMNS, Labels, Note, Source
 
 #: Raise this whenever a reader's result changes.
-VERSION = 1
+VERSION = 2
 FOLDER_VARIABLE = "PI_MMDET_CACHE"
 
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -80,11 +80,11 @@ def write_entry(entry: Path, labels: Labels) -> None:
 
 
 def read_entry(entry: Path, where: str) -> Labels:
-    """The stored labels, as if read from `where`."""
+    """The stored labels, as if read from `where`. An older version still opens, but is never looked up."""
     with np.load(entry, allow_pickle=False) as arrays, within_limits(str(entry)):
         header = msgspec.json.decode(arrays["header"].data)
-        if header["version"] != VERSION:
-            raise InputError(f"{entry} is a cache of version {header['version']}, not {VERSION}.")
+        if header["version"] > VERSION:
+            raise InputError(f"{entry} is a cache of version {header['version']}, which needs a newer pi_mmdet.")
         images = image_table(header["names"], header["ids"], arrays["sizes"])
         category = categorical(header["category_names"], arrays["category"])
         boxes = box_table(
@@ -127,6 +127,7 @@ def _entry(size: int, digest: str, masks: bool) -> Path:
 
 
 def _drop_unused_entries() -> None:
+    """Older versions are never looked up, so they go this way too, once no other installation uses them."""
     for entry in cache_folder().glob(f"labels-v*-{'[0-9a-f]' * 32}.npz"):
         if time.time() - entry.stat().st_mtime > _UNUSED_SECONDS:
             entry.unlink(missing_ok=True)

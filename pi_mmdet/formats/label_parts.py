@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import limits
-from pi_mmdet.formats.attributes import IMAGE_LEVEL, categorical, overlaid
+from pi_mmdet.formats.attributes import overlaid
 from pi_mmdet.formats.boxes import Boxes, Rows, repeated_rows, unusable
+from pi_mmdet.formats.column_types import IMAGE_LEVEL, categorical
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.formats.spreadsheet import plain_text
 from pi_mmdet.tables import BOX_COLUMNS, Labels, Note, Source

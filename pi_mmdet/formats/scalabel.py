@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Raw
 
 from pi_mmdet.errors import InputError
-from pi_mmdet.formats.attributes import VIDEO, AttributeCollector
+from pi_mmdet.formats.attributes import AttributeCollector
 from pi_mmdet.formats.boxes import XYXY_INCLUSIVE, to_xywh
 from pi_mmdet.formats.detection_parts import DetectionParts
 from pi_mmdet.formats.image_names import examples, id_text, id_texts
@@ -18,7 +18,7 @@ from pi_mmdet.formats.label_parts import LabelParts, class_name
 from pi_mmdet.formats.records import NULL, Codes, Identifier, box_array, decode_chunks, joined, sample_keys
 from pi_mmdet.formats.spreadsheet import plain_key
 from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import PERSON_CLASSES
+from pi_mmdet.vocabulary import PERSON_CLASSES, VIDEO
 
 FORMAT = "scalabel"
 
@@ -146,17 +146,18 @@ def read_labels(frames: Sequence[Raw], where: str, document: JsonDocument | None
     usual = document.part("config", _Config, _Config()).size if document else None
     sizes = [(size.width, size.height) if (size := own or usual) else (np.nan, np.nan) for own in found.sizes]
     repeats = len(set(found.names)) < len(found.names)
+    notes = found.notes(where) + found_scores + _unread_key_notes(frames, where)
     return LabelParts(
         format=FORMAT,
         names=found.names_within_videos() if repeats else found.names,
         sizes=np.array(sizes).reshape(-1, 2),
-        image_attributes=found.image_attributes.columns(),
+        image_attributes=found.image_attributes.columns(notes),
         image=found.image,
         label_ids=found.label_ids,
         category=found.category,
         boxes=to_xywh(found.corners, XYXY_INCLUSIVE),
-        box_attributes=found.box_attributes.columns(),
-        notes=found.notes(where) + found_scores + _unread_key_notes(frames, where),
+        box_attributes=found.box_attributes.columns(notes),
+        notes=notes,
     )
 
 

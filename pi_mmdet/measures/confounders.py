@@ -12,6 +12,7 @@ from pi_mmdet.measures.design import FEWEST_PEOPLE, Design
 from pi_mmdet.measures.factors import BUILT_IN, Factor, read_factor
 from pi_mmdet.measures.outcomes import Outcomes
 from pi_mmdet.tables import Labels
+from pi_mmdet.vocabulary import INSTANCE_IDS, TRACK_IDS
 
 #: An attribute with more levels than this is a name, such as a video's, and chance alone would make it uneven.
 MOST_LEVELS = 20
@@ -46,7 +47,7 @@ class Confounder:
 
 def candidates(labels: Labels, design: Design) -> list[Factor]:
     """Every attribute that varies among the counted people, other than those that make the groups and clusters."""
-    taken = {design.settings.cluster, *(design.settings.attribute or "").split("+")}
+    taken = {design.settings.cluster, *TRACK_IDS, *INSTANCE_IDS, *(design.settings.attribute or "").split("+")}
     names = [name for name in dict.fromkeys([*labels.attribute_names, *BUILT_IN]) if name not in taken]
     factors = [read_factor(name, labels, design.people, design.grouped) for name in names]
     return [factor for factor in factors if 2 <= np.count_nonzero(factor.sizes(design.grouped)) <= MOST_LEVELS]

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.measures.arrays import Flags, Floats, Ints
-from pi_mmdet.measures.clusters import VIDEO, number_clusters
+from pi_mmdet.measures.clusters import TRACK, number_clusters
 from pi_mmdet.measures.factors import MISSING, Factor, read_factor
 from pi_mmdet.measures.groups import check_groups, group_factor, never_mixed, split_into_groups
 from pi_mmdet.measures.people import People
 from pi_mmdet.settings import FEWEST_RESAMPLES, Settings
 from pi_mmdet.tables import Labels, Note
-from pi_mmdet.vocabulary import ALL, PERSON_CLASSES
+from pi_mmdet.vocabulary import ALL, PERSON_CLASSES, VIDEO
 
 FEWEST_PEOPLE = 20
 FEWEST_CLUSTERS = 10
@@ -81,7 +81,7 @@ class Design:
     def unit(self) -> str:
         """What is resampled, in the plural."""
         cluster = self.settings.cluster
-        return "images" if cluster is None else "videos" if cluster == VIDEO else f"clusters of {cluster}"
+        return {None: "images", VIDEO: "videos", TRACK: "tracked clips"}.get(cluster, f"clusters of {cluster}")
 
     def spoken(self, group: str) -> str:
         """A group's name for a sentence. A number or a flag says nothing without its attribute."""
@@ -131,6 +131,7 @@ def lay_out(labels: Labels, settings: Settings) -> Design:
 
     by = _other_factors("--by", settings.by, labels, people, among, factor)
     adjust = _other_factors("--adjust", settings.adjust, labels, people, among, factor)
+    notes += dict.fromkeys(note for each in (factor, *by, *adjust) if each for note in each.notes)
     cluster_name, cluster = number_clusters(labels, people, settings.cluster, notes)
     return Design(
         settings=replace(

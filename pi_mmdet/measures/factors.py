@@ -12,14 +12,14 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.measures.arrays import Flags, Floats, Ints
 from pi_mmdet.measures.overlap import crowding
 from pi_mmdet.measures.people import People
-from pi_mmdet.tables import Labels
-from pi_mmdet.vocabulary import ATTRIBUTE_ALIASES, NO_GROUP
+from pi_mmdet.tables import Labels, Note
+from pi_mmdet.vocabulary import ATTRIBUTE_ALIASES, MOST_DISTINCT_NUMBERS, NO_GROUP, is_measurement_name
 
 MISSING = -1
-#: A number with no more values than this is a set of categories, such as Monk's ten tones.
-MOST_DISTINCT_NUMBERS = 12
 DEFAULT_BINS = 3
 MOST_BINS = 100
+#: `NAME/each` makes a level of every value.
+EACH = "each"
 PHOTOMETRIC = ("brightness", "contrast")
 
 BUILT_IN: dict[str, Callable[[People], Floats]] = {
@@ -40,6 +40,7 @@ class Factor:
         image_codes: the same for each image, where the attribute is a whole image's.
         no_group: the levels that put a person in no group.
         numbers: each person's own value, where the levels are bins of a measurement.
+        notes: what to tell a user who asked for this attribute.
     """
 
     name: str
@@ -48,13 +49,14 @@ class Factor:
     image_codes: Ints | None
     no_group: frozenset[str] = frozenset()
     numbers: Floats | None = None
+    notes: tuple[Note, ...] = ()
 
     def sizes(self, among: Flags) -> Ints:
         return np.bincount(self.codes[among & (self.codes != MISSING)], minlength=len(self.levels))
 
 
 def read_factor(spec: str, labels: Labels, people: People, among: Flags) -> Factor:
-    """Resolve `NAME`, `NAME/BINS`, `NAME@CUT@CUT` or several of those joined by `+`.
+    """Resolve `NAME`, `NAME/BINS`, `NAME/each`, `NAME@CUT@CUT` or several of those joined by `+`.
 
     Numbers are cut into bins that hold equal shares of the people `among`.
     """
@@ -90,7 +92,7 @@ def natural_key(text: str) -> list[tuple[int, float, str]]:
 
 
 def _read_part(spec: str, labels: Labels, people: People, among: Flags) -> Factor:
-    name, bins, cuts = _parse(spec, labels)
+    name, bins, cuts, each = _parse(spec, labels)
     of_image = name in labels.image_attributes
     if of_image:
         values = labels.image_attributes[name]
@@ -101,38 +103,66 @@ def _read_part(spec: str, labels: Labels, people: People, among: Flags) -> Facto
         cuts = cuts or (() if bins else _DEFAULT_CUTS.get(name, ()))
         bins = bins or DEFAULT_BINS
 
-    binned = None
+    if (bins or cuts) and not pd.api.types.is_float_dtype(values):
+        values = _as_numbers(values, spec, name)
+    binned, notes = None, []
     if pd.api.types.is_float_dtype(values):
         numbers = values.to_numpy(np.float64)
         of_people = numbers[people.image] if of_image else numbers
-        levels, codes = _number_levels(numbers, of_people[among], bins, cuts)
+        levels, codes = _each_number(numbers) if each else _number_levels(numbers, of_people[among], bins, cuts)
         binned = of_people if levels and ".." in levels[0] else None
-    elif bins or cuts:
-        example = next(iter(values.dropna()), "")
-        raise InputError(f"{spec!r} asks for bins, but {name!r} holds text such as {example!r}. Write {name!r} alone.")
+        if binned is not None and not bins and not cuts:
+            notes = _binned_code_notes(name, numbers, levels)
     else:
         levels, codes = _text_levels(values)
     no_group = frozenset(level for level in levels if level.casefold() in NO_GROUP)
     image_codes = codes if of_image else None
-    return Factor(name, levels, codes[people.image] if of_image else codes, image_codes, no_group, binned)
+    return Factor(name, levels, codes[people.image] if of_image else codes, image_codes, no_group, binned, tuple(notes))
 
 
-def _parse(spec: str, labels: Labels) -> tuple[str, int, tuple[float, ...]]:
+def _as_numbers(values: pd.Series, spec: str, name: str) -> pd.Series:
+    """Codes that were kept as text, such as `007`, can still be binned on request."""
+    codes, found = pd.factorize(values)
+    texts = pd.Series(found.astype(str))
+    numbers = pd.to_numeric(texts, errors="coerce").astype(np.float64)
+    words = texts[numbers.isna() & ~texts.str.lower().isin(["none", "na", *NO_GROUP])]
+    if len(words) or numbers.isna().all():
+        example = next(iter([*words, *texts]), "")
+        raise InputError(f"{spec!r} asks for bins, but {name!r} holds text such as {example!r}. Write {name!r} alone.")
+    return pd.Series(np.append(numbers, np.nan)[codes])
+
+
+def _binned_code_notes(name: str, numbers: Floats, levels: Sequence[str]) -> list[Note]:
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if is_measurement_name(name) or (distinct % 1).any():
+        return []
+    message = (
+        f"`{name}` holds {len(distinct):,} different whole numbers, which are put into the bins {', '.join(levels)}. "
+        f"If they are codes, write {name}/{EACH} to keep each one apart. If they are quantities, "
+        f"{name}/{DEFAULT_BINS} silences this."
+    )
+    return [Note(message, "warning")]
+
+
+def _parse(spec: str, labels: Labels) -> tuple[str, int, tuple[float, ...], bool]:
+    """The attribute, its number of bins, its cuts, and whether each value is to be a level."""
     if name := find_attribute(spec, labels):
-        return name, 0, ()
+        return name, 0, (), False
     typed, mark, rest = re.split(r"([/@]|$)", spec, maxsplit=1)
     if not (name := find_attribute(typed, labels)):
         raise unknown_attribute(typed, labels)
+    if mark == "/" and rest.strip().lower() == EACH:
+        return name, 0, (), True
     try:
         if mark == "/" and 2 <= int(rest) <= MOST_BINS:
-            return name, int(rest), ()
+            return name, int(rest), (), False
         if mark == "@" and np.isfinite(cuts := [float(cut) for cut in rest.split("@")]).all():
-            return name, 0, tuple(cuts)
+            return name, 0, tuple(cuts), False
     except ValueError:
         pass
     raise InputError(
         f"Cannot read the bins in {spec!r}. Write {name}/4 for four equal bins (2 to {MOST_BINS}), "
-        f"or {name}@30@60 to cut at 30 and 60."
+        f"{name}@30@60 to cut at 30 and 60, or {name}/{EACH} to keep each value apart."
     )
 
 
@@ -143,11 +173,17 @@ def _text_levels(values: pd.Series) -> tuple[tuple[str, ...], Ints]:
     return tuple(levels), np.array([*(place[str(level)] for level in found), MISSING], np.int64)[codes]
 
 
+def _each_number(numbers: Floats) -> tuple[tuple[str, ...], Ints]:
+    known = np.isfinite(numbers)
+    distinct = np.unique(numbers[known])
+    return tuple(map(_plain, distinct)), np.where(known, np.searchsorted(distinct, numbers), MISSING)
+
+
 def _number_levels(numbers: Floats, sample: Floats, bins: int, cuts: Sequence[float]) -> tuple[tuple[str, ...], Ints]:
     known = np.isfinite(numbers)
     distinct = np.unique(numbers[known])
     if not len(distinct) or (not bins and not cuts and len(distinct) <= MOST_DISTINCT_NUMBERS):
-        return tuple(map(_plain, distinct)), np.where(known, np.searchsorted(distinct, numbers), MISSING)
+        return _each_number(numbers)
 
     # Edges are rounded before they cut, so that a bin's name says exactly who is in it.
     digits = max(0, 2 - int(np.floor(np.log10(_spread(distinct)))))
@@ -184,4 +220,7 @@ def _intersect(parts: Sequence[Factor], people: People) -> Factor:
     levels = tuple("+".join(name) for name in names)
     no_group = frozenset("+".join(name) for name in names if any(value.casefold() in NO_GROUP for value in name))
     name = "+".join(part.name for part in parts)
-    return Factor(name, levels, codes[people.image] if of_image else codes, codes if of_image else None, no_group)
+    notes = tuple(note for part in parts for note in part.notes)
+    return Factor(
+        name, levels, codes[people.image] if of_image else codes, codes if of_image else None, no_group, notes=notes
+    )

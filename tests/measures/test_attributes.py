@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from pi_mmdet import InputError
+from pi_mmdet.formats import load_labels
 from pi_mmdet.measures.design import lay_out
 from pi_mmdet.settings import Settings
 from tests.oracle import make_labels
@@ -92,7 +96,26 @@ def test_settings_that_do_not_fit_the_labels(options, message):
 def test_a_whole_images_attribute_given_box_by_box_is_pointed_out():
     def notes(cities):
         labels = make_labels(np.arange(20) // 2, [[0, 0, 9, 9]] * 20, 10, {"city": cities})
-        return [note.text for note in lay_out(labels, Settings(attribute="city")).notes]
+        return [note.text for note in lay_out(labels, Settings(attribute="city", cluster="image")).notes]
 
-    assert "false positives are pooled" in notes(["A"] * 10 + ["B"] * 10)[0]
+    assert "No image mixes the groups" in notes(["A"] * 10 + ["B"] * 10)[0]
     assert notes(["A", "B"] * 10) == []
+
+
+def test_whole_number_codes_in_bins_get_a_warning_and_each_keeps_them_apart():
+    labels = replace(LABELS, image_attributes=LABELS.image_attributes.assign(site=np.arange(30) % 15 + 1.0))
+
+    def warned(**options):
+        return any("site/each" in note.text for note in lay_out(labels, Settings(**options)).notes)
+
+    assert warned(attribute="site") and warned(by=("site",)) and warned(adjust=("site+stage",))
+    assert not (warned(by=("site/3",)) or warned(by=("site/each",)) or warned(by=("age",)))
+    assert sizes(lay_out(labels, Settings(attribute="site/each")).groups) == {str(site): 4 for site in range(1, 16)}
+    design = lay_out(labels, Settings(by=("site/each",), adjust=("site/each",)))
+    assert (len(design.slices), len(design.adjust[0].levels), design.adjust[0].numbers) == (16, 15, None)
+
+
+def test_none_is_a_group_and_codes_kept_as_text_can_still_be_binned():
+    labels = load_labels(LABELS, pd.DataFrame({"image": LABELS.images["name"], "aids": ["none", 1, 2] * 10}))
+    assert sizes(lay_out(labels, Settings(attribute="aids")).groups) == {"1": 20, "2": 20, "none": 20}
+    assert sizes(lay_out(labels, Settings(attribute="aids@1.5")).groups) == {"1..1.5": 20, "1.5..2": 20}

@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pi_mmdet.formats import load_labels
+from pi_mmdet.measures.clusters import number_clusters
+from pi_mmdet.measures.confounders import candidates
+from pi_mmdet.measures.design import lay_out
+from pi_mmdet.measures.people import People
+from pi_mmdet.settings import Settings
+from tests.oracle import make_labels
+
+
+def clusters(labels, asked=None):
+    notes = []
+    name, cluster = number_clusters(labels, People.of(labels, ["person"]), asked, notes)
+    return name, cluster.tolist(), " ".join(note.text for note in notes)
+
+
+def random_boxes(random, count):
+    height = random.uniform(150, 350, count)
+    return np.column_stack([random.uniform(0, [1100, 350], (count, 2)), 0.4 * height, height])
+
+
+def export(frames, key="track_id", names=None, steady=True, **of_images):
+    """A COCO file as CVAT writes it, from each frame's ids. A steady id keeps its place, to a pixel a frame."""
+    random, places = np.random.default_rng(0), {}
+    images = [
+        {"id": row, "file_name": names[row] if names else f"frame_{row:06d}.png"}
+        | {name: values[row] for name, values in of_images.items()}
+        for row in range(len(frames))
+    ]
+    annotations = []
+    for row, ids in enumerate(frames):
+        for each in ids:
+            box = random_boxes(random, 1)[0]
+            box = places.setdefault(each, box) + np.array([row, 0, 0, 0]) if steady else box
+            tone = "LS" if len(annotations) % 2 else "DS"
+            record = {"image_id": row, "category_id": 1, "bbox": box.tolist(), "attributes": {"skin_tone": tone}}
+            (record if key == "id" else record["attributes"])[key] = each
+            annotations.append(record)
+    return load_labels({"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "person"}]})
+
+
+def test_forty_frames_of_two_people_are_too_few():
+    labels = export([[0, 1]] * 40)
+    design = lay_out(labels, Settings())
+    support = design.support(design.groups["DS"])
+    assert (design.settings.cluster, support.people, support.clusters, support.too_few) == ("track", 40, 1, True)
+    assert "track_id" not in [factor.name for factor in candidates(labels, design)]
+    assert clusters(labels, "image") == (None, list(range(40)), "")
+
+
+@pytest.mark.parametrize("key", ["track_id", "instance_id", "id"])
+def test_a_chain_of_tracks_is_one_cluster(key):
+    labels = export([[0], [0, 1], [1, 2], [2], [3], [3], [-1], [-1], []], key)
+    assert clusters(labels)[:2] == ("track", [0, 0, 0, 0, 1, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clusters_equal_a_flood_fill(seed):
+    random = np.random.default_rng(seed)
+    frames = [random.choice(150, random.integers(3), replace=False).tolist() for _ in range(80)]
+    expected = list(range(80))
+    for _ in range(80):
+        expected = [min(expected[j] for j in range(80) if j == i or set(frames[i]) & set(frames[j])) for i in range(80)]
+    assert clusters(export(frames, steady=False))[1] == pd.factorize(np.array(expected))[0].tolist()
+
+
+def test_a_named_video_stays_whole_and_numbers_its_own_tracks():
+    labels = export([[0], [1], [0], [0], [5], [5]], video=["a", "a", "b", "b", None, None], camera=[*"xyzzww"])
+    assert clusters(labels)[:2] == ("video", [0, 0, 1, 1, 2, 2])
+    assert clusters(labels, "camera")[:2] == ("camera", [0, 0, 1, 1, 2, 2])
+    assert clusters(labels, "track_id")[:2] == ("track_id", [0, 0, 0, 0, 1, 1])
+
+
+def test_a_uuid_is_one_person_in_any_video():
+    ids = [["5f0c2e1a-77aa-4c1b"], ["5f0c2e1a-77aa-4c1b"], ["9d31b6c0-12fe-49d7"]]
+    assert clusters(export(ids, video=[*"abc"], steady=False))[1] == [0, 0, 1]
+
+
+def test_clips_that_each_number_their_tracks_from_zero_stay_apart():
+    names = [f"task{row // 3}/frame_{row % 3}.png" for row in range(9)]
+    assert clusters(export([[0, 1]] * 9, names=names))[1] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("key", ["track_id", "instance_id", "id"])
+@pytest.mark.parametrize("frames", [[[0, 1], [0], [0, 1, 2]] * 10, [[7, 7]] * 30])
+def test_ids_that_follow_nobody_join_nothing(key, frames):
+    name, cluster, notes = clusters(export(frames, key, steady=False))
+    assert (name, cluster) == (None, list(range(30)))
+    assert ("--cluster track_id" in notes) == (key == "track_id")
+
+
+def test_annotation_ids_repeated_by_merging_two_files_join_nothing():
+    assert clusters(export([[row % 15] for row in range(30)], "id", steady=False))[1] == list(range(30))
+
+
+def test_nineteen_digit_drives_are_thirty_clusters():
+    labels = export([[-1]] * 60, steady=False, drive=[1523456789012345601 + row % 30 for row in range(60)])
+    assert clusters(labels, "drive")[1] == list(range(30)) * 2
+
+
+def scenes(count, frames, people, shuffled=False, of_images=None):
+    """Random scenes, each shown in several frames that differ by a pixel or two."""
+    random = np.random.default_rng(1)
+    scene = np.repeat(np.arange(count), random.integers(*people, count))
+    boxes = np.tile(random_boxes(random, len(scene)), (frames, 1))
+    image = np.concatenate([scene * frames + frame for frame in range(frames)])
+    image = random.permutation(count * frames)[image] if shuffled else image
+    return make_labels(image, boxes + random.normal(size=boxes.shape) * 1.5, count * frames, None, of_images)
+
+
+@pytest.mark.parametrize(("people", "shuffled"), [((1, 2), False), ((1, 4), False), ((1, 4), True), ((20, 40), True)])
+def test_near_identical_frames_get_a_warning_and_random_scenes_none(people, shuffled):
+    assert "near-identical" in clusters(scenes(100, 3, people, shuffled))[2]
+    assert clusters(scenes(5000, 1, people, shuffled))[2] == ""
+
+
+def test_frames_that_name_their_video_get_no_warning():
+    assert clusters(scenes(100, 3, (1, 4), of_images={"video": np.arange(300) // 3}))[2] == ""
+
+
+def test_portraits_are_not_taken_for_frames():
+    boxes = np.array([50, 40, 100, 120]) + np.random.default_rng(0).normal(size=(300, 4)) * 4
+    assert clusters(make_labels(np.arange(300), boxes, 300))[2] == ""
