@@ -29,7 +29,7 @@ def title_and_lead(result: AuditResult) -> list[str]:
 
 
 def _findings_title(result: AuditResult) -> str:
-    """Where the findings are. It stands in place of a verdict of no evidence, which would read as an all-clear."""
+    """Where the first findings are. It replaces a verdict of no evidence, which would read as an all-clear."""
     tested = {verdict.gap for verdict in result.verdicts}
 
     def place(finding: Finding) -> str:
@@ -39,7 +39,8 @@ def _findings_title(result: AuditResult) -> str:
             return f"between groups other than {result.groups[0]}"
         return "in the miss rate" if finding.metric == "miss_rate" else "in background false positives"
 
-    return f"There is a gap {', and '.join(dict.fromkeys(map(place, result.findings)))}."
+    places = list(dict.fromkeys(map(place, result.findings)))
+    return f"There is a gap {' and '.join(places[:2])}."
 
 
 def _tally(result: AuditResult) -> str:

@@ -89,3 +89,18 @@ def full_audit(images):
     write_images(scenes(sizes), images)
     options = {"by": ["occluded", "time_of_day"], "adjust": ["occluded"], "max_gap": 5, "gallery": 24}
     return audit_of(sizes, runs=("first", "second"), worse="DS", images=images, **options)
+
+
+def cameras_audit():
+    """Three cameras that box people equally well. `dim` has its scores halved, and `haunted` has phantoms."""
+    labels = scenes({None: 720})
+    camera = {image["id"]: ("good", "good", "dim", "haunted")[image["id"] % 4] for image in labels["images"]}
+    for image in labels["images"]:
+        image["attributes"]["camera"] = camera[image["id"]]
+    found = [
+        each | {"score": each["score"] * (0.49 if camera[each["image_id"]] == "dim" else 1)} for each in detect(labels)
+    ]
+    phantom = {"category_id": 1, "bbox": [300, 185, 12, 12], "score": 0.9}
+    found += [phantom | {"image_id": image} for image, name in camera.items() if name == "haunted"]
+    options = {"by": ["occluded"], "adjust": ["occluded"], "max_gap": 5, "max_miss_rate": 40}
+    return pi_mmdet.audit(labels, found, attribute="camera", resamples=200, synthetic=True, **options)

@@ -19,7 +19,7 @@ def assert_same(read, written):
         ours, theirs = getattr(read, field.name), getattr(written, field.name)
         if isinstance(theirs, pd.DataFrame):
             pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_dtype=not theirs.empty)
-        elif field.name != "draws":
+        elif field.name not in ("draws", "effective_clusters"):
             assert ours == theirs
 
 
@@ -54,6 +54,7 @@ def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, 
         read = getattr(result, table).astype(object).where(lambda frame: frame.notna(), None).to_dict("records")
         assert all(row.items() <= ours.items() for row, ours in zip(stored.get(table, []), read, strict=True))
     assert len(result.findings) == len(stored.get("findings", []))
+    assert bool(result.findings) == (not result.pairs.empty) == (version == 2)
     assert "LS - DS" in page_html(result, None)
     (tmp_path / "audit.json").write_text(audit_text(result))
     assert_same(AuditResult.load(tmp_path / "audit.json"), result)

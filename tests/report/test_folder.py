@@ -38,7 +38,7 @@ def test_results_csv_is_the_results_at_full_precision(full, full_folder):
     read = read.assign(**{column: read[column].map(float) for column in FIGURES})
     assert list(read)[:10] == ["run", "slice", "group", "metric", "value", "low", "high", "p", "people", "images"]
     pd.testing.assert_frame_equal(read.iloc[:, :10], full.results.iloc[:, :10], check_exact=True)
-    assert set(contents(full_folder)) == {"audit.json", "results.csv", "comparisons.csv", "report.html"}
+    assert set(contents(full_folder)) == {"audit.json", "results.csv", "comparisons.csv", "findings.csv", "report.html"}
 
 
 def test_no_name_is_a_formula_in_results_csv(hostile, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import pi_mmdet
 from tests.browser import browser, open_page  # noqa: F401
-from tests.report.audits import HOSTILE, audit_of, scenes
+from tests.report.audits import HOSTILE, audit_of, cameras_audit, scenes
 
 # ruff: noqa: F811
 
@@ -72,7 +72,7 @@ def test_the_page_is_offline_whole_and_fits(open_page, full_folder, width):
 
 def test_every_figure_equals_the_csv(open_page, full_folder):
     cells = assert_figures_match(open_page(full_folder / "report.html").page, full_folder)
-    assert {cell["source"] for cell in cells} == {"results", "comparisons"}
+    assert {cell["source"] for cell in cells} == {"results", "comparisons", "findings"}
     assert {"AP", "AP75", "bAP", "bAP_adjusted", "AR", "miss_rate", "fppi", "loose"} <= {
         cell["metric"] for cell in cells
     }
@@ -108,7 +108,7 @@ def test_the_page_opens_with_the_verdict_and_claims_only_the_engines_gaps(open_p
     claimed = page.eval_on_selector_all(".line.gap .number", "all => all.map((cell) => ({...cell.dataset}))")
     assert {(cell["run"], cell["slice"], cell["group"], cell["metric"]) for cell in claimed} == {
         (verdict.run, verdict.slice, verdict.gap, "bAP") for verdict in full.verdicts if verdict.status == "gap"
-    }
+    } | {(finding.run, finding.slice, finding.gap, finding.metric) for finding in full.findings}
     assert "Synthetic data" in page.inner_text(".synthetic") and "synthetic" in page.title()
     assert all(source.sha256 in page.inner_text("#inputs") for source in full.sources)
     assert page.locator("[data-gate=real_gap]").count() == 2
@@ -119,9 +119,36 @@ def test_a_gap_in_a_slice_alone_is_named_and_is_not_the_verdict(open_page, full,
         kept = (verdict.run, verdict.slice) == ("second", "occluded=false")
         return dataclasses.replace(verdict, status="gap" if kept else "no_evidence")
 
-    page = open_page(dataclasses.replace(full, verdicts=tuple(map(only_in_a_slice, full.verdicts))).save(tmp_path)).page
+    result = dataclasses.replace(full, verdicts=tuple(map(only_in_a_slice, full.verdicts)), findings=())
+    page = open_page(result.save(tmp_path)).page
     assert page.inner_text("h1").startswith("No evidence") and "one slice shows a gap" in page.inner_text("header")
     assert page.inner_text("#slices .finding").startswith("occluded = false. second: ")
+
+
+def test_findings_lead_a_page_whose_balanced_ap_shows_no_gap(open_page, tmp_path):
+    result = cameras_audit()
+    assert {verdict.status for verdict in result.verdicts if verdict.slice == "all"} == {"no_evidence"}
+    visit = open_page(result.save(tmp_path), 380)
+    assert_sound(visit)
+    assert visit.page.inner_text("h1").startswith("There is a gap in the miss rate")
+    cells = assert_figures_match(visit.page, tmp_path)
+    shown = {(cell["slice"], cell["group"], cell["metric"]) for cell in cells if cell["source"] == "findings"}
+    assert shown == {(finding.slice, finding.gap, finding.metric) for finding in result.findings}
+    assert shown >= {
+        ("all", "good - dim", "miss_rate"),
+        ("all", "good - haunted", "background_fppi"),
+        ("occluded=false", "good - dim", "miss_rate"),
+        ("all", "dim - haunted", "miss_rate"),
+    }
+    assert {"miss_rate_adjusted", "background_per_person"} <= {cell["metric"] for cell in cells}
+    assert "Miss rate" in visit.page.inner_text("#pairs .strong")
+    assert visit.page.locator("[data-gate=real_gap]").count() == 2
+    adjustment = result.adjustments[0]
+    share = visit.page.locator("[data-name=adjusted] tbody tr").nth(1).locator("td").last.inner_text()
+    stored_share = adjustment.miss_rate_share_explained, adjustment.miss_rate_share_low, adjustment.miss_rate_share_high
+    assert list(map(float, re.findall(r"-?[\d.]+", share.replace("−", "-")))) == [
+        round(100 * s, 1) for s in stored_share
+    ]
 
 
 def test_the_gallery_filters(open_page, full, full_folder):

@@ -4,10 +4,12 @@ import sys
 import unicodedata
 
 from pi_mmdet.measures.design import FEWEST_CLUSTERS, FEWEST_PEOPLE
-from pi_mmdet.measures.ranking import MAX_DETECTIONS
+from pi_mmdet.measures.precision import MOST_FULLY_RESAMPLED
+from pi_mmdet.measures.resampling import LANES
 from pi_mmdet.measures.scenes import SHOWN_SCORE
 from pi_mmdet.report import notebook_html, terminal_text
 from pi_mmdet.report.headline import title_and_lead
+from pi_mmdet.settings import Settings
 from tests.report.audits import HOSTILE, audit_of
 
 
@@ -51,7 +53,8 @@ def test_the_title_does_not_end_inside_a_name():
 def test_the_page_states_the_engines_thresholds(full_folder):
     page = (full_folder / "report.html").read_text()
     assert f"under {FEWEST_PEOPLE} people, or from under {FEWEST_CLUSTERS} images" in page
-    assert f"at most {MAX_DETECTIONS} detections" in page and f"Detections above {SHOWN_SCORE}" in page
+    assert f"over {MOST_FULLY_RESAMPLED:,} detections, raw AP uses at most the first {LANES - 1} " in page
+    assert f"at most {Settings.max_detections} detections" in page and f"Detections above {SHOWN_SCORE}" in page
 
 
 def test_printing_a_result_loads_no_plotting_library(full_folder):
