@@ -1,4 +1,4 @@
-"""The figures that the paper prints, in its own order of rows and columns."""
+"""The values that the paper prints, in its own order of rows and columns."""
 
 _by_group = ["LS/AP", "DS/AP", "LS/AP50", "DS/AP50", "LS/AP75", "DS/AP75"]
 

@@ -23,7 +23,7 @@ outputs = dict(
     people=dict(
         type="counts",
         title="People",
-        caption="Labelled figures in each split.",
+        caption="Labelled synthetic people in each split.",
         model=_unweighted,
         splits=["train", "val"],
     ),

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only", action="append", default=[], metavar="A,B", help="run only the jobs that these outputs need"
     )
     parser.add_argument("--work-dir", help="where jobs and results go (default: work_dirs/<config name>)")
-    add_cfg_options(parser, "override settings of the study; options.KEY=VALUE reaches every model's own config")
+    add_cfg_options(parser, "override settings of the study; options.KEY=VALUE applies to every model's config")
 
 
 def run(args: argparse.Namespace) -> int:

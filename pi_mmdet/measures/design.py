@@ -73,9 +73,7 @@ class Design:
 
     @property
     def gaps(self) -> dict[str, tuple[str, str]]:
-        """The reference and the other group of each gap, by the gap's name."""
-        names = list(self.groups)
-        return {f"{names[0]} - {other}": (names[0], other) for other in names[1:]}
+        return gaps_from_reference(list(self.groups))
 
     @property
     def unit(self) -> str:
@@ -104,6 +102,11 @@ class Design:
 def effective_count(sizes: NDArray[Any]) -> float:
     """Kish's effective number of clusters of these sizes."""
     return float(sizes.sum() ** 2 / np.square(sizes, dtype=np.float64).sum()) if sizes.any() else 0.0
+
+
+def gaps_from_reference(groups: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The reference, which comes first, and the other group of each gap, by the gap's name."""
+    return {f"{groups[0]} - {other}": (groups[0], other) for other in groups[1:]}
 
 
 def lay_out(labels: Labels, settings: Settings) -> Design:

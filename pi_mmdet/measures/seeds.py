@@ -1,4 +1,4 @@
-"""One figure from several trainings, with an interval over both the images and the seeds."""
+"""Pool a value over several trainings, with a confidence interval that covers both the images and the seeds."""
 
 import math
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ FALSE_ALARMS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """One model's figure on one set of images.
+class ResampledValue:
+    """One model's value on one set of images.
 
     Attributes:
-        draws: the figure on each resample. Estimates can be combined only if they were resampled alike.
+        draws: the value on each resample. Two models can be combined only if they used the same resamples.
         standard_error: the bootstrap's, without the allowance for a small group, which `sides` determine.
         clusters: the effective number of images, or clips, behind it.
         sides: the groups' values that add up to it: one for a group, two for a gap, four for a change in a gap.
@@ -37,7 +37,8 @@ class Pooled:
 
     Attributes:
         deviation: the standard deviation over seeds, which is training noise only.
-        low, high: the 95% interval for a new training, on average, on new images. With one seed it is over images only.
+        low, high: the 95% confidence interval of the mean over all possible trainings and images. With one seed it
+            covers the images only.
         p: the test of a mean of 0 that agrees with the interval.
     """
 
@@ -48,8 +49,8 @@ class Pooled:
     p: float
 
 
-def average(estimates: Sequence[Estimate]) -> Estimate:
-    """The mean of these very models: only the images are a sample.
+def average(estimates: Sequence[ResampledValue]) -> ResampledValue:
+    """The mean of these particular models. The images are treated as a random sample, and the models are not.
 
     Each side stays one side. All models are scored on the same people, so more models make a small group no larger.
     """
@@ -59,15 +60,15 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
     return replace(mean, sides=tuple(sides))
 
 
-def difference(estimate: Estimate, baseline: Estimate) -> Estimate:
+def difference(estimate: ResampledValue, baseline: ResampledValue) -> ResampledValue:
     """`estimate - baseline`, paired by resample, so that what the images do to both cancels."""
     change = _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
     subtracted = (replace(side, sign=-side.sign) for side in baseline.sides)
     return replace(change, sides=(*estimate.sides, *subtracted))
 
 
-def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
-    """Pool one estimate a seed.
+def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
+    """Pool the estimates, one per seed.
 
     All seeds are scored on the same images, so more seeds do not shrink the images' share of the error, nor do more
     images shrink the seeds'. Each share gets its own t quantile, and the two half-widths add in squares (Banerjee's
@@ -95,17 +96,17 @@ def pool_seeds(estimates: Sequence[Estimate]) -> Pooled:
     return Pooled(mean.value, deviation, min(centre - half, mean.value), max(centre + half, mean.value), float(p))
 
 
-def _weighted_sum(estimates: Sequence[Estimate], weights: NDArray[np.float64]) -> Estimate:
+def _weighted_sum(estimates: Sequence[ResampledValue], weights: NDArray[np.float64]) -> ResampledValue:
     value = float(weights @ [estimate.value for estimate in estimates])
     clusters = min(estimate.clusters for estimate in estimates)
     draws = np.stack([estimate.draws for estimate in estimates])
     combined = weights @ draws
-    # A resample that happens to hold nobody of a group has no figure.
+    # A resample that happens to hold nobody of a group has no value.
     defined = np.isfinite(combined)
     if defined.sum() < 2:
-        return Estimate(value, combined, math.nan, clusters)
+        return ResampledValue(value, combined, math.nan, clusters)
     spread = draws[:, defined].var(axis=1, ddof=1).sum()
     stated = sum(estimate.standard_error**2 for estimate in estimates)
     # A bootstrap of few clusters sees too little variance. The audit's errors correct for that, and so must this one.
     correction = stated / spread if spread > 0 else 1.0
-    return Estimate(value, combined, math.sqrt(correction * combined[defined].var(ddof=1)), clusters)
+    return ResampledValue(value, combined, math.sqrt(correction * combined[defined].var(ddof=1)), clusters)

@@ -1,4 +1,4 @@
-"""The figures of a study, pooled over seeds. An empty one knows why it is empty."""
+"""The values in a study's tables and plots, pooled over seeds. A missing value carries the reason."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats.image_names import examples
-from pi_mmdet.measures.seeds import Estimate, Pooled, average, difference, pool_seeds
+from pi_mmdet.measures.seeds import Pooled, ResampledValue, average, difference, pool_seeds
 from pi_mmdet.progress import track
 from pi_mmdet.study.data import DataSet, slice_attributes
 from pi_mmdet.study.design import Variant
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.plan import LAST, Plan
-from pi_mmdet.study.scores import Audit, Score, audit_of
+from pi_mmdet.study.scores import CachedAudit, Score, audit_of
 from pi_mmdet.vocabulary import ALL
 
 _UNDEFINED = Pooled(*[math.nan] * 5)
@@ -20,7 +20,7 @@ _UNDEFINED = Pooled(*[math.nan] * 5)
 
 @dataclass(frozen=True)
 class Where:
-    """Which figure of a model is meant. `checkpoint` counts a training's checkpoints from 0."""
+    """Which value of a model is meant. `checkpoint` counts a training's checkpoints from 0."""
 
     split: str
     group: str
@@ -31,11 +31,11 @@ class Where:
 
 @dataclass(frozen=True)
 class Reading:
-    """One figure of a table or a chart.
+    """One value of a table or a chart.
 
     Attributes:
-        seeds: how many of the `planned` it rests on. A model that is not trained here counts as one.
-        reason: why the figure, or its interval, is undefined.
+        seeds: how many of the `planned` seeds it uses. A model that is not trained here counts as one.
+        reason: why the value, or its interval, is undefined.
         lost: why a seed is missing, where one is.
     """
 
@@ -53,11 +53,11 @@ class Reading:
 
 
 class Cells:
-    """Audits each pass that is done, and reads figures from the audits."""
+    """Audits each pass that is done, and reads values from the audits."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._audits: dict[tuple[Job, DataSet, tuple[str, ...]], Audit | str] = {}
+        self._audits: dict[tuple[Job, DataSet, tuple[str, ...]], CachedAudit | str] = {}
         needs = dict.fromkeys(need for needs in plan.needs.values() for need in needs if need.job.done)
         for need in track(needs, "Auditing"):
             self._audit(need.job, need.data, need.slice)
@@ -65,7 +65,7 @@ class Cells:
     @property
     def warnings(self) -> list[str]:
         """A seed that diverged scores 0, which pulls a mean down and is easily taken for an effect."""
-        audits = {job: audit for (job, *_), audit in self._audits.items() if isinstance(audit, Audit)}
+        audits = {job: audit for (job, *_), audit in self._audits.items() if isinstance(audit, CachedAudit)}
         empty = [job.name for job, audit in audits.items() if not audit.detections]
         texts = [f"These jobs detected nobody, and count as 0: {'; '.join(empty)}. Read their logs."] if empty else []
         warned: dict[str, list[str]] = {}
@@ -83,7 +83,7 @@ class Cells:
 
     def change(self, variant: Variant, baseline: Variant, where: Where) -> Reading:
         """Paired twice: each seed with the baseline's same seed, and each resample with the same resample."""
-        return self._pool([variant, baseline], where, lambda pair: difference(*pair), signed=True)
+        return self._pool([variant, baseline], where, lambda pair: difference(*pair))
 
     def paired(self, variant: Variant, other: Variant, where: Where) -> Reading:
         """One side of a change: on the seeds that `other` has too."""
@@ -95,8 +95,7 @@ class Cells:
         self,
         variants: Sequence[Variant],
         where: Where,
-        combine: Callable[[list[Estimate]], Estimate],
-        signed: bool = False,
+        combine: Callable[[list[ResampledValue]], ResampledValue],
     ) -> Reading:
         design = self.plan.design
         seeds = next((design.seeds_of(variant) for variant in variants if variant.model.train), [None])
@@ -113,14 +112,13 @@ class Cells:
         if len({data.sample_key for data in sets if data}) > 1:
             return Reading(planned=len(seeds), reason="these models are scored on different labels, so do not pair")
 
-        pooled = pool_seeds([combine([score.estimate for score in scores]) for scores in whole])
-        differences = signed + bool(sets[0] and where.group in sets[0].layout().gaps)
+        per_seed = [combine([score.estimate for score in scores]) for scores in whole]
+        pooled, signs = pool_seeds(per_seed), [side.sign for side in per_seed[0].sides]
         if math.isfinite(pooled.low):
-            # A figure lies between 0 and 1. A gap is a difference, and a change in a gap is two.
-            lowest, highest = ((0, 1), (-1, 1), (-2, 2))[differences]
-            pooled = replace(pooled, low=max(pooled.low, lowest), high=min(pooled.high, highest))
+            # Each side lies between 0 and 1, and is either added or subtracted.
+            pooled = replace(pooled, low=max(pooled.low, -signs.count(-1)), high=min(pooled.high, signs.count(1)))
         first = whole[0][0]
-        if first.too_few or not differences:
+        if first.too_few or len(signs) == 1:
             pooled = replace(pooled, p=math.nan)
         return Reading(pooled, len(whole), len(seeds), first.people, first.too_few, first.reason, lost)
 
@@ -136,7 +134,7 @@ class Cells:
             return audit
         return audit.scores.get((where.slice, where.group, where.metric), f"no {where.metric} for {where.group} here")
 
-    def _audit(self, job: Job, data: DataSet, within: str) -> Audit | str:
+    def _audit(self, job: Job, data: DataSet, within: str) -> CachedAudit | str:
         key = job, data, slice_attributes(within)
         if key not in self._audits:
             try:

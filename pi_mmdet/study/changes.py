@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from pi_mmdet.measures.comparison import levelled_down
+from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.measures.intervals import ALPHA, holm
+from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report.numbers import points
 from pi_mmdet.report.table import Cell, Column, Row, Table
 from pi_mmdet.study.cells import Cells, Reading, Where
 from pi_mmdet.study.design import Variant
 from pi_mmdet.study.figures import trade_off_chart
 from pi_mmdet.study.schema import Changes
-from pi_mmdet.study.sections import BALANCED, Section, interval_cell, lost_seeds
+from pi_mmdet.study.sections import OutputSection, interval_cell, missing_seeds_note
 
 
-def changes_table(section: Section, output: Changes, cells: Cells) -> None:
+def changes_table(section: OutputSection, output: Changes, cells: Cells) -> None:
     design = cells.plan.design
     baseline, *others = design.variants_of(output)
     groups = cells.plan.groups([baseline], output.split)
-    gaps = {f"{groups[0]} - {other}": (groups[0], other) for other in groups[1:]}
+    gaps = gaps_from_reference(groups)
     by_group = [Where(output.split, group, metric) for metric in output.metrics for group in groups]
-    wanted = [*by_group, *(Where(output.split, gap, BALANCED) for gap in gaps)]
+    wanted = [*by_group, *(Where(output.split, gap, PRIMARY) for gap in gaps)]
     changes = {
         (variant, where): section.keep(
             variant.name, where, cells.change(variant, baseline, where), baseline=baseline.name
@@ -32,10 +36,10 @@ def changes_table(section: Section, output: Changes, cells: Cells) -> None:
     for variant in others:
         readings = [changes[variant, where] for where in wanted]
         rows.append(Row([Cell(variant.title), *map(interval_cell, readings)]))
-        notes += lost_seeds(variant.title, readings)
+        notes += missing_seeds_note(variant.title, readings)
     notes.append(
-        f"Points gained over {baseline.title}, paired by seed and by resample. Each 95% interval is over images and "
-        "seeds, and is not corrected for the others."
+        f"Points gained over {baseline.title}, paired by seed and by resample. Each 95% confidence interval "
+        "covers images and seeds, and is not corrected for multiple comparisons."
     )
     notes += cells.plan.basis(output)
     columns = [Column(each.group, "Δ balanced gap" if each.group in gaps else f"Δ {each.metric}") for each in wanted]
@@ -45,20 +49,20 @@ def changes_table(section: Section, output: Changes, cells: Cells) -> None:
 
     tested = {key: reading for key, reading in changes.items() if key[1].group in gaps and reading.defined}
     for (variant, where), p in zip(tested, holm([reading.pooled.p for reading in tested.values()]), strict=True):
-        finding = _finding(where.group, baseline, tested[variant, where], p)
+        conclusion = _conclusion(where.group, baseline, tested[variant, where], p)
         if p < ALPHA:
             before, after = cells.paired(baseline, variant, where), cells.paired(variant, baseline, where)
-            finding += _direction(before, after, gaps[where.group])
-            if _levelled_down(cells, variant, baseline, where, gaps[where.group]):
-                finding += " The better-served group lost, with no evidence that the other gained."
-        section.findings.append(f"{variant.title}: {finding}")
+            conclusion += _direction(before, after, gaps[where.group])
+        if _levelled_down(cells, variant, baseline, where, gaps, p):
+            conclusion += " Warning: the gap narrowed because the better-served group got worse."
+        section.conclusions.append(f"{variant.title}: {conclusion}")
 
     listed = design.select(output.models)
     _draw(section, cells, listed if baseline in listed else [baseline, *listed], baseline, by_group, changes)
 
 
 def _draw(
-    section: Section,
+    section: OutputSection,
     cells: Cells,
     variants: Sequence[Variant],
     baseline: Variant,
@@ -77,22 +81,22 @@ def _draw(
         )
 
 
-def _finding(gap: str, baseline: Variant, change: Reading, corrected_p: float) -> str:
+def _conclusion(gap: str, baseline: Variant, change: Reading, corrected_p: float) -> str:
     pooled = change.pooled
-    figures = f"{points(pooled.value, signed=True)} points"
+    details = f"{points(pooled.value, signed=True)} points"
     if math.isfinite(pooled.low):
-        figures += f", 95% interval {points(pooled.low, signed=True)} to {points(pooled.high, signed=True)}"
+        details += f", 95% interval {points(pooled.low, signed=True)} to {points(pooled.high, signed=True)}"
     subject = f"the balanced gap {gap}"
     if change.too_few:
-        return f"too few people to say whether {subject} differs from that of {baseline.title} ({figures})."
+        return f"too few people to say whether {subject} differs from that of {baseline.title} ({details})."
     if math.isnan(corrected_p):
-        return f"{subject} was not tested against that of {baseline.title}: {change.reason} ({figures})."
+        return f"{subject} was not tested against that of {baseline.title}: {change.reason} ({details})."
     if change.seeds == 1:
-        figures += "; one seed, so training noise is not counted"
+        details += "; one seed, so training noise is not counted"
     if corrected_p < ALPHA:
-        return f"{subject} is {'higher' if pooled.value > 0 else 'lower'} than that of {baseline.title} ({figures})."
-    corrected = ", once the other comparisons are allowed for" if pooled.p < ALPHA else ""
-    return f"no evidence that {subject} differs from that of {baseline.title}{corrected} ({figures})."
+        return f"{subject} is {'higher' if pooled.value > 0 else 'lower'} than that of {baseline.title} ({details})."
+    corrected = " after correction for multiple comparisons" if pooled.p < ALPHA else ""
+    return f"no evidence that {subject} differs from that of {baseline.title}{corrected} ({details})."
 
 
 def _direction(before: Reading, after: Reading, sides: tuple[str, str]) -> str:
@@ -105,7 +109,15 @@ def _direction(before: Reading, after: Reading, sides: tuple[str, str]) -> str:
     return f"{sentence}."
 
 
-def _levelled_down(cells: Cells, variant: Variant, baseline: Variant, gap: Where, sides: tuple[str, str]) -> bool:
-    better, worse = sides if cells.paired(baseline, variant, gap).pooled.value > 0 else sides[::-1]
-    loss, gain = (cells.change(variant, baseline, Where(gap.split, side, BALANCED)).pooled for side in (better, worse))
-    return loss.high < 0 and not gain.low > 0 and loss.value < gain.value
+def _levelled_down(
+    cells: Cells, variant: Variant, baseline: Variant, where: Where, gaps: Mapping[str, tuple[str, str]], p: float
+) -> bool:
+    """The audit's rule, on values that are pooled over seeds. `p` is the corrected p of the change in the gap."""
+    old_gaps = {gap: cells.paired(baseline, variant, replace(where, group=gap)).pooled for gap in gaps}
+    corrected = dict(zip(old_gaps, holm([gap.p for gap in old_gaps.values()]), strict=True))
+    before = replace(old_gaps[where.group], p=corrected[where.group])
+    better, worse = gaps[where.group] if before.value > 0 else gaps[where.group][::-1]
+    change, loss, gain = (
+        cells.change(variant, baseline, replace(where, group=group)).pooled for group in (where.group, better, worse)
+    )
+    return levelled_down(before, replace(change, p=p), loss, gain)

@@ -1,4 +1,4 @@
-"""The data of a study's jobs: opened once to check it, and known afterwards by its content."""
+"""The data of a study's jobs: each set is opened once, checked, and identified by a hash of its content."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -111,7 +111,7 @@ def slice_attributes(within: str) -> tuple[str, ...]:
     return () if within == ALL else (within.split("=")[0],)
 
 
-class Library:
+class DataSetCache:
     """Opens each data set once, however many models use it. One that cannot be opened raises `InputError` each time."""
 
     def __init__(self, digests: FileDigests) -> None:

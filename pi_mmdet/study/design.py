@@ -1,4 +1,4 @@
-"""A study's config, read and checked, with each grid spread out into its variants."""
+"""A study's config, read and checked, with each grid expanded into its variants."""
 
 import itertools
 import re
@@ -34,7 +34,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     path: Path
     study: Study
     variants: Mapping[str, Variant]
@@ -87,7 +87,7 @@ def splits_of(output: AnyOutput) -> tuple[str, ...]:
     return output.splits if isinstance(output, Counts) else (output.split,)
 
 
-def make_design(path: Path, content: Mapping[str, Any]) -> Design:
+def make_design(path: Path, content: Mapping[str, Any]) -> StudyDesign:
     """Check the content of a study's config. None drops an inherited model, split or output."""
     if "models" not in content and "model" in content:
         raise InputError(f"{path} is a model's config, not a study's. Name it under `models`, as docs/study.md shows.")
@@ -115,8 +115,8 @@ def make_design(path: Path, content: Mapping[str, Any]) -> Design:
     _check_published(path, study)
     titled = {name: msgspec.structs.replace(out, title=out.title or name) for name, out in study.outputs.items()}
     study = msgspec.structs.replace(study, outputs=titled)
-    variants = {variant.name: variant for name in study.models for variant in _spread(path, study, name)}
-    design = Design(path, study, variants, {DEFAULT_SPLIT: {}, **study.splits})
+    variants = {variant.name: variant for name in study.models for variant in _expand_grid(path, study, name)}
+    design = StudyDesign(path, study, variants, {DEFAULT_SPLIT: {}, **study.splits})
     for name, output in study.outputs.items():
         try:
             _check_output(design, output)
@@ -135,7 +135,7 @@ def _convert(path: Path, where: str, content: Any, kind: Any, name: str = "study
         raise InputError(f"{path}: {where or 'the study'}: {message}. docs/study.md lists the keys.") from None
 
 
-def _spread(path: Path, study: Study, name: str) -> list[Variant]:
+def _expand_grid(path: Path, study: Study, name: str) -> list[Variant]:
     model = study.models[name]
     if model.train and model.checkpoint:
         raise InputError(
@@ -163,18 +163,21 @@ def _refuse_repeats(where: str, names: Iterable[str]) -> None:
 def _check_published(path: Path, study: Study) -> None:
     for name, table in (study.published.tables if study.published else {}).items():
         _refuse_repeats(f"{path}: published.tables.{name}: `columns`", table.columns)
-        for row, figures in table.rows.items():
-            if len(figures) != len(table.columns):
+        for row, values in table.rows.items():
+            if len(values) != len(table.columns):
                 raise InputError(
-                    f"{path}: published.tables.{name}: the row '{row}' must have a figure for each of the "
+                    f"{path}: published.tables.{name}: the row '{row}' must have a value for each of the "
                     f"{len(table.columns)} columns. Write '' where there is none."
                 )
 
 
-def _check_output(design: Design, output: AnyOutput) -> None:
+def _check_output(design: StudyDesign, output: AnyOutput) -> None:
     variants = design.variants_of(output)
     for key in ("metrics", "slices", "splits"):
         _refuse_repeats(f"`{key}`", getattr(output, key, ()))
+    for metric in getattr(output, "metrics", ()):
+        if metric not in schema.STUDY_METRICS:
+            raise InputError(f"a study cannot show '{metric}'. Choose from: {', '.join(schema.STUDY_METRICS)}.")
     for split in splits_of(output):
         if split not in design.splits:
             raise InputError(f"there is no split '{split}'. Choose from: {', '.join(design.splits)}.")

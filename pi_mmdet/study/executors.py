@@ -56,15 +56,15 @@ def _run_chain(cluster: "Cluster", jobs: list[Job]) -> None:
     while (left := _runnable(jobs)) and not cluster.closed.is_set():
         try:
             log = cluster.run(Chain(tuple(left), cluster.options.devices))
-            reason = f"its process was killed, perhaps for want of memory or time (see {log})"
+            reason = f"its process was killed, perhaps because it ran out of memory or time (see {log})"
         except _RefusedError as error:
             reason = str(error)
-        _look_again(left)
+        _refresh_nfs_cache(left)
         if (left := _runnable(jobs)) and not cluster.closed.is_set():
             left[0].finish(0, reason)
 
 
-def _look_again(jobs: list[Job]) -> None:
+def _refresh_nfs_cache(jobs: list[Job]) -> None:
     """NFS remembers that a file was missing until its folder is opened, and a job that is done would seem killed."""
     for job in jobs:
         for folder in [*reversed(job.folder.parents), job.folder]:
@@ -114,7 +114,7 @@ class LocalCluster(Cluster):
                 yield
 
     def run(self, chain: Chain) -> Path:
-        # What this thread starts then ignores Ctrl-C, which it would answer with a traceback. The lifeline stops it.
+        # The child process inherits this mask, so Ctrl-C gives it no traceback. It stops when the lifeline is released.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         share = self._free.get()
         try:
@@ -151,7 +151,7 @@ def _visible_gpus() -> list[str]:
 
 
 class SlurmCluster(Cluster):
-    """A submission is named for its folder. So a study finds those that a killed one left, and waits for them.
+    """A submission is named after its folder, so a study can wait for the submissions that a killed study left.
 
     submitit learns of a dead job from `sacct`, which needs accounting. `squeue` is on every cluster.
     """
@@ -203,11 +203,11 @@ class SlurmCluster(Cluster):
             executor.update_parameters(**settings)
             return executor.submit(chain)
         except (ValueError, submitit.core.utils.FailedJobError) as error:
-            # To stop the study would cancel the jobs that run, over what may be a full queue or a busy controller.
+            # The queue may only be full, or the controller busy. Stopping the study would cancel its running jobs.
             if self._took_one or self._names & (self._queue or set()):
                 self._names.discard(name)
                 raise _RefusedError(f"Slurm did not take it: {' '.join(str(error).split())}") from error
-            raise InputError(f"Slurm did not take the job. Mend executor.slurm in the study.\n{error}") from error
+            raise InputError(f"Slurm did not take the job. Fix executor.slurm in the study.\n{error}") from error
 
     def _wait_for(self, name: str, since: float) -> None:
         """Return once a listing of the queue, made after `since`, lacks the name."""

@@ -16,12 +16,12 @@ from pi_mmdet.report.plotting import figure_style, line_style, plain_label
 from pi_mmdet.study.cells import Cells, Reading, Where
 from pi_mmdet.study.design import Variant
 from pi_mmdet.study.schema import TrainingCurve
-from pi_mmdet.study.sections import Section, lost_seeds
+from pi_mmdet.study.sections import OutputSection, missing_seeds_note
 
 _PANEL_INCHES = 3.1, 2.6
 
 
-def training_curve(section: Section, output: TrainingCurve, cells: Cells) -> None:
+def training_curve(section: OutputSection, output: TrainingCurve, cells: Cells) -> None:
     """The paper's Figure 4: each group's AP at each checkpoint."""
     plan, variant = cells.plan, cells.plan.design.one(output.model)
     if obstacle := plan.obstacle(variant, output.split):
@@ -38,7 +38,7 @@ def training_curve(section: Section, output: TrainingCurve, cells: Cells) -> Non
     readings = [reading for curve in curves.values() for reading in curve]
     missing = dict.fromkeys(reading.reason for reading in readings if not reading.defined)
     section.remarks += [f"Where a point is missing: {reason.rstrip('.')}." for reason in missing]
-    section.remarks += lost_seeds("A point", readings)
+    section.remarks += missing_seeds_note("A point", readings)
     if not any(reading.defined for reading in readings):
         return
     section.remarks.append(
@@ -49,7 +49,7 @@ def training_curve(section: Section, output: TrainingCurve, cells: Cells) -> Non
         section.chart, panels = _panels(1, len(output.metrics), plan.synthetic)
         for axes, metric in zip(panels[0], output.metrics, strict=True):
             for group in groups:
-                mean, deviation = (_points(curves[metric, group], part) for part in ("value", "deviation"))
+                mean, deviation = (_percentages(curves[metric, group], part) for part in ("value", "deviation"))
                 axes.plot(schedule.steps, mean, **line_style(styles[group]))
                 band: dict[str, Any] = {"color": styles[group].colour, "alpha": 0.15, "linewidth": 0}
                 axes.fill_between(schedule.steps, mean - deviation, mean + deviation, **band)
@@ -82,12 +82,12 @@ def trade_off_chart(
             for _, grid in groupby(enumerate(variants), lambda placed: placed[1].name.split("/")[0]):
                 places, members = zip(*grid, strict=True)
                 readings = [levels[variant, where] for variant in members]
-                mean, deviation = _points(readings, "value"), _points(readings, "deviation")
+                mean, deviation = _percentages(readings, "value"), _percentages(readings, "deviation")
                 (handles[where.group],) = left.plot(np.add(places, shift), mean, **style)
                 left.vlines(np.add(places, shift), mean - deviation, mean + deviation, style["color"], linewidth=1)
             readings, at = [changes[variant, where] for variant in others], np.arange(len(others)) + shift
-            right.plot(at, _points(readings, "value"), **dict[str, Any](style, linestyle="none"))
-            right.vlines(at, _points(readings, "low"), _points(readings, "high"), style["color"])
+            right.plot(at, _percentages(readings, "value"), **dict[str, Any](style, linestyle="none"))
+            right.vlines(at, _percentages(readings, "low"), _percentages(readings, "high"), style["color"])
         for metric, (left, right) in zip(metrics, panels, strict=True):
             _name_models(left, variants, f"{metric} (%)")
             _name_models(right, others, f"Change in {metric} from {plain_label(baseline.title, 24)} (points)")
@@ -115,5 +115,5 @@ def _legend(figure: Figure, handles: Sequence[Artist], groups: Sequence[str]) ->
     figure.legend(list(handles), list(map(plain_label, groups)), loc="outside lower center", ncols=min(len(groups), 5))
 
 
-def _points(readings: Sequence[Reading], part: str) -> np.ndarray:
+def _percentages(readings: Sequence[Reading], part: str) -> np.ndarray:
     return 100 * np.array([getattr(reading.pooled, part) for reading in readings])

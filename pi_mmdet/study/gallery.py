@@ -7,13 +7,13 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.report.gallery import build_gallery, contact_sheet
 from pi_mmdet.study.cells import Cells, why_not_done
 from pi_mmdet.study.plan import LAST
-from pi_mmdet.study.schema import Gallery
-from pi_mmdet.study.sections import Section
+from pi_mmdet.study.schema import Examples
+from pi_mmdet.study.sections import OutputSection
 
 _PICTURES = 12
 
 
-def gallery(section: Section, output: Gallery, cells: Cells) -> None:
+def gallery(section: OutputSection, output: Examples, cells: Cells) -> None:
     """The worst errors of each kind and group, from the first seed."""
     try:
         _draw(section, output, cells)
@@ -21,7 +21,7 @@ def gallery(section: Section, output: Gallery, cells: Cells) -> None:
         section.remarks.append(f"Empty: {str(error).rstrip('.')}.")
 
 
-def _draw(section: Section, output: Gallery, cells: Cells) -> None:
+def _draw(section: OutputSection, output: Examples, cells: Cells) -> None:
     plan, variant = cells.plan, cells.plan.design.one(output.model)
     if obstacle := plan.obstacle(variant, output.split):
         raise InputError(obstacle)

@@ -1,7 +1,7 @@
 """A job, its folder, and the record that says how it ended.
 
-A job's folder is named by its key, and lies inside the folder of the job that it follows from. So to delete a folder
-is to have that job done again, with all that was made from it.
+A job's folder is named by its key, and lies inside the folder of the job that it follows from. Deleting a
+folder therefore repeats that job and every job that depends on it.
 """
 
 import json
@@ -21,7 +21,7 @@ RECORD_VERSION = 1
 PASSES = "inference"
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
     """`job.json`. `error` is None for a job that is done."""
 
     version: int = RECORD_VERSION
@@ -69,7 +69,7 @@ class Job:
         return self.folder / "progress"
 
     @property
-    def record(self) -> Record | None:
+    def record(self) -> JobRecord | None:
         return read_record(self.folder / "job.json")
 
     @property
@@ -86,7 +86,7 @@ class Job:
 
     @property
     def progress(self) -> float:
-        """The share of the job that is behind it, as last reported."""
+        """The fraction of the job that is done, as last reported."""
         if self.done:
             return 1.0
         try:
@@ -95,7 +95,7 @@ class Job:
             return 0.0
 
     def finish(self, seconds: float, error: str | None = None) -> None:
-        record = Record(name=self.name, seconds=round(seconds, 1), error=error)
+        record = JobRecord(name=self.name, seconds=round(seconds, 1), error=error)
         write_files({self.folder / "job.json": msgspec.json.format(msgspec.json.encode(record))})
 
     def forget_failure(self) -> None:
@@ -103,17 +103,17 @@ class Job:
             (self.folder / "job.json").unlink(missing_ok=True)
 
     def forget_results(self) -> None:
-        """What was made from an earlier run of this job would pass for the results of the next."""
+        """Delete what was made from an earlier run of this job, so that it is not mistaken for new results."""
         made = self.folder / PASSES if self.kind == "training" else self.audits
         if made.exists():
             shutil.rmtree(made)
 
 
-def read_record(path: Path) -> Record | None:
+def read_record(path: Path) -> JobRecord | None:
     """None where there is no whole record, so that the job is done again."""
     content = read_versioned(path, RECORD_VERSION)
     try:
-        return None if content is None else msgspec.convert(content, Record)
+        return None if content is None else msgspec.convert(content, JobRecord)
     except msgspec.ValidationError:
         return None
 

@@ -1,4 +1,4 @@
-"""What a job's result depends on. Where files lie, what is logged and how many devices share the work do not count."""
+"""A job's key is a hash of all that its result depends on. File locations, logging and device counts are left out."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from pi_mmdet.study.digests import FileDigests, key_of
 
-#: Raise this when the same config would give other weights or detections, so that old jobs are not taken for new.
+#: Raise this when the same config would give other weights or detections, so that old jobs are not reused.
 KEY_VERSION = 1
 
 _NOT_TRAINING = (
@@ -48,7 +48,7 @@ def inference_key(config: Mapping[str, Any], checkpoint: str, images_key: str) -
 
 
 def checkpoint_key(address: str, digests: FileDigests) -> str:
-    """A file or a folder is known by its content. A download is known by its address, so that planning fetches none."""
+    """A file or a folder is keyed by its content. A URL is keyed by its text, so that planning downloads nothing."""
     path = Path(address).expanduser()
     if "://" in address or not path.exists():
         return key_of(address)

@@ -1,4 +1,4 @@
-"""File locks, which the system lets go of however their holder dies."""
+"""File locks, which the operating system releases even if their holder is killed."""
 
 import errno
 import fcntl
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# Some clusters mount their shared disk without locks. There, one name in the queue keeps two jobs apart.
+# Some clusters mount their shared disk without locks. There, Slurm's job names prevent a second run.
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 

@@ -22,26 +22,26 @@ from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.figures import training_curve
 from pi_mmdet.study.gallery import gallery
 from pi_mmdet.study.plan import Plan
-from pi_mmdet.study.sections import RESULT_COLUMNS, Section
+from pi_mmdet.study.sections import RESULT_COLUMNS, OutputSection
 from pi_mmdet.study.tables import counts_table, scores_table
 
-_BUILDERS: dict[type, Callable[[Section, Any, Cells], None]] = {
+_BUILDERS: dict[type, Callable[[OutputSection, Any, Cells], None]] = {
     schema.Counts: counts_table,
     schema.Scores: scores_table,
     schema.Changes: changes_table,
     schema.TrainingCurve: training_curve,
-    schema.Gallery: gallery,
+    schema.Examples: gallery,
 }
 
 
-def build_sections(cells: Cells) -> list[Section]:
-    sections = [Section(name, output) for name, output in cells.plan.design.study.outputs.items()]
+def build_sections(cells: Cells) -> list[OutputSection]:
+    sections = [OutputSection(name, output) for name, output in cells.plan.design.study.outputs.items()]
     for section in sections:
         _BUILDERS[type(section.output)](section, section.output, cells)
     return sections
 
 
-def write_results(sections: Sequence[Section], cells: Cells) -> Path:
+def write_results(sections: Sequence[OutputSection], cells: Cells) -> Path:
     """Write every output, whichever were asked for, so that the page is always the whole study. Return the page."""
     plan, folder = cells.plan, cells.plan.work_dir
     files: dict[Path, str | bytes] = {}
@@ -75,7 +75,7 @@ def write_results(sections: Sequence[Section], cells: Cells) -> Path:
 
 
 def _replace_earlier(files: dict[Path, str | bytes], folder: Path) -> None:
-    """Left in place, the file of an output that is now empty or gone would pass for a current one."""
+    """Write the files, and delete those of outputs that are now empty or removed, which would look current."""
     edition, stale = key_of(files[folder / "results.csv"], sorted(path.name for path in files)), []
     for part in (folder / "tables", folder / "figures"):
         stale += stale_files(part, edition)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pi_mmdet.errors import InputError
 from pi_mmdet.study import keys, schema
-from pi_mmdet.study.data import DataSet, Library
-from pi_mmdet.study.design import Design, Variant, splits_of
+from pi_mmdet.study.data import DataSet, DataSetCache
+from pi_mmdet.study.design import StudyDesign, Variant, splits_of
 from pi_mmdet.study.digests import FileDigests
 from pi_mmdet.study.jobs import PASSES, Job
 from pi_mmdet.study.recipe import Recipe, Schedule
@@ -17,10 +17,10 @@ from pi_mmdet.vocabulary import ALL
 #: The checkpoint that tables score.
 LAST = -1
 
-#: A training step runs the model forwards and backwards.
-_IMAGES_A_TRAINED_IMAGE = 3
-#: At most 100 detections an image, of about 130 bytes.
-_BYTES_AN_IMAGE = 13_000
+#: In units of inference on one image: a training step runs the model forwards and backwards.
+_TRAINING_COST_PER_IMAGE = 3
+#: At most 100 detections per image, of about 130 bytes each.
+_BYTES_PER_IMAGE = 13_000
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,11 @@ class Plan:
         data_root: where the study's own synthetic data lies, if it has any.
     """
 
-    def __init__(self, design: Design, work_dir: Path, digests: FileDigests, data_root: Path | None = None) -> None:
+    def __init__(
+        self, design: StudyDesign, work_dir: Path, digests: FileDigests, data_root: Path | None = None
+    ) -> None:
         self.design, self.work_dir = design, work_dir
-        self._digests, self._library = digests, Library(digests)
+        self._digests, self._data_sets = digests, DataSetCache(digests)
         self._jobs: dict[Path, Job] = {}
         self._passes: dict[tuple[Variant, str, int | None, int], tuple[Job, DataSet]] = {}
         self._data: dict[tuple[Variant, str], DataSet] = {}
@@ -80,7 +82,7 @@ class Plan:
         return (output.caption or f"{output.title}.") + (" (Synthetic data.)" if self.synthetic else "")
 
     def basis(self, output: schema.Scores | schema.Changes) -> list[str]:
-        """What a table's figures rest on. It goes wherever the table goes, whatever its caption leaves out."""
+        """A note that names a table's data, protocol and seeds. Every export has it, whatever the caption says."""
         variants, split, slices = self.design.variants_of(output), output.split, _slices_of(output)
         everyone = isinstance(output, schema.Scores) and output.everyone
         within = f", within {slices[0]}" if len(slices) == 1 and slices[0] != ALL else ""
@@ -103,7 +105,7 @@ class Plan:
         return [" ".join(notes)] if notes else []
 
     def obstacle(self, variant: Variant, split: str, within: str = ALL) -> str:
-        """Why no job can give these figures; empty if one can."""
+        """Why no job can give these values, or an empty string if one can."""
         return (
             self._unreadable_data(variant, split)
             or self._data[variant, split].lacks(within)
@@ -124,7 +126,7 @@ class Plan:
         return list(dict.fromkeys(job for each in passes for job in (each.training, each) if job))
 
     def warnings(self, outputs: Iterable[str]) -> list[str]:
-        """Each reason for empty or doubtful cells, once, with the outputs that it touches."""
+        """Each reason for empty or misleading cells, once, with the outputs that it affects."""
         touched: dict[str, dict[str, None]] = {}
         for name in outputs:
             output = self.design.study.outputs[name]
@@ -133,8 +135,8 @@ class Plan:
                 for data, within in dict.fromkeys((need.data, need.slice) for need in self.needs[name]):
                     if small := ", ".join(data.too_few(within)):
                         place = "" if within == ALL else f" in {within}"
-                        problems.append(f"can give no verdict{place} on so few: {small}")
-            for problem in (*problems, *self._doubts_about(output)):
+                        problems.append(f"has too few people{place} for a verdict: {small}")
+            for problem in (*problems, *self._misleading_rows(output)):
                 touched.setdefault(problem, {})[output.title] = None
         of_labels = dict.fromkeys(text for data in self.data_sets for text in data.warnings)
         return [*(f"{', '.join(titles)} {problem}." for problem, titles in touched.items()), *of_labels]
@@ -150,12 +152,12 @@ class Plan:
         recipe = self.recipes[variant]
         try:
             dataset = recipe.for_inference(split)["test_dataloader"]["dataset"]
-            self._data[variant, split] = self._library.data_set(dataset, recipe.audit_options)
+            self._data[variant, split] = self._data_sets.data_set(dataset, recipe.audit_options)
         except InputError as error:
             self._unreadable[variant, split] = str(error)
         if variant.model.train:
             try:
-                self._library.training_set(recipe.config["train_dataloader"]["dataset"])
+                self._data_sets.training_set(recipe.config["train_dataloader"]["dataset"])
             except InputError as error:
                 self._unreadable[variant, None] = str(error)
 
@@ -171,10 +173,10 @@ class Plan:
                     reasons = [self.obstacle(variant, split, within) for within in _slices_of(output)]
                 yield from filter(None, reasons)
 
-    def _doubts_about(self, output: schema.AnyOutput) -> Iterable[str]:
-        """Where an output's rows are not what their names would have a reader think."""
+    def _misleading_rows(self, output: schema.AnyOutput) -> Iterable[str]:
+        """Warnings for an output whose rows do not show what their names suggest."""
         variants = self.design.variants_of(output)
-        doubts = (self.recipes[variant].doubt_about(split) for variant in variants for split in splits_of(output))
+        doubts = (self.recipes[variant].split_warning(split) for variant in variants for split in splits_of(output))
         yield from filter(None, doubts)
         if not isinstance(output, schema.Scores | schema.Changes):
             return
@@ -185,9 +187,9 @@ class Plan:
             samples.setdefault(data.sample_key, variant.name)
             results.setdefault((job, data.sample_key), []).append(variant.name)
         if len(samples) > 1:
-            yield f"sets side by side models with different labels or audit options: {' and '.join(samples.values())}"
+            yield f"compares models with different labels or audit options: {' and '.join(samples.values())}"
         for names in (names for names in results.values() if len(names) > 1):
-            yield f"shows one result for {' and '.join(names)}, as nothing that sets them apart has any effect"
+            yield f"shows one result for {' and '.join(names)}, because the options in which they differ have no effect"
 
     def _needs_of(self, name: str, output: schema.AnyOutput) -> Iterable[Need]:
         if isinstance(output, schema.Counts):
@@ -199,7 +201,7 @@ class Plan:
                     f"{self.design.path}: outputs.{name}: `everyone` needs every image, and the split "
                     f"'{output.split}' has skip_uncounted. Turn one of them off."
                 )
-            seeds = self.design.seeds_of(variant)[: 1 if isinstance(output, schema.Gallery) else None]
+            seeds = self.design.seeds_of(variant)[: 1 if isinstance(output, schema.Examples) else None]
             curve = isinstance(output, schema.TrainingCurve)
             for within in (each for each in _slices_of(output) if not self.obstacle(variant, output.split, each)):
                 for seed in seeds:
@@ -209,7 +211,7 @@ class Plan:
     def _plan_training(self, variant: Variant, seed: int) -> Job:
         recipe = self.recipes[variant]
         config = recipe.for_training(seed)
-        data = self._library.training_set(config["train_dataloader"]["dataset"])
+        data = self._data_sets.training_set(config["train_dataloader"]["dataset"])
         folder = self.work_dir / "trainings" / keys.training_key(config, data.key, recipe.total_batch, self._digests)
         schedule = recipe.schedule
         images = schedule.steps[LAST] * (data.size if schedule.unit == "epoch" else recipe.total_batch)
@@ -219,7 +221,7 @@ class Plan:
             folder=folder,
             config=config,
             checkpoints=tuple(str(folder / name) for name in schedule.files),
-            work=_IMAGES_A_TRAINED_IMAGE * images,
+            work=_TRAINING_COST_PER_IMAGE * images,
             disk_bytes=recipe.checkpoint_bytes * len(schedule.files),
             inputs=self._digests.by_path([*data.label_files, config.get("load_from") or ""]),
         )
@@ -230,7 +232,7 @@ class Plan:
         # Only groups are plotted against the training step, and most images hold nobody in one.
         skips = checkpoint != LAST and bool(self._data[variant, split].layout().groups)
         config = recipe.for_inference(split, skip_uncounted=skips)
-        data = self._library.data_set(config["test_dataloader"]["dataset"], recipe.audit_options)
+        data = self._data_sets.data_set(config["test_dataloader"]["dataset"], recipe.audit_options)
         if seed is None:
             training, weights, name = None, recipe.checkpoint, variant.name
             identity = keys.checkpoint_key(weights, self._digests)
@@ -248,7 +250,7 @@ class Plan:
             config=config,
             checkpoints=(weights,),
             work=images,
-            disk_bytes=images * _BYTES_AN_IMAGE,
+            disk_bytes=images * _BYTES_PER_IMAGE,
             training=training,
             inputs=self._digests.by_path([*(each.path for each in data.labels.sources), "" if training else weights]),
         )

@@ -11,7 +11,7 @@ from pi_mmdet.study.jobs import Job
 _LOG_FILE_SECONDS = 60
 
 
-class Progress:
+class StudyProgress:
     """A line as each job ends, and a bar over all the work. A log file gets a line a minute in place of the bar."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:

@@ -15,7 +15,7 @@ from mmengine.registry import DefaultScope
 from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.running.batches import device_share
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
-from pi_mmdet.study.design import Design, Variant
+from pi_mmdet.study.design import StudyDesign, Variant
 from pi_mmdet.study.keys import RUNNER_KEYS
 from pi_mmdet.study.schema import DEFAULT_SPLIT
 
@@ -41,7 +41,7 @@ class Schedule:
 class Recipe:
     """A mistake in the config or its options is an `InputError` here, before any job starts."""
 
-    def __init__(self, design: Design, variant: Variant, data_root: Path | None) -> None:
+    def __init__(self, design: StudyDesign, variant: Variant, data_root: Path | None) -> None:
         self._design, self._variant = design, variant
         self._key = f"models.{variant.name.split('/')[0]}"
         try:
@@ -90,7 +90,7 @@ class Recipe:
         options = {name: self._metric.get(name) if value is None else value for name, value in asked.items()}
         return {name: value for name, value in options.items() if value is not None}
 
-    def doubt_about(self, split: str) -> str:
+    def split_warning(self, split: str) -> str:
         """MMDetection's `val_dataloader` is not what a study's `val` means, which matters where the two differ."""
         if split != DEFAULT_SPLIT or self._design.splits[split].keys() & _SPLIT_FILES:
             return ""

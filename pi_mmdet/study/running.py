@@ -18,12 +18,12 @@ from pi_mmdet.report.terminal import wrapped
 from pi_mmdet.shipped import find_config
 from pi_mmdet.study import listing
 from pi_mmdet.study.cells import Cells
-from pi_mmdet.study.design import Design, make_design
+from pi_mmdet.study.design import StudyDesign, make_design
 from pi_mmdet.study.digests import FileDigests, key_of
 from pi_mmdet.study.executors import run_jobs
 from pi_mmdet.study.locks import holding
 from pi_mmdet.study.plan import Plan
-from pi_mmdet.study.progress import Progress
+from pi_mmdet.study.progress import StudyProgress
 from pi_mmdet.synthetic import write_dataset
 
 _DIGESTS_FILE = "digests.json"
@@ -33,7 +33,7 @@ def load_design(
     name: str | os.PathLike[str],
     options: Mapping[str, Any] | None = None,
     work_dir: str | os.PathLike[str] | None = None,
-) -> Design:
+) -> StudyDesign:
     """A study by path or by shipped name, with `options` applied as `--cfg-options` applies them."""
     config = load_config(name, work_dir=work_dir)
     with blaming_config("--cfg-options cannot be applied"):
@@ -45,7 +45,7 @@ def load_design(
 
 
 def _put_last(content: dict[str, Any], option: str, value: Any) -> None:
-    """A model's options apply in order, and `"a.b"` later in them would undo what was merged into an earlier `a`."""
+    """Options apply in order. Move an override to the end, so that a later option of the config cannot undo it."""
     if parts := re.fullmatch(r"(?:models\.([^.]+)\.)?options\.(.+\..+)", option):
         owner = content["models"][parts[1]] if parts[1] else content
         if owner and owner.get("options"):
@@ -53,7 +53,7 @@ def _put_last(content: dict[str, Any], option: str, value: Any) -> None:
             owner["options"][parts[2]] = value
 
 
-def dry_run(design: Design, only: Sequence[str] = ()) -> Plan:
+def dry_run(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
     """Print what the study would do. Nothing is written to its folder."""
     outputs, work_dir = design.output_names(only), _work_dir(design)
     with tempfile.TemporaryDirectory(prefix="pi-mmdet-dry-run-") as scratch:
@@ -64,10 +64,10 @@ def dry_run(design: Design, only: Sequence[str] = ()) -> Plan:
     return plan
 
 
-def run_study(design: Design, only: Sequence[str] = ()) -> Plan:
+def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
     """Run the jobs that are not done, and write the results. A job that failed is tried again."""
     outputs, work_dir = design.output_names(only), _work_dir(design)
-    with _sole_use(work_dir):
+    with _locked(work_dir):
         digests = FileDigests(work_dir / _DIGESTS_FILE)
         plan = Plan(design, work_dir, digests, _synthetic_data(design, work_dir, draw_in=work_dir))
         plan.require_data(outputs)
@@ -75,7 +75,7 @@ def run_study(design: Design, only: Sequence[str] = ()) -> Plan:
         print(listing.summary(plan, outputs), flush=True)
         _warn(plan, outputs)
         if jobs := [job for job in plan.jobs(outputs) if not job.done]:
-            with closing(Progress(jobs)) as progress:
+            with closing(StudyProgress(jobs)) as progress:
                 run_jobs(jobs, design.study.executor, work_dir, progress.update)
         _show(plan, outputs)
     return plan
@@ -91,7 +91,11 @@ def _show(plan: Plan, outputs: Sequence[str]) -> None:
     for section in sections:
         if section.name in outputs and section.table:
             print(
-                "", section.output.title, listing.table_text(section.table), *map(wrapped, section.findings), sep="\n"
+                "",
+                section.output.title,
+                listing.table_text(section.table),
+                *map(wrapped, section.conclusions),
+                sep="\n",
             )
     for warning in cells.warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -109,7 +113,7 @@ def _warn(plan: Plan, outputs: Sequence[str]) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def _work_dir(design: Design) -> Path:
+def _work_dir(design: StudyDesign) -> Path:
     folder = Path(str(design.study.work_dir)).expanduser().resolve()
     if folder.is_file():
         raise InputError(f"The study's folder {folder} is a file. Give another with --work-dir.")
@@ -117,7 +121,7 @@ def _work_dir(design: Design) -> Path:
 
 
 @contextmanager
-def _sole_use(work_dir: Path) -> Iterator[None]:
+def _locked(work_dir: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(holding(work_dir / "lock", wait=False))
@@ -129,7 +133,7 @@ def _sole_use(work_dir: Path) -> Iterator[None]:
         yield
 
 
-def _synthetic_data(design: Design, work_dir: Path, draw_in: Path) -> Path | None:
+def _synthetic_data(design: StudyDesign, work_dir: Path, draw_in: Path) -> Path | None:
     """The study's own scenes: those in its folder, or else new ones."""
     if design.study.synthetic_data is None:
         return None

@@ -4,30 +4,31 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from pi_mmdet.metrics import AP, AR, BAP, MISS_RATE
 from pi_mmdet.vocabulary import ALL
 
 Positive = Annotated[int, Meta(ge=1)]
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
-Metric = Literal["AP", "AP50", "AP75", "bAP", "bAP50", "bAP75", "AR", "miss_rate"]
-Metrics = Annotated[tuple[Metric, ...], Meta(min_length=1)]
 #: One text, or one for each column that names a row.
 Label = str | Names
 
-PAPER_METRICS: Metrics = ("AP", "AP50", "AP75")
+PAPER_METRICS = (AP, f"{AP}50", f"{AP}75")
+#: The metrics that an output may show, and so those that a study keeps of each audit.
+STUDY_METRICS = (*PAPER_METRICS, BAP, f"{BAP}50", f"{BAP}75", AR, MISS_RATE)
 DEFAULT_SPLIT = "val"
 
 
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class StrictStruct(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A misspelt key is an error, since a study that ignored it would run for days on the wrong settings."""
 
 
-class Axis(Section, frozen=True, kw_only=True):
+class Axis(StrictStruct, frozen=True, kw_only=True):
     option: str
     values: Annotated[tuple[Any, ...], Meta(min_length=1)]
     label: str = ""
 
 
-class Model(Section, frozen=True, kw_only=True):
+class Model(StrictStruct, frozen=True, kw_only=True):
     config: str
     label: Label = ""
     options: dict[str, Any] = {}
@@ -36,7 +37,7 @@ class Model(Section, frozen=True, kw_only=True):
     checkpoint: str | None = None
 
 
-class Output(Section, frozen=True, kw_only=True, tag_field="type"):
+class Output(StrictStruct, frozen=True, kw_only=True, tag_field="type"):
     title: str = ""
     caption: str = ""
 
@@ -52,7 +53,7 @@ class Scores(Output, frozen=True, kw_only=True, tag="scores"):
     models: Names
     split: str = DEFAULT_SPLIT
     slices: Names = (ALL,)
-    metrics: Metrics = PAPER_METRICS
+    metrics: Names = PAPER_METRICS
     everyone: bool = False
     average: bool = False
     heading: Label = "Model"
@@ -64,38 +65,38 @@ class Changes(Output, frozen=True, kw_only=True, tag="changes"):
     models: Names
     baseline: str
     split: str = DEFAULT_SPLIT
-    metrics: Metrics = ("AP",)
+    metrics: Names = (AP,)
 
 
 class TrainingCurve(Output, frozen=True, kw_only=True, tag="training_curve"):
     caption: str = "Each group's scores as the model trains."
     model: str
     split: str = DEFAULT_SPLIT
-    metrics: Metrics = PAPER_METRICS
+    metrics: Names = PAPER_METRICS
 
 
-class Gallery(Output, frozen=True, kw_only=True, tag="gallery"):
+class Examples(Output, frozen=True, kw_only=True, tag="gallery"):
     caption: str = "Example detections."
     model: str
     split: str = DEFAULT_SPLIT
 
 
-AnyOutput = Counts | Scores | Changes | TrainingCurve | Gallery
+AnyOutput = Counts | Scores | Changes | TrainingCurve | Examples
 
 
-class PublishedTable(Section, frozen=True, kw_only=True):
-    """`columns` are named like `LS/AP75`. `rows` hold the printed figures, by model, slice, split or `average`."""
+class PublishedTable(StrictStruct, frozen=True, kw_only=True):
+    """`columns` are named like `LS/AP75`. `rows` hold the printed values, by model, slice, split or `average`."""
 
     columns: Names
     rows: dict[str, Names]
 
 
-class Published(Section, frozen=True, kw_only=True):
+class Published(StrictStruct, frozen=True, kw_only=True):
     credit: str
     tables: dict[str, PublishedTable]
 
 
-class AuditOptions(Section, frozen=True, kw_only=True):
+class AuditOptions(StrictStruct, frozen=True, kw_only=True):
     """None leaves an option to the model's own metric, or else to `pi_mmdet.audit`."""
 
     protocol: str | None = None
@@ -108,21 +109,21 @@ class AuditOptions(Section, frozen=True, kw_only=True):
     max_detections: int | None = None
 
 
-class Executor(Section, frozen=True, kw_only=True):
+class Executor(StrictStruct, frozen=True, kw_only=True):
     cluster: Literal["local", "slurm"] = "local"
     devices: Positive = 1
     parallel: Positive | None = None
     slurm: dict[str, Any] = {}
 
 
-class SyntheticData(Section, frozen=True, kw_only=True):
+class SyntheticData(StrictStruct, frozen=True, kw_only=True):
     train_images: Positive
     val_images: Positive
     seed: int = 0
     hard_minority: bool = False
 
 
-class Study(Section, frozen=True, kw_only=True):
+class Study(StrictStruct, frozen=True, kw_only=True):
     models: dict[str, Model]
     outputs: dict[str, AnyOutput]
     title: str = ""

@@ -1,4 +1,7 @@
-"""The audit of one pass of inference, stored beside its detections."""
+"""The audit of one pass of inference, cached beside its detections.
+
+`audit.json` does not store the resampled values, and a study needs those to pair its models and pool its seeds.
+"""
 
 import json
 import math
@@ -6,7 +9,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +18,14 @@ from pi_mmdet.atomic import replacing
 from pi_mmdet.errors import InputError
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.saved_detections import PARTIAL_RUN
+from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.measures.intervals import Side, small_sample
-from pi_mmdet.measures.seeds import Estimate
+from pi_mmdet.measures.seeds import ResampledValue
 from pi_mmdet.result import DEFINITION, AuditResult
 from pi_mmdet.study.data import DataSet, slice_attributes
 from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.jobs import Job
-from pi_mmdet.study.schema import Metric
+from pi_mmdet.study.schema import STUDY_METRICS
 
 #: Version 1 holds the first definition of balanced AP, and no sides. It still opens, but its key is never asked for.
 SCORES_VERSION = 2
@@ -31,14 +35,14 @@ SCORES_VERSION = 2
 class Score:
     """`reason` says why the estimate, or its interval, is undefined."""
 
-    estimate: Estimate
+    estimate: ResampledValue
     people: int
     too_few: bool
     reason: str
 
 
 @dataclass(frozen=True)
-class Audit:
+class CachedAudit:
     """What a study keeps of one audit.
 
     Attributes:
@@ -54,12 +58,12 @@ class Audit:
     definition: int = DEFINITION
 
 
-def audit_of(job: Job, data: DataSet, within: str) -> Audit:
+def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
     """The audit that holds a slice. It is made once for these labels, options and release."""
     options: dict[str, Any] = data.audit_options | {"by": slice_attributes(within)}
     key = key_of(SCORES_VERSION, DEFINITION, pi_mmdet.__version__, data.labels_key, options)
     path = job.audits / f"{key}.npz"
-    if (stored := read_audit(path)) is not None and stored.definition == DEFINITION:
+    if (stored := read_cached(path)) is not None and stored.definition == DEFINITION:
         return stored
     try:
         detections = read_detections(job.detections, data.labels)
@@ -68,19 +72,22 @@ def audit_of(job: Job, data: DataSet, within: str) -> Audit:
         job.finish(0, f"its detections cannot be read: {error}")
         raise
     scores = scores_of(pi_mmdet.audit(data.labels, detections, **options))
-    # The reader's doubts about a stranger's file start with its path. A study knows which images its pass skipped.
-    not_news = str(job.detections), PARTIAL_RUN
+    # Two kinds of warning do not apply. Those that start with the path question the format, but the study wrote the
+    # file itself. And a partial run is scored on the images that it ran on.
+    irrelevant = str(job.detections), PARTIAL_RUN
     warnings = (note.text for note in detections.notes if note.level == "warning")
-    audit = Audit(scores, len(detections.scores), tuple(text for text in warnings if not text.startswith(not_news)))
-    write_audit(path, audit)
+    audit = CachedAudit(
+        scores, len(detections.scores), tuple(text for text in warnings if not text.startswith(irrelevant))
+    )
+    write_cached(path, audit)
     return audit
 
 
 def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
     """The rows of one run's audit that a study can show, in the form that pools over seeds."""
-    shown = result.results[result.results["metric"].isin(get_args(Metric))]
+    shown = result.results[result.results["metric"].isin(STUDY_METRICS)]
     rows = {(row["slice"], row["group"], row["metric"]): row for row in shown.to_dict("records")}
-    gaps = {f"{result.groups[0]} - {other}": (result.groups[0], other) for other in result.groups[1:]}
+    gaps = gaps_from_reference(result.groups)
     scores = {}
     for (within, group, metric), row in rows.items():
         keys = [(within, name, metric) for name in (gaps[group] if row["is_gap"] else [group])]
@@ -91,12 +98,12 @@ def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
             # Pooling adds the allowance for a small group once, for the mean over seeds.
             error = math.sqrt(max(error**2 - small_sample(sides)[1], 0))
         draws = result.draws[row["run"], within, group, metric]
-        estimate = Estimate(row["value"], draws, error, min(side.clusters for side in sides), sides)
+        estimate = ResampledValue(row["value"], draws, error, min(side.clusters for side in sides), sides)
         scores[within, group, metric] = Score(estimate, int(row["people"]), bool(row["too_few"]), row["reason"])
     return scores
 
 
-def write_audit(path: Path, audit: Audit) -> None:
+def write_cached(path: Path, audit: CachedAudit) -> None:
     estimates = [score.estimate for score in audit.scores.values()]
     header = {
         "version": SCORES_VERSION,
@@ -115,7 +122,7 @@ def write_audit(path: Path, audit: Audit) -> None:
         np.savez_compressed(scratch, header=np.frombuffer(json.dumps(header).encode(), np.uint8), draws=draws)
 
 
-def read_audit(path: Path) -> Audit | None:
+def read_cached(path: Path) -> CachedAudit | None:
     """None for a file that is missing, damaged or from a later release: an audit is quick to make again."""
     try:
         with np.load(path, allow_pickle=False) as stored:
@@ -127,6 +134,6 @@ def read_audit(path: Path) -> Audit | None:
     scores = {}
     for row, series, sides in zip(header["rows"], draws, header.get("sides", [()] * len(draws)), strict=True):
         within, group, metric, value, error, clusters, *rest = row
-        estimate = Estimate(value, series, error, clusters, tuple(Side(*side) for side in sides))
+        estimate = ResampledValue(value, series, error, clusters, tuple(Side(*side) for side in sides))
         scores[within, group, metric] = Score(estimate, *rest)
-    return Audit(scores, header["detections"], tuple(header.get("warnings", ())), header.get("definition", 1))
+    return CachedAudit(scores, header["detections"], tuple(header.get("warnings", ())), header.get("definition", 1))

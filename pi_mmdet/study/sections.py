@@ -15,25 +15,23 @@ RESULT_COLUMNS = [
     *("output", "model", "baseline", "split", "step", "slice", "group", "metric"),
     *("value", "deviation", "low", "high", "p", "seeds", "people", "too_few", "reason"),
 ]
-#: The measure behind every verdict, because it does not depend on the groups' sizes.
-BALANCED = "bAP"
 
 
 @dataclass
-class Section:
-    """`findings` are sentences to read first, and `remarks` explain a chart or a picture."""
+class OutputSection:
+    """`conclusions` are sentences to read first, and `remarks` explain a chart or a picture."""
 
     name: str
     output: AnyOutput
     table: Table | None = None
     chart: Figure | None = None
     picture: Image.Image | None = None
-    findings: list[str] = field(default_factory=list)
+    conclusions: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)
 
     def keep(self, model: str, where: Where, reading: Reading, **more: Any) -> Reading:
-        """Put a figure in `results.csv`, and hand it back."""
+        """Add a row to `results.csv`, and return the reading."""
         place = {"split": where.split, "slice": where.slice, "group": where.group, "metric": where.metric}
         support = {"seeds": reading.seeds, "people": reading.people, "too_few": reading.too_few}
         reason = ". ".join(filter(None, (reading.reason, reading.lost)))
@@ -58,9 +56,9 @@ def interval_cell(reading: Reading) -> Cell:
     )
 
 
-def lost_seeds(title: str, readings: list[Reading]) -> list[str]:
-    """A note, where a row rests on fewer seeds than were planned."""
+def missing_seeds_note(title: str, readings: list[Reading]) -> list[str]:
+    """A note, where a row uses fewer seeds than were planned."""
     for reading in readings:
         if 0 < reading.seeds < reading.planned:
-            return [f"{title} rests on {reading.seeds} of {reading.planned} seeds: {reading.lost}."]
+            return [f"{title} uses only {reading.seeds} of {reading.planned} seeds: {reading.lost}."]
     return []

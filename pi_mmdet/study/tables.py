@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pi_mmdet.measures.design import gaps_from_reference
+from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
 from pi_mmdet.study.cells import Cells, Reading, Where
 from pi_mmdet.study.design import Variant, as_columns
 from pi_mmdet.study.plan import Plan
 from pi_mmdet.study.schema import Counts, Scores
-from pi_mmdet.study.sections import BALANCED, Section, interval_cell, lost_seeds, spread_cell
+from pi_mmdet.study.sections import OutputSection, interval_cell, missing_seeds_note, spread_cell
 from pi_mmdet.vocabulary import ALL
 
 AVERAGE = "average"
@@ -18,33 +20,33 @@ _PEOPLE = "people"
 
 @dataclass(frozen=True)
 class _Line:
-    """A row of ours. `key` finds its published figures, and `figures` names each cell like `LS/AP75`."""
+    """A row of this study. `key` finds its published values, and `values` names each cell like `LS/AP75`."""
 
     key: str
     label: tuple[str, ...]
-    figures: dict[str, Cell]
+    values: dict[str, Cell]
 
 
-def counts_table(section: Section, output: Counts, cells: Cells) -> None:
+def counts_table(section: OutputSection, output: Counts, cells: Cells) -> None:
     plan, variant = cells.plan, cells.plan.design.one(output.model)
     groups = list(dict.fromkeys(group for split in output.splits for group in plan.groups([variant], split)))
     lines = []
     for split in output.splits:
-        data, figures = plan.data_of(variant, split), {}
+        data, values = plan.data_of(variant, split), {}
         for group in groups:
             people = data.people(group) if data else None
             reason = "" if data else plan.obstacle(variant, split)
-            figures[f"{group}/{_PEOPLE}"] = figure_cell(None, reason=reason) if reason else Cell(numbers.count(people))
+            values[f"{group}/{_PEOPLE}"] = figure_cell(None, reason=reason) if reason else Cell(numbers.count(people))
             section.keep("", Where(split, group, _PEOPLE), Reading(people=people, reason=reason), value=people)
-        lines.append(_Line(split, (split,), figures))
+        lines.append(_Line(split, (split,), values))
     section.table = _table(section, plan, ("Split",), [Column(group) for group in groups], lines, [])
 
 
-def scores_table(section: Section, output: Scores, cells: Cells) -> None:
+def scores_table(section: OutputSection, output: Scores, cells: Cells) -> None:
     plan, variants = cells.plan, cells.plan.design.variants_of(output)
     groups = [ALL] if output.everyone else plan.groups(variants, output.split)
-    gaps = [f"{groups[0]} - {other}" for other in groups[1:]]
-    wanted = [(group, metric) for metric in output.metrics for group in groups] + [(gap, BALANCED) for gap in gaps]
+    gaps = gaps_from_reference(groups)
+    wanted = [(group, metric) for metric in output.metrics for group in groups] + [(gap, PRIMARY) for gap in gaps]
     notes: list[str] = []
     readings: list[Reading] = []
 
@@ -60,7 +62,7 @@ def scores_table(section: Section, output: Scores, cells: Cells) -> None:
             key, label = (within if len(variants) == 1 else f"{key}/{within}"), sliced
         label = as_columns(output.labels.get(key, label))
         readings.extend(row.values())
-        notes.extend(lost_seeds(" ".join(label), list(row.values())))
+        notes.extend(missing_seeds_note(" ".join(label), list(row.values())))
         shown = {
             f"{group}/{metric}": (interval_cell if group in gaps else spread_cell)(reading)
             for (group, metric), reading in row.items()
@@ -82,20 +84,25 @@ def scores_table(section: Section, output: Scores, cells: Cells) -> None:
 
     notes += plan.basis(output)
     if any(reading.seeds > 1 for reading in readings):
-        notes.append("± is the standard deviation over seeds. It is training noise only, and no sampling interval.")
+        notes.append("± is the standard deviation over seeds. It is training noise only, not a confidence interval.")
     if gaps and any(reading.defined for reading in readings):
         notes.append(
-            f"The balanced gap ({BALANCED}) does not depend on the groups' sizes. Its 95% interval is over the images "
-            "and, where a row has several seeds, over those too."
+            f"The balanced gap ({PRIMARY}) does not depend on the groups' sizes. Its 95% confidence interval "
+            "covers the images and, where a row has several seeds, the seeds too."
         )
     columns = [Column(group, "Balanced gap" if group in gaps else f"{metric} (%)") for group, metric in wanted]
     section.table = _table(section, plan, as_columns(output.heading), columns, lines, notes)
 
 
 def _table(
-    section: Section, plan: Plan, heading: tuple[str, ...], columns: list[Column], lines: list[_Line], notes: list[str]
+    section: OutputSection,
+    plan: Plan,
+    heading: tuple[str, ...],
+    columns: list[Column],
+    lines: list[_Line],
+    notes: list[str],
 ) -> Table:
-    """Each of our rows, and under it the published one where the study has that."""
+    """Each of the study's rows, with the published row under it where the config gives one."""
     published = plan.design.study.published
     theirs = published.tables.get(section.name) if published else None
     width = max(len(heading), *(len(line.label) for line in lines))
@@ -107,12 +114,12 @@ def _table(
     for line in lines:
         source = [Cell("this study")] if theirs else []
         strong = line.key.split("/")[0] == AVERAGE
-        rows.append(Row([*map(Cell, padded(line.label)), *source, *line.figures.values()], strong=strong))
+        rows.append(Row([*map(Cell, padded(line.label)), *source, *line.values.values()], strong=strong))
         if theirs and line.key in theirs.rows:
             printed = dict(zip(theirs.columns, theirs.rows[line.key], strict=True))
-            figures = [Cell(printed.get(name, "")) for name in line.figures]
-            rows.append(Row([*map(Cell, padded([])), Cell("published"), *figures]))
+            values = [Cell(printed.get(name, "")) for name in line.values]
+            rows.append(Row([*map(Cell, padded([])), Cell("published"), *values]))
     if published and theirs:
-        notes = [*notes, f"Published figures: {published.credit}"]
+        notes = [*notes, f"Published values: {published.credit}"]
     names = [Column(title, numeric=False) for title in [*padded(heading), *(["Source"] if theirs else [])]]
     return Table(section.name, plan.caption(section.output), [*names, *columns], rows, notes)

@@ -49,7 +49,7 @@ class Chain:
                     self._run(job, lock)
 
     def checkpoint(self) -> DelayedSubmission:
-        """submitit's name for: when Slurm's time runs out, queue this again. The training then resumes."""
+        """submitit calls this when Slurm's time runs out. The chain is queued again, and the training resumes."""
         return DelayedSubmission(self)
 
     def _run(self, job: Job, lock: int) -> None:
@@ -102,7 +102,7 @@ def _attempt_on_ranks(job: Job, devices: int, lock: int) -> str | None:
 
 def _rank_main(folder: Path) -> None:
     if error := attempt(pickle.loads((folder / "job.pkl").read_bytes())):
-        # Whole or not at all: torchrun kills this rank as soon as another has failed.
+        # Written atomically, because torchrun kills this rank as soon as another has failed.
         write_files({folder / f"{os.getpid()}.error": error})
         sys.exit(1)
 

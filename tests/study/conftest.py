@@ -4,9 +4,9 @@ import pytest
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     """The working folder holds `data`, `model.py` and `study.py`."""
-    from tests.study.support import lay_out, python_path
+    from tests.study.support import python_path, write_study
 
-    lay_out(tmp_path)
+    write_study(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", python_path())
     monkeypatch.setenv("PI_MMDET_CACHE", str(tmp_path / "cache"))

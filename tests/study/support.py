@@ -39,7 +39,7 @@ outputs = dict(
 """
 
 
-def lay_out(folder, val_images=12):
+def write_study(folder, val_images=12):
     write_dataset(folder / "data", train_images=12, val_images=val_images)
     (folder / "model.py").write_text(MODEL)
     (folder / "study.py").write_text(STUDY, encoding="utf-8")

@@ -111,6 +111,7 @@ def test_a_file_changed_in_place_with_its_old_size_and_date_is_hashed_again(tmp_
         ("splits = dict(val=dict(skip_uncounted=True)); outputs = dict(scores=dict(everyone=True))", "every image"),
         ("splits = dict(val=dict(data_root='absent'))", "Table 6: .*absent"),
         ("outputs = dict(scores=dict(metrics=['AP', 'AP', 'AP75']))", "`metrics` repeats AP"),
+        ("outputs = dict(scores=dict(metrics=['mAP']))", "cannot show 'mAP'. Choose from: AP, AP50"),
         ("models = dict(weighted=dict(grid=dict(alpha=dict(values=[1, 5, 5.0]))))", "repeats weighted/alpha=5"),
         (
             "models = dict(weighted=dict(grid=dict(b=dict(option='model.roi_head.group_weights.DS', values=[2]))))",

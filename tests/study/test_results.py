@@ -22,10 +22,10 @@ from pi_mmdet.study.changes import _direction
 from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.jobs import read_record
 from pi_mmdet.study.listing import table_text
-from pi_mmdet.study.scores import audit_of, read_audit
+from pi_mmdet.study.scores import audit_of, read_cached
 from pi_mmdet.tables import BOX_COLUMNS, Detections
 from tests.browser import browser, open_page  # noqa: F401
-from tests.study.support import ROOT, inherit, lay_out, plan_of
+from tests.study.support import ROOT, inherit, plan_of, write_study
 
 STUDY = """
 seeds = [0, 1, 2]
@@ -68,7 +68,7 @@ def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("results")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        lay_out(folder, val_images=80)
+        write_study(folder, val_images=80)
         plan = plan_of(inherit(STUDY))
         needs = {need.job: need for needs in plan.needs.values() for need in needs}
         for seed, need in enumerate(needs.values(), 1):
@@ -132,14 +132,14 @@ def test_an_audit_by_the_first_definition_is_not_reused(study):
     old.parent.mkdir()
     shutil.copy(ROOT / "tests/samples/study_v1/audit.npz", old)
     audit = audit_of(need.job, need.data, "all")
-    assert (audit.definition, read_audit(old).definition) == (2, 1)
+    assert (audit.definition, read_cached(old).definition) == (2, 1)
     assert audit.scores["all", "LS - DS", "bAP"].people == need.data.people("LS") + need.data.people("DS")
 
 
 def test_a_gap_closed_by_a_gain_is_told_from_one_closed_by_a_loss(finished):
-    gained, levelled = finished[1]["trade_off"].findings
-    assert gained.startswith("α = 5: the balanced gap LS - DS is lower") and "lost" not in gained
-    assert "is lower" in levelled and "The better-served group lost" in levelled
+    gained, levelled = finished[1]["trade_off"].conclusions
+    assert gained.startswith("α = 5: the balanced gap LS - DS is lower") and "Warning" not in gained
+    assert "is lower" in levelled and "the better-served group got worse" in levelled
     (unchanged,) = rows_of(finished, baseline="weighted/alpha=1", model="weighted/alpha=5", group="LS").itertuples()
     assert unchanged.low < 0 < unchanged.high
 
@@ -170,7 +170,7 @@ def test_a_change_uses_only_the_seeds_that_both_models_have(finished):
         for model in ("levelled", "weighted/alpha=1")
     )
     assert change.pooled.value == pytest.approx(np.mean(after) - np.mean(before))
-    assert "rests on 2 of 3 seeds" in sections["trade_off"].table.notes[0]
+    assert "uses only 2 of 3 seeds" in sections["trade_off"].table.notes[0]
     assert "out of memory" in sections["trade_off"].table.notes[0]
 
 
@@ -179,7 +179,7 @@ def test_where_a_gap_goes_is_told_from_the_seeds_of_its_change(finished):
         np.mean([audited_alone(finished[0].plan, model, seed).loc["all", "LS - DS", "bAP"].value for seed in (0, 1)])
         for model in ("weighted/alpha=1", "levelled")
     )
-    assert f"from {100 * before:+.1f} to {100 * after:+.1f}" in finished[1]["trade_off"].findings[1]
+    assert f"from {100 * before:+.1f} to {100 * after:+.1f}" in finished[1]["trade_off"].conclusions[1]
 
 
 def test_a_table_says_what_it_was_scored_on(finished):
@@ -291,15 +291,15 @@ def test_what_a_pass_left_out_is_on_the_page(finished, tmp_path, monkeypatch):
 def test_stored_files_are_read_and_later_ones_refused(tmp_path):
     samples = ROOT / "tests/samples/study_v1"
     assert read_record(samples / "job.json").name == "run weighted/alpha=1 seed 0 on val"
-    score = read_audit(samples / "audit.npz").scores["all", "LS - DS", "bAP"]
+    score = read_cached(samples / "audit.npz").scores["all", "LS - DS", "bAP"]
     assert (score.estimate.value, score.estimate.draws.tolist(), score.people) == (0.05, [0.04, 0.06], 487)
-    estimate = read_audit(ROOT / "tests/samples/study_v2/audit.npz").scores["all", "LS - DS", "bAP"].estimate
+    estimate = read_cached(ROOT / "tests/samples/study_v2/audit.npz").scores["all", "LS - DS", "bAP"].estimate
     assert (estimate.value, estimate.sides) == (0.05, (Side(0.6, 200, 1), Side(0.55, 80, -1)))
 
     record = Path(shutil.copy(samples / "job.json", tmp_path))
     record.write_text(record.read_text()[:20])
     assert read_record(record) is None
-    assert read_audit(record) is None
+    assert read_cached(record) is None
     record.write_text(json.dumps({"version": 2}))
     with pytest.raises(InputError, match="Upgrade pi_mmdet"):
         read_record(record)

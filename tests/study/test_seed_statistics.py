@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from pi_mmdet.measures.intervals import Side
-from pi_mmdet.measures.seeds import Estimate, average, difference, pool_seeds
+from pi_mmdet.measures.seeds import ResampledValue, average, difference, pool_seeds
 
 IMAGES = 40
 
@@ -15,7 +15,7 @@ def resampled_means(scores, counts):
     """An estimate for each row of per-image scores, all on the same resamples."""
     errors = scores.std(axis=1, ddof=1) / math.sqrt(IMAGES)
     draws = scores @ counts.T / IMAGES
-    return [Estimate(row.mean(), *rest, IMAGES) for row, *rest in zip(scores, draws, errors, strict=True)]
+    return [ResampledValue(row.mean(), *rest, IMAGES) for row, *rest in zip(scores, draws, errors, strict=True)]
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_one_seed_gives_the_t_interval_over_images(counts):
 
 def test_without_image_noise_it_is_the_t_interval_over_seeds():
     values = [0.1, 0.4, 0.3]
-    pooled = pool_seeds([Estimate(value, np.full(10, value), 0.0, IMAGES) for value in values])
+    pooled = pool_seeds([ResampledValue(value, np.full(10, value), 0.0, IMAGES) for value in values])
     oracle = stats.ttest_1samp(values, 0)
     assert (pooled.low, pooled.high, pooled.p) == pytest.approx((*oracle.confidence_interval(), oracle.pvalue))
     assert pooled.deviation == pytest.approx(np.std(values, ddof=1))
@@ -54,7 +54,7 @@ def test_pairing_cancels_what_the_images_do_to_both(counts):
 
 @pytest.mark.parametrize("draws", [np.empty(0), np.full(5, np.nan), np.zeros(5)])
 def test_no_interval_is_made_up_where_nothing_was_resampled_or_nothing_varies(draws):
-    pooled = pool_seeds([Estimate(0.0, draws, 0.0, IMAGES)] * 2)
+    pooled = pool_seeds([ResampledValue(0.0, draws, 0.0, IMAGES)] * 2)
     assert pooled.value == 0
     assert np.isnan([pooled.low, pooled.high, pooled.p]).all()
 
@@ -75,7 +75,7 @@ def test_the_interval_covers_the_truth_whichever_noise_rules(counts, seeds, seed
 def miss_rate(missed, counts):
     people, rate = len(missed), missed.mean()
     error = missed.std(ddof=1) / math.sqrt(people)
-    return Estimate(rate, counts @ missed / people, error, people, (Side(rate, people, 1),))
+    return ResampledValue(rate, counts @ missed / people, error, people, (Side(rate, people, 1),))
 
 
 @pytest.mark.parametrize("seeds", [1, 10])

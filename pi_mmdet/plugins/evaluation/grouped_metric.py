@@ -13,17 +13,18 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.formats.label_source import PathLike, as_names
 from pi_mmdet.measures.design import Design, lay_out
 from pi_mmdet.measures.factors import PHOTOMETRIC, read_factor
+from pi_mmdet.metrics import AP, BAP, MISS_RATE
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import Prediction
-from pi_mmdet.plugins.evaluation.scalars import GATE_PASSED, figure_names, named_figures
+from pi_mmdet.plugins.evaluation.scalars import GATE_PASSED, logged_value_names, logged_values
 from pi_mmdet.plugins.evaluation.subset import (
     UNCHECKED_BACKGROUND,
     failing_unchecked,
     on_images,
     only_images,
-    without_whole_set_figures,
+    without_whole_set_values,
 )
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
@@ -34,7 +35,7 @@ from pi_mmdet.vocabulary import ALL
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")
-DEFAULT_ITEMS = ("AP", "AP50", "AP75", "AP_own", "AP_shared", "bAP", "miss_rate")
+DEFAULT_ITEMS = (AP, f"{AP}50", f"{AP}75", f"{AP}_own", f"{AP}_shared", BAP, MISS_RATE)
 _SOURCE_OPTIONS = ("attribute", "tone_scale", "person_classes", "model_classes", "out_dir", "prefix")
 _AUDIT_OPTIONS = tuple(field.name for field in fields(Settings) if field.name not in ("attribute", "classes"))
 
@@ -43,7 +44,7 @@ _AUDIT_OPTIONS = tuple(field.name for field in fields(Settings) if field.name no
 class GroupedCocoMetric(PersonDetections):
     """COCO's AP for each group of people, the gap, and its verdict, for any detector.
 
-    It prints the audit's table, writes the audit's files beside the detections, and returns figures named like
+    It prints the audit's table, writes the audit's files beside the detections, and returns values named like
     `inequity/LS/AP75`.
 
     Args:
@@ -65,7 +66,7 @@ class GroupedCocoMetric(PersonDetections):
         *,
         baseline: PathLike | None = None,
         metric_items: Sequence[str] = DEFAULT_ITEMS,
-        slice_items: Sequence[str] = ("AP", "AP75"),
+        slice_items: Sequence[str] = (AP, f"{AP}75"),
         **options: Any,
     ) -> None:
         if unknown := sorted(options.keys() - {*_SOURCE_OPTIONS, *_AUDIT_OPTIONS}):
@@ -112,10 +113,12 @@ class GroupedCocoMetric(PersonDetections):
         return any(map(_needs_pixels, self._options.get("by", ())))
 
     def logged_names(self) -> dict[str, bool]:
-        """The name of each figure that an evaluation of the whole set will return, and whether it is a gap."""
+        """The name of each value that an evaluation of the whole set will return, and whether it is a gap."""
         design = self._design({"by": self._default_slices(self.truth.labels), **self._options})
         groups = [*([] if self.truth.skips_uncounted else [ALL]), *design.groups]
-        names = figure_names([each.name for each in design.slices], groups, design.gaps, design.settings, *self._items)
+        names = logged_value_names(
+            [each.name for each in design.slices], groups, design.gaps, design.settings, *self._items
+        )
         return {f"{self.prefix}/{name}": is_gap for name, is_gap in names.items()}
 
     def _design(self, options: Mapping[str, Any]) -> Design:
@@ -138,7 +141,7 @@ class GroupedCocoMetric(PersonDetections):
         result = audit(labels, runs, attribute=source.attribute, classes=source.person_classes, **options)
         told = {*labels.notes, *(note for run in runs for note in run.notes)}
         if self.truth.skips_uncounted:
-            result = without_whole_set_figures(result)
+            result = without_whole_set_values(result)
         if self._cannot_check_background(self._design(self._options)):
             result = failing_unchecked(result)
         self.result = replace(
@@ -155,8 +158,8 @@ class GroupedCocoMetric(PersonDetections):
         if absent := [item for items in self._items for item in items if item not in {*known, *DEFAULT_ITEMS}]:
             log_notes([Note(f"{absent[0]} is not logged: the audit's metrics are {', '.join(known)}.", "warning")])
         log_notes([Note(f"\n\n{terminal_text(self.result)}\n\nReport: {page}\n")])
-        self._forget_logged_figures()
-        return named_figures(self.result, *self._items)
+        self._forget_logged_values()
+        return logged_values(self.result, *self._items)
 
     def _evaluated_part(
         self, detections: Detections, results: Sequence[Prediction]
@@ -185,7 +188,7 @@ class GroupedCocoMetric(PersonDetections):
         present = (name for name in DEFAULT_SLICES if name in labels.attribute_names and name not in grouped_by)
         return tuple(name for name in present if read_factor(name, labels, people, counted).sizes(counted).any())
 
-    def _forget_logged_figures(self) -> None:
+    def _forget_logged_values(self) -> None:
         """mmengine logs a running mean of any scalar with `time` or `loss` in its name, such as `time_of_day=night`."""
         if loop := self.loop:
             history = loop.runner.message_hub.log_scalars

@@ -1,4 +1,4 @@
-"""An audit's figures under the names that logs, TensorBoard and `save_best` use."""
+"""An audit's values under the names that logs, TensorBoard and `save_best` use."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -14,37 +14,37 @@ GATE_PASSED = "gate_passed"
 FINDINGS = "findings"
 
 
-def named_figures(result: AuditResult, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
+def logged_values(result: AuditResult, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
     """`LS/AP75`, `LS-DS/AP75` for a gap, and `occluded=false/LS/AP75` in a slice. What is undefined is NaN.
 
     The first is the first of `metrics` for `all`, which `save_best="auto"` takes. All are of the last run: an earlier
     one is its baseline.
     """
-    figures, run = {}, result.runs[-1]
+    values, run = {}, result.runs[-1]
     rows = result.results[result.results["run"] == run]
     rows = rows.sort_values("group", key=lambda group: group != ALL, kind="stable")
     for within in result.slices:
         for metric in metrics if within == ALL else slice_metrics:
             for row in rows[(rows["slice"] == within) & (rows["metric"] == metric)].itertuples():
                 name = _name(within, row.group, metric, row.is_gap)
-                figures[name] = float(row.value)
+                values[name] = float(row.value)
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
                 if row.is_gap and (within, metric) == (ALL, PRIMARY) and result.settings.resamples:
-                    figures.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
+                    values.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
     if result.settings.resamples and len(result.groups) > 1:
-        figures[FINDINGS] = float(sum(finding.run == run for finding in result.findings))
+        values[FINDINGS] = float(sum(finding.run == run for finding in result.findings))
     if result.settings.gates:
         outcomes = {gate.outcome for gate in result.gates if gate.run == run}
-        figures[GATE_PASSED] = float(outcomes == {"passed"})
-    return figures
+        values[GATE_PASSED] = float(outcomes == {"passed"})
+    return values
 
 
-def passed_gates(figures: Mapping[str, Any]) -> bool:
-    """Whether no metric behind these figures failed its release gate."""
-    return all(value for name, value in figures.items() if name.endswith(f"/{GATE_PASSED}"))
+def passed_gates(values: Mapping[str, Any]) -> bool:
+    """Whether no metric behind these values failed its release gate."""
+    return all(value for name, value in values.items() if name.endswith(f"/{GATE_PASSED}"))
 
 
-def figure_names(
+def logged_value_names(
     slices: Sequence[str],
     groups: Sequence[str],
     gaps: Collection[str],
@@ -52,7 +52,7 @@ def figure_names(
     metrics: Sequence[str],
     slice_metrics: Sequence[str],
 ) -> dict[str, bool]:
-    """The keys that `named_figures` will have, before there is an audit, and whether each is a gap."""
+    """The keys that `logged_values` will have, before there is an audit, and whether each is a gap."""
     names = {
         _name(within, group, metric, group in gaps): group in gaps
         for within in slices

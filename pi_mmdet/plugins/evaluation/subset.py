@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.measures.arrays import Ints
+from pi_mmdet.metrics import MISS_RATE_AT_FPPI
 from pi_mmdet.result import AuditResult, Gate
 from pi_mmdet.tables import Detections, Labels
 from pi_mmdet.vocabulary import ALL
 
-#: Its threshold is set by the false positives of every image.
-_AT_FPPI = "miss_rate_at_fppi"
 UNCHECKED_BACKGROUND = (
     "skip_uncounted leaves out the images without people, so the groups' background false positives cannot be "
     "compared. Set the dataset's skip_uncounted=False."
@@ -42,14 +41,15 @@ def on_images(detections: Detections, rows: Ints) -> Detections:
     )
 
 
-def without_whole_set_figures(result: AuditResult) -> AuditResult:
+def without_whole_set_values(result: AuditResult) -> AuditResult:
     """Remove what is wrong when the model skipped the images with nobody counted, and so their false positives."""
     results, comparisons, curves = (
         table[table["group"] != ALL].reset_index(drop=True)
         for table in (result.results, result.comparisons, result.curves)
     )
+    # The threshold of miss_rate_at_fppi is set by the false positives of every image.
     for table in (results, comparisons):
-        if (at_fppi := table["metric"] == _AT_FPPI).any():
+        if (at_fppi := table["metric"] == MISS_RATE_AT_FPPI).any():
             table.loc[at_fppi, ["value", "low", "high", "p", "standard_error", "p_uncorrected"]] = np.nan
             table.loc[at_fppi, "reason"] = "the model did not run on every image"
     return replace(
@@ -57,8 +57,8 @@ def without_whole_set_figures(result: AuditResult) -> AuditResult:
         results=results,
         comparisons=comparisons,
         curves=curves,
-        draws={key: draw for key, draw in result.draws.items() if key[2] != ALL and key[3] != _AT_FPPI},
-        notes=tuple(note for note in result.notes if _AT_FPPI not in note.text),
+        draws={key: draw for key, draw in result.draws.items() if key[2] != ALL and key[3] != MISS_RATE_AT_FPPI},
+        notes=tuple(note for note in result.notes if MISS_RATE_AT_FPPI not in note.text),
     )
 
 
