@@ -1,7 +1,7 @@
 """Sweeps over weights, seeds and architectures: many runs, one result.
 
-A study's config is read into a `design`, which `plan` turns into `jobs`. The `executors` hand those to `worker`s.
-`scores` audits their detections, `cells` pools the seeds, and `page` shows the `tables` and `figures`.
+`running` calls three packages in turn. `planning` turns a study's config into `jobs`, `execution` runs them, and
+`results` audits their detections and writes the page. `execution` and `results` import `planning`, and not each other.
 
-This module imports nothing: a worker must choose its GPUs before torch is loaded.
+This module imports nothing, because a worker must choose its GPUs before torch is loaded.
 """

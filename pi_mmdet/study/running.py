@@ -16,14 +16,15 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
 from pi_mmdet.report.terminal import wrapped
 from pi_mmdet.shipped import find_config
-from pi_mmdet.study import listing
-from pi_mmdet.study.cells import Cells
-from pi_mmdet.study.design import StudyDesign, make_design
-from pi_mmdet.study.digests import FileDigests, key_of
-from pi_mmdet.study.executors import run_jobs
-from pi_mmdet.study.locks import holding
-from pi_mmdet.study.plan import Plan
-from pi_mmdet.study.progress import StudyProgress
+from pi_mmdet.study.execution.executors import run_jobs
+from pi_mmdet.study.execution.locks import holding
+from pi_mmdet.study.execution.progress import StudyProgress
+from pi_mmdet.study.planning import listing
+from pi_mmdet.study.planning.design import StudyDesign, make_design
+from pi_mmdet.study.planning.digests import FileDigests, key_of
+from pi_mmdet.study.planning.plan import Plan
+from pi_mmdet.study.results.cells import Cells
+from pi_mmdet.study.results.terminal import table_text
 from pi_mmdet.synthetic import write_dataset
 
 _DIGESTS_FILE = "digests.json"
@@ -83,7 +84,7 @@ def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
 
 def _show(plan: Plan, outputs: Sequence[str]) -> None:
     # Only now, because matplotlib would slow a dry run.
-    from pi_mmdet.study import page
+    from pi_mmdet.study.results import page
 
     cells = Cells(plan)
     sections = page.build_sections(cells)
@@ -93,7 +94,7 @@ def _show(plan: Plan, outputs: Sequence[str]) -> None:
             print(
                 "",
                 section.output.title,
-                listing.table_text(section.table),
+                table_text(section.table),
                 *map(wrapped, section.conclusions),
                 sep="\n",
             )

@@ -11,6 +11,6 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", python_path())
     monkeypatch.setenv("PI_MMDET_CACHE", str(tmp_path / "cache"))
     # With several GPUs, jobs would run side by side, and their steps come in no fixed order.
-    monkeypatch.setattr("pi_mmdet.study.executors._visible_gpus", list)
+    monkeypatch.setattr("pi_mmdet.study.execution.executors._visible_gpus", list)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     return tmp_path

@@ -8,8 +8,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from pi_mmdet.study.digests import FileDigests
-from pi_mmdet.study.plan import Plan
+from pi_mmdet.study.planning.digests import FileDigests
+from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.running import load_design
 from pi_mmdet.synthetic import write_dataset
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pi_mmdet.cli import main
-from pi_mmdet.study.digests import FileDigests
+from pi_mmdet.study.planning.digests import FileDigests
 from pi_mmdet.study.running import load_design
 from tests.study.support import inherit, plan_of
 

@@ -16,13 +16,14 @@ from pi_mmdet.formats import write_detections
 from pi_mmdet.measures.intervals import Side
 from pi_mmdet.measures.seeds import Pooled, difference, pool_seeds
 from pi_mmdet.report.table import Cell, Row
-from pi_mmdet.study import page, worker
-from pi_mmdet.study.cells import Cells, Reading, Where
-from pi_mmdet.study.changes import _direction
-from pi_mmdet.study.digests import key_of
+from pi_mmdet.study.execution import worker
 from pi_mmdet.study.jobs import read_record
-from pi_mmdet.study.listing import table_text
-from pi_mmdet.study.scores import audit_of, read_cached
+from pi_mmdet.study.planning.digests import key_of
+from pi_mmdet.study.results import page
+from pi_mmdet.study.results.audits import audit_of, read_cached
+from pi_mmdet.study.results.cells import Cells, Reading, Where
+from pi_mmdet.study.results.changes import _direction
+from pi_mmdet.study.results.terminal import table_text
 from pi_mmdet.tables import BOX_COLUMNS, Detections
 from tests.browser import browser, open_page  # noqa: F401
 from tests.study.support import ROOT, inherit, plan_of, write_study

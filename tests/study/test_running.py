@@ -6,9 +6,9 @@ import pytest
 
 from pi_mmdet.cli import main
 from pi_mmdet.errors import InputError
-from pi_mmdet.study import worker
-from pi_mmdet.study.executors import share_devices
-from pi_mmdet.study.schema import Executor
+from pi_mmdet.study.execution import worker
+from pi_mmdet.study.execution.executors import share_devices
+from pi_mmdet.study.planning.schema import Executor
 from tests.study.support import inherit, is_alive, plan_of, steps_taken, stopped_at, wait_until, watched
 
 

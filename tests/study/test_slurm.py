@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from pi_mmdet.cli import main
-from pi_mmdet.study.executors import SlurmCluster
+from pi_mmdet.study.execution.executors import SlurmCluster
 from tests.study.support import is_alive, steps_taken, stopped_at, wait_until, watched
 
 SLURM_CONF = """
@@ -116,7 +116,7 @@ def test_a_submission_that_is_refused_cancels_no_other(study, monkeypatch):
         Path("bin", name).write_text(f"#!/bin/sh\n{text}\n")
         Path("bin", name).chmod(0o755)
     monkeypatch.setenv("PATH", str(study / "bin"), prepend=os.pathsep)
-    monkeypatch.setattr("pi_mmdet.study.executors._QUEUE_POLL_SECONDS", 0)
+    monkeypatch.setattr("pi_mmdet.study.execution.executors._QUEUE_POLL_SECONDS", 0)
     options = ["seeds=[0]", "executor.cluster=slurm", "executor.parallel=1"]
     assert main(["study", "study.py", "--work-dir", "work", "--cfg-options", *options]) == 1
     assert not Path("cancelled").exists()

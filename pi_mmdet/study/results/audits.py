@@ -22,10 +22,10 @@ from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.measures.intervals import Side, small_sample
 from pi_mmdet.measures.seeds import ResampledValue
 from pi_mmdet.result import DEFINITION, AuditResult
-from pi_mmdet.study.data import DataSet, slice_attributes
-from pi_mmdet.study.digests import key_of
 from pi_mmdet.study.jobs import Job
-from pi_mmdet.study.schema import STUDY_METRICS
+from pi_mmdet.study.planning.data import DataSet, slice_attributes
+from pi_mmdet.study.planning.digests import key_of
+from pi_mmdet.study.planning.schema import STUDY_METRICS
 
 #: Version 1 holds the first definition of balanced AP, and no sides. It still opens, but its key is never asked for.
 SCORES_VERSION = 2

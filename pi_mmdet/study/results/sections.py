@@ -8,8 +8,8 @@ from PIL import Image
 
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, Table, figure_cell
-from pi_mmdet.study.cells import Reading, Where
-from pi_mmdet.study.schema import AnyOutput
+from pi_mmdet.study.planning.schema import AnyOutput
+from pi_mmdet.study.results.cells import Reading, Where
 
 RESULT_COLUMNS = [
     *("output", "model", "baseline", "split", "step", "slice", "group", "metric"),

@@ -15,9 +15,9 @@ from mmengine.registry import DefaultScope
 from pi_mmdet.errors import InputError
 from pi_mmdet.plugins.running.batches import device_share
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
-from pi_mmdet.study.design import StudyDesign, Variant
-from pi_mmdet.study.keys import RUNNER_KEYS
-from pi_mmdet.study.schema import DEFAULT_SPLIT
+from pi_mmdet.study.planning.design import StudyDesign, Variant
+from pi_mmdet.study.planning.keys import RUNNER_KEYS
+from pi_mmdet.study.planning.schema import DEFAULT_SPLIT
 
 _TRAINING_ONLY = ("train_cfg", "train_dataloader", "optim_wrapper", "param_scheduler")
 _SPLIT_FILES = ("data_root", "ann_file", "split")

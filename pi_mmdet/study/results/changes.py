@@ -10,11 +10,11 @@ from pi_mmdet.measures.intervals import ALPHA, holm
 from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report.numbers import points
 from pi_mmdet.report.table import Cell, Column, Row, Table
-from pi_mmdet.study.cells import Cells, Reading, Where
-from pi_mmdet.study.design import Variant
-from pi_mmdet.study.figures import trade_off_chart
-from pi_mmdet.study.schema import Changes
-from pi_mmdet.study.sections import OutputSection, interval_cell, missing_seeds_note
+from pi_mmdet.study.planning.design import Variant
+from pi_mmdet.study.planning.schema import Changes
+from pi_mmdet.study.results.cells import Cells, Reading, Where
+from pi_mmdet.study.results.figures import trade_off_chart
+from pi_mmdet.study.results.sections import OutputSection, interval_cell, missing_seeds_note
 
 
 def changes_table(section: OutputSection, output: Changes, cells: Cells) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 import pi_mmdet
 from pi_mmdet.errors import InputError
 from pi_mmdet.report.gallery import build_gallery, contact_sheet
-from pi_mmdet.study.cells import Cells, why_not_done
-from pi_mmdet.study.plan import LAST
-from pi_mmdet.study.schema import Examples
-from pi_mmdet.study.sections import OutputSection
+from pi_mmdet.study.planning.plan import LAST
+from pi_mmdet.study.planning.schema import Examples
+from pi_mmdet.study.results.cells import Cells, why_not_done
+from pi_mmdet.study.results.sections import OutputSection
 
 _PICTURES = 12
 

@@ -13,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 
 from pi_mmdet.report.palette import MUTED, group_styles
 from pi_mmdet.report.plotting import figure_style, line_style, plain_label
-from pi_mmdet.study.cells import Cells, Reading, Where
-from pi_mmdet.study.design import Variant
-from pi_mmdet.study.schema import TrainingCurve
-from pi_mmdet.study.sections import OutputSection, missing_seeds_note
+from pi_mmdet.study.planning.design import Variant
+from pi_mmdet.study.planning.schema import TrainingCurve
+from pi_mmdet.study.results.cells import Cells, Reading, Where
+from pi_mmdet.study.results.sections import OutputSection, missing_seeds_note
 
 _PANEL_INCHES = 3.1, 2.6
 

@@ -20,7 +20,7 @@ from pi_mmdet.plugins.data.wrappers import nested_datasets
 from pi_mmdet.plugins.evaluation.subset import only_images
 from pi_mmdet.plugins.running.configuration import blaming_config
 from pi_mmdet.settings import Settings
-from pi_mmdet.study.digests import FileDigests, key_of
+from pi_mmdet.study.planning.digests import FileDigests, key_of
 from pi_mmdet.tables import Labels
 from pi_mmdet.vocabulary import ALL
 

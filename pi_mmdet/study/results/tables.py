@@ -7,11 +7,11 @@ from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
-from pi_mmdet.study.cells import Cells, Reading, Where
-from pi_mmdet.study.design import Variant, as_columns
-from pi_mmdet.study.plan import Plan
-from pi_mmdet.study.schema import Counts, Scores
-from pi_mmdet.study.sections import OutputSection, interval_cell, missing_seeds_note, spread_cell
+from pi_mmdet.study.planning.design import Variant, as_columns
+from pi_mmdet.study.planning.plan import Plan
+from pi_mmdet.study.planning.schema import Counts, Scores
+from pi_mmdet.study.results.cells import Cells, Reading, Where
+from pi_mmdet.study.results.sections import OutputSection, interval_cell, missing_seeds_note, spread_cell
 from pi_mmdet.vocabulary import ALL
 
 AVERAGE = "average"

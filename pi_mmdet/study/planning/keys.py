@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_mmdet.study.digests import FileDigests, key_of
+from pi_mmdet.study.planning.digests import FileDigests, key_of
 
 #: Raise this when the same config would give other weights or detections, so that old jobs are not reused.
 KEY_VERSION = 1

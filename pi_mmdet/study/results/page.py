@@ -15,15 +15,15 @@ from pi_mmdet.report.stale_exports import stale_files, with_list
 from pi_mmdet.report.table import Cell, Column, Row, Table
 from pi_mmdet.report.table_files import table_files
 from pi_mmdet.report.templating import data_address, render
-from pi_mmdet.study import schema
-from pi_mmdet.study.cells import Cells, why_not_done
-from pi_mmdet.study.changes import changes_table
-from pi_mmdet.study.digests import key_of
-from pi_mmdet.study.figures import training_curve
-from pi_mmdet.study.gallery import gallery
-from pi_mmdet.study.plan import Plan
-from pi_mmdet.study.sections import RESULT_COLUMNS, OutputSection
-from pi_mmdet.study.tables import counts_table, scores_table
+from pi_mmdet.study.planning import schema
+from pi_mmdet.study.planning.digests import key_of
+from pi_mmdet.study.planning.plan import Plan
+from pi_mmdet.study.results.cells import Cells, why_not_done
+from pi_mmdet.study.results.changes import changes_table
+from pi_mmdet.study.results.figures import training_curve
+from pi_mmdet.study.results.gallery import gallery
+from pi_mmdet.study.results.sections import RESULT_COLUMNS, OutputSection
+from pi_mmdet.study.results.tables import counts_table, scores_table
 
 _BUILDERS: dict[type, Callable[[OutputSection, Any, Cells], None]] = {
     schema.Counts: counts_table,

@@ -20,10 +20,10 @@ from typing import Any
 import submitit
 
 from pi_mmdet.errors import InputError
+from pi_mmdet.study.execution.locks import holding
+from pi_mmdet.study.execution.worker import Chain
 from pi_mmdet.study.jobs import Job
-from pi_mmdet.study.locks import holding
-from pi_mmdet.study.schema import Executor
-from pi_mmdet.study.worker import Chain
+from pi_mmdet.study.planning.schema import Executor
 
 _A_YEAR_IN_MINUTES = 365 * 24 * 60
 _QUEUE_POLL_SECONDS = 5

@@ -1,0 +1,1 @@
+"""Run jobs on this machine or on Slurm, and record how each one ended."""
