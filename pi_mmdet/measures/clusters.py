@@ -36,7 +36,7 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     if VIDEO in labels.image_attributes or (name is None and VIDEO in labels.box_attributes):
         video = _image_values(labels, people, VIDEO)
     sources: dict[str, Links | None] = {}
-    if name in labels.box_attributes and is_id_name(name):
+    if name is not None and name in labels.box_attributes and is_id_name(name):
         sources[name] = links_by_id(labels, name)
     elif name is not None:
         sources[name] = _links_by_value(_image_values(labels, people, name))
@@ -66,9 +66,7 @@ def _join(sources: dict[str, Links], image_count: int, notes: list[Note]) -> tup
         before, keys = len(np.unique(keys)), _merge(keys, links)
         linked[links.image] = True
         if (after := len(np.unique(keys))) < before and (source != first or source == TRACK):
-            message = (
-                f"Images that share a {source} are resampled together, which leaves {after:,} of {before:,} clusters."
-            )
+            message = f"Images that share a {source} are resampled together: {before:,} clusters become {after:,}."
             notes.append(Note(message))
     if first and (alone := np.count_nonzero(~linked)):
         notes.append(Note(f"{alone:,} images have no {' or '.join(sources)}, and each is resampled on its own."))
