@@ -37,7 +37,7 @@ _FLAGS = {
 _SHORT_FLAGS = {"1": "true", "y": "true", "t": "true", "0": "false", "n": "false", "f": "false"}
 _KNOWN_FLAGS = ("occluded", "truncated", "crowd", "iscrowd", "is_crowd", "ignore", "ignored")
 #: A float, like a spreadsheet, is only sure to keep 15 digits.
-_LONG_ID = re.compile(r"-?[0-9]{16,}")
+_LONG_ID = 1e15
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _DOTTED = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0")
@@ -147,7 +147,8 @@ def _are_codes(name: str, numbers: dict[str, float], words: set[str]) -> bool:
     """Whether whole numbers stand for categories, in a way that floats would lose."""
     if is_measurement_name(name) or not all(number.is_integer() for number in numbers.values()):
         return False
-    if any(_LONG_ID.fullmatch(text) or _ZERO_PADDED.fullmatch(text) for text in numbers):
+    has_long_ids = any(abs(number) >= _LONG_ID and "e" not in text for text, number in numbers.items())
+    if has_long_ids or any(map(_ZERO_PADDED.fullmatch, numbers)):
         return True
     return not words.isdisjoint(_NONE_WORDS) and len(set(numbers.values())) <= MOST_DISTINCT_NUMBERS
 
@@ -174,7 +175,7 @@ def _spelling_notes(name: str, numbers: dict[str, float], words: set[str], are_n
         notes.append(Note(message, "warning"))
     spellings: dict[float, list[str]] = {}
     for text, number in numbers.items():
-        if _DOTTED.fullmatch(text) and not _LONG_ID.fullmatch(text) and (are_names or not number.is_integer()):
+        if _DOTTED.fullmatch(text) and number < _LONG_ID and (are_names or not number.is_integer()):
             spellings.setdefault(number, []).append(text)
     twins = min((sorted(texts) for texts in spellings.values() if len(texts) > 1), default=None)
     if twins and are_names:

@@ -39,6 +39,7 @@ def read(request, tmp_path):
     ("name", "cells"),
     [
         ("drive", LONG_IDS),
+        ("drive", [f"{int(text):,}" for text in LONG_IDS[:3]]),
         ("route", ["1.1", "1.10", "2.5"]),
         ("route", VERSIONS),
         ("site", ["007", "7", "12"]),
@@ -67,6 +68,7 @@ def test_ids_and_categories_stay_as_written(read, name, cells):
         ("height_m", ["1.7", "1.70", "1.85"], [1.7, 1.7, 1.85], ""),
         ("tall", ["1.7", *(f"1.{cm}" for cm in range(70, 90))], [1.7, *np.arange(170, 190) / 100], "`tall_id`"),
         ("glare", ["0.10", "0.25", "1.00"], [0.1, 0.25, 1], ""),
+        ("drive", [f"{text}.0" for text in LONG_IDS], LONG_IDS, ""),
         ("site_id", ["1.0", "", "12.0"], ["1", None, "12"], ""),
         ("drive", ["1.52346E+18", "1.52347E+18"], [1.52346e18, 1.52347e18], "lost its last digits"),
     ],
