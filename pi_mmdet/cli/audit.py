@@ -14,40 +14,90 @@ pi-mmdet audit labels.json old.json new.json --attribute age --adjust box_size -
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("labels", metavar="LABELS", help="BDD100K, Scalabel, COCO or the paper's labels")
-    parser.add_argument("detections", nargs="+", metavar="DETECTIONS", help="later ones are compared with the first")
-    parser.add_argument("--out", required=True, metavar="DIR", help="for audit.json, results.csv and report.html")
+    parser.add_argument(
+        "labels", metavar="LABELS", help="ground truth, in BDD100K, Scalabel, COCO or the paper's format"
+    )
+    parser.add_argument(
+        "detections", nargs="+", metavar="DETECTIONS", help="one file per model; later ones are compared with the first"
+    )
+    parser.add_argument(
+        "--out", required=True, metavar="DIR", help="the folder for audit.json, results.csv and report.html"
+    )
 
     add = parser.add_argument_group("who is compared").add_argument
-    add("--groups", action="append", default=[], metavar="FILE", help="a group table; may be repeated")
-    add("--attribute", metavar="A", help=f"what makes the groups; A+B intersects two (default: {SKIN_TONE})")
+    add(
+        "--groups",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a table of people's groups; may be given more than once",
+    )
+    add(
+        "--attribute",
+        metavar="A",
+        help=f"the attribute that defines the groups; A+B intersects two (default: {SKIN_TONE})",
+    )
     add("--reference", metavar="GROUP", help="the group that others are subtracted from (default: the largest)")
-    add("--classes", default=",".join(Settings.classes), metavar="A,B", help="who is a person (default: %(default)s)")
+    add(
+        "--classes",
+        default=",".join(Settings.classes),
+        metavar="A,B",
+        help="the classes that count as people (default: %(default)s)",
+    )
     add(
         "--by",
         action="append",
         default=[],
         metavar="A,B",
-        help="slices; a number falls into 3 bins, A/4 into 4, and A@30@60 is cut at 30 and 60",
+        help="attributes to slice by. A numeric one is cut into 3 bins, A/4 into 4, and A@30@60 at 30 and 60",
     )
-    add("--adjust", action="append", default=[], metavar="A,B", help="confounders to hold at an equal mix")
+    add(
+        "--adjust",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="confounders to adjust for, by giving every group the same mix of them",
+    )
 
     add = parser.add_argument_group("how it is measured").add_argument
-    add("--protocol", choices=PROTOCOLS, default=Settings.protocol, help="the images behind AP (default: %(default)s)")
-    add("--resamples", type=int, default=Settings.resamples, help="0 gives figures alone (default: %(default)s)")
-    add("--seed", type=int, default=Settings.seed, help="of the resamples (default: %(default)s)")
-    add("--cluster", metavar="A", help="resample this attribute's values whole, or `image` (default: videos, if named)")
-    add("--score", type=float, default=Settings.score, help="the miss rate's least score (default: %(default)s)")
-    add("--iou", type=float, default=Settings.iou, help="the miss rate's least IoU (default: %(default)s)")
     add(
-        "--fppi", type=float, default=Settings.fppi, help="false positives an image for miss_rate_at_fppi (%(default)s)"
+        "--protocol",
+        choices=PROTOCOLS,
+        default=Settings.protocol,
+        help="the images on which each group's AP is computed (default: %(default)s)",
+    )
+    add(
+        "--resamples",
+        type=int,
+        default=Settings.resamples,
+        help="bootstrap resamples; 0 gives values without confidence intervals (default: %(default)s)",
+    )
+    add("--seed", type=int, default=Settings.seed, help="the random seed of the resamples (default: %(default)s)")
+    add(
+        "--cluster",
+        metavar="A",
+        help="resample together the images that share this attribute's value; `image` resamples single images "
+        "(default: videos, if named)",
+    )
+    add(
+        "--score",
+        type=float,
+        default=Settings.score,
+        help="the confidence threshold of the miss rate (default: %(default)s)",
+    )
+    add("--iou", type=float, default=Settings.iou, help="the IoU threshold of the miss rate (default: %(default)s)")
+    add(
+        "--fppi",
+        type=float,
+        default=Settings.fppi,
+        help="false positives per image for miss_rate_at_fppi (default: %(default)s)",
     )
     add(
         "--max-detections",
         type=int,
         default=Settings.max_detections,
         metavar="N",
-        help="detections per image that the paper's AP reads; other measures read them all (default: %(default)s)",
+        help="detections per image that the paper's AP reads; other metrics read them all (default: %(default)s)",
     )
 
     add = parser.add_argument_group("release gates, which judge the whole confidence interval and exit 1").add_argument
@@ -57,7 +107,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("pictures").add_argument
     add("--images", metavar="DIR", help="adds the gallery, and the attributes brightness and contrast")
-    add("--gallery", type=int, default=Settings.gallery, metavar="N", help="people in the gallery (%(default)s)")
+    add(
+        "--gallery",
+        type=int,
+        default=Settings.gallery,
+        metavar="N",
+        help="how many people the gallery shows (default: %(default)s)",
+    )
     add("--no-gallery", dest="gallery", action="store_const", const=0, help="keep pictures of people off the page")
     add("--synthetic", action="store_true", help="mark every output as made from generated data")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pi_mmdet.errors import InputError
+from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.vocabulary import ALL
 
 if TYPE_CHECKING:
@@ -21,10 +22,16 @@ PAPER_RATIO = 387 / 100
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("audit", nargs="?", type=Path, metavar="AUDIT", help="an audit.json of your own data, or its folder")
-    add("--gap", type=float, default=5.0, metavar="POINTS", help="the gap to be shown (default: %(default)s)")
-    add("--ratio", type=float, help=f"the larger group over the smaller (default: the audit's, else {PAPER_RATIO})")
+    add(
+        "--gap",
+        type=float,
+        default=5.0,
+        metavar="POINTS",
+        help="the gap that you want to be able to detect (default: %(default)s)",
+    )
+    add("--ratio", type=float, help=f"the ratio of the groups' sizes (default: the audit's, else {PAPER_RATIO})")
     add("--models", type=int, default=1, help="how many models the paper's bound covers (default: %(default)s)")
-    add("--power", type=float, default=0.8, help="how surely your audit should find the gap (default: %(default)s)")
+    add("--power", type=float, default=0.8, help="the probability of detecting the gap (default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,8 +74,10 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
     from pi_mmdet.report.wording import EARLIER_DEFINITION, is_earlier
 
     if len(result.groups) < 2 or not result.settings.resamples:
-        raise InputError(f"{args.audit} has no gap with an interval. Audit again with two groups, and with resamples.")
-    rows = result.results[(result.results["slice"] == ALL) & (result.results["metric"] == "bAP")]
+        raise InputError(
+            f"{args.audit} has no gap with a confidence interval. Audit again, with two groups and with resamples."
+        )
+    rows = result.results[(result.results["slice"] == ALL) & (result.results["metric"] == PRIMARY)]
     (reference, *others), paragraphs, ratios = result.groups, [], []
     data = "your synthetic data" if result.settings.synthetic else "your data"
     for run in result.runs:
@@ -78,7 +87,7 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
             ratios.append(max(sizes) / min(sizes))
             start = f"From {data} ({run}; {sizes[0]:,} {reference} and {sizes[1]:,} {other} now):"
             if gap.too_few:
-                paragraphs.append(f"{start} too few to estimate from. Label more, or go by the bound.")
+                paragraphs.append(f"{start} too few people to estimate from. Label more, or use the bound.")
                 continue
             needed = people_by_error(
                 args.gap / 100,

@@ -1,76 +1,77 @@
-"""An audit's forest plots. A line shows a verdict only where the engine gave that very figure one."""
+"""An audit's forest plots. A line shows a verdict only where the engine gave that same value a verdict."""
 
 from dataclasses import replace
 
-from pi_mmdet.report.forest import Estimate, Forest
+from pi_mmdet.metrics import AP, AP_OWN, AP_SHARED, BAP, BAP_ADJUSTED, MISS_RATE, MISS_RATE_ADJUSTED, PRIMARY
+from pi_mmdet.report.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import captioned, is_earlier, slice_label
+from pi_mmdet.report.wording import captioned, is_earlier, metric_label, slice_label
 from pi_mmdet.result import AuditResult, Verdict
 from pi_mmdet.vocabulary import ALL
 
 
 class AuditForests:
-    def __init__(self, result: AuditResult, figures: Lookup) -> None:
+    def __init__(self, result: AuditResult, lookup: Lookup) -> None:
         self._result = result
-        self._figures = figures
+        self._lookup = lookup
         self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"
         self._verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
         self._findings = {(each.run, each.slice, each.gap, each.metric): each for each in result.findings}
-        self._pairs = [(run, gap) for run in result.runs for gap in figures.gaps]
+        self._pairs = [(run, gap) for run in result.runs for gap in lookup.gaps]
 
     def primary(self) -> Forest | None:
-        by_run = len(self._result.runs) > 1 and len(self._figures.gaps) == 1
-        estimates = [
+        by_run = len(self._result.runs) > 1 and len(self._lookup.gaps) == 1
+        lines = [
             self._tested(run, gap, run if by_run else gap, gap if by_run else self._run_name(run))
             for run, gap in self._pairs
         ]
-        return self._gated("verdict", f"The gap in balanced AP, {self._unit}.", estimates)
+        return self._gated("verdict", f"The gap in balanced AP, {self._unit}.", lines)
 
     def by_slice(self) -> Forest | None:
         if len(self._result.slices) == 1:
             return None
-        estimates = [
+        lines = [
             self._tested(run, gap, slice_label(slice_name), self._section(run, gap), slice_name)
             for run, gap in self._pairs
             for slice_name in self._result.slices
         ]
-        return self._forest("gap_by_slice", f"The gap in balanced AP by slice, {self._unit}.", estimates)
+        return self._forest("gap_by_slice", f"The gap in balanced AP by slice, {self._unit}.", lines)
 
     def side_by_side(self) -> Forest | None:
-        raw = {"AP_own": "Raw, own images", "AP_shared": "Raw, shared images"}
-        estimates = []
+        raw = {metric: metric_label(self._result, metric) for metric in (AP_OWN, AP_SHARED)}
+        lines = []
         for run, gap in self._pairs:
             section = self._section(run, gap)
-            estimates += [
-                replace(_estimate(self._figures, run, gap, metric, label, section), remark="Depends on size")
+            lines += [
+                replace(_line(self._lookup, run, gap, metric, label, section), remark="Depends on size")
                 for metric, label in raw.items()
-                if metric in self._figures.metrics
+                if metric in self._lookup.metrics
             ]
-            estimates.append(self._tested(run, gap, "Balanced", section))
+            lines.append(self._tested(run, gap, "Balanced", section))
             if self._result.settings.adjust:
-                estimates.append(_estimate(self._figures, run, gap, "bAP_adjusted", "Balanced and adjusted", section))
+                lines.append(_line(self._lookup, run, gap, BAP_ADJUSTED, "Balanced and adjusted", section))
         caption = f"The gap in AP, measured in each way, {self._unit}. Only the balanced gap has a verdict."
-        return self._forest("raw_balanced_adjusted", caption, estimates)
+        return self._forest("raw_balanced_adjusted", caption, lines)
 
     def miss_rates(self) -> Forest | None:
         """The miss-rate gaps, in the whole set, adjusted and by slice. The earlier definition judged none of them."""
         if is_earlier(self._result):
             return None
-        estimates = []
+        lines = []
         for run, gap in self._pairs:
             section = self._section(run, gap)
             whole, *slices = (self._miss_rate(run, gap, section, name) for name in self._result.slices)
-            adjusted = _estimate(self._figures, run, gap, "miss_rate_adjusted", "Whole set, adjusted", section)
-            estimates += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
+            adjusted = _line(self._lookup, run, gap, MISS_RATE_ADJUSTED, "Whole set, adjusted", section)
+            lines += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
         caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
-        return self._gated("miss_rate_gaps", caption, estimates)
+        return self._gated("miss_rate_gaps", caption, lines)
 
     def changes(self) -> Forest | None:
         changes = Lookup(self._result.comparisons, "comparisons")
         baseline, *later = self._result.runs
-        metric, title = ("bAP", "balanced AP") if self._result.groups else ("AP", "AP")
-        estimates = [
-            _estimate(changes, run, name, metric, label, f"{run}, against {baseline}")
+        metric, title = (BAP, "balanced AP") if self._result.groups else (AP, "AP")
+        lines = [
+            _line(changes, run, name, metric, label, f"{run}, against {baseline}")
             for run in later
             for name, label in [
                 *((group, group) for group in self._result.groups),
@@ -79,21 +80,21 @@ class AuditForests:
             ]
         ]
         caption = captioned(self._result, f"The change in {title} from {baseline}, {self._unit}.")
-        return Forest("model_changes", caption, estimates, "lower", "higher") if estimates else None
+        return Forest("model_changes", caption, lines, "lower", "higher") if lines else None
 
-    def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> Estimate:
+    def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> ForestLine:
         verdict = self._verdicts.get((run, slice_name, gap))
-        return _estimate(self._figures, run, gap, "bAP", label, section, slice_name, verdict)
+        return _line(self._lookup, run, gap, PRIMARY, label, section, slice_name, verdict)
 
-    def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> Estimate:
-        line = _estimate(self._figures, run, gap, "miss_rate", slice_label(slice_name), section, slice_name)
-        finding = self._findings.get((run, slice_name, gap, "miss_rate"))
+    def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> ForestLine:
+        line = _line(self._lookup, run, gap, MISS_RATE, slice_label(slice_name), section, slice_name)
+        finding = self._findings.get((run, slice_name, gap, MISS_RATE))
         return line if finding is None else replace(line, is_finding=True, p=finding.p)
 
-    def _gated(self, name: str, caption: str, estimates: list[Estimate]) -> Forest | None:
+    def _gated(self, name: str, caption: str, lines: list[ForestLine]) -> Forest | None:
         if (band := self._result.settings.max_gap) is not None:
             caption += f" The shaded band is the release gate of {band:g} points."
-        return self._forest(name, caption, estimates, band)
+        return self._forest(name, caption, lines, band)
 
     def _run_name(self, run: str) -> str:
         return run if len(self._result.runs) > 1 else ""
@@ -101,16 +102,16 @@ class AuditForests:
     def _section(self, run: str, gap: str) -> str:
         return f"{run}: {gap}" if len(self._result.runs) > 1 else gap
 
-    def _forest(self, name: str, caption: str, estimates: list[Estimate], band: float | None = None) -> Forest | None:
-        if not estimates:
+    def _forest(self, name: str, caption: str, lines: list[ForestLine], band: float | None = None) -> Forest | None:
+        if not lines:
             return None
         reference, *others = self._result.groups
         other = others[0] if len(others) == 1 else "other group"
-        return Forest(name, captioned(self._result, caption), estimates, f"{other} higher", f"{reference} higher", band)
+        return Forest(name, captioned(self._result, caption), lines, f"{other} higher", f"{reference} higher", band)
 
 
-def _estimate(
-    figures: Lookup,
+def _line(
+    lookup: Lookup,
     run: str,
     group: str,
     metric: str,
@@ -118,8 +119,8 @@ def _estimate(
     section: str,
     slice_name: str = ALL,
     verdict: Verdict | None = None,
-) -> Estimate:
-    row = figures.row(run, group, metric, slice_name)
+) -> ForestLine:
+    row = lookup.row(run, group, metric, slice_name)
     value, low, high = (None, None, None) if row is None else (row.value, row.low, row.high)
     status, p = (None, None) if verdict is None else (verdict.status, verdict.p)
-    return Estimate(label, figures.cell(run, group, metric, slice_name), value, low, high, section, status, p)
+    return ForestLine(label, lookup.cell(run, group, metric, slice_name), value, low, high, section, status, p)

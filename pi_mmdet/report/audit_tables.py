@@ -3,28 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pi_mmdet.metrics import BAP, JUDGED, MAIN_METRICS, MISS_RATE, shown_in
 from pi_mmdet.report import numbers
 from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
 from pi_mmdet.report.wording import (
-    ERROR_WORDS,
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
     captioned,
     group_label,
     is_earlier,
-    measures,
+    metric_label,
     slice_label,
     with_ranges,
 )
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
 
-_PAPER_METRICS = ("AP", "AP50", "AP75")
-# With more groups than this, a column for each under each measure would not fit a page.
+# With more groups than this, a column for each under each metric would not fit a page.
 _MOST_GROUPS_ACROSS = 3
-_NO_VERDICT = "These intervals are no verdicts: among many, some leave out 0 by chance."
+_NO_VERDICT = "These intervals are not verdicts. Among many intervals, some exclude 0 by chance."
 _NO_SHARE = "no gap is shown, or too few people are alike enough, so there is no share to explain"
 _INTERVALS = ", with 95% intervals"
 
@@ -32,14 +31,13 @@ _INTERVALS = ", with 95% intervals"
 class AuditTables:
     """Each method gives one table, or None where the audit has nothing to put in it."""
 
-    def __init__(self, result: AuditResult, figures: Lookup) -> None:
+    def __init__(self, result: AuditResult, lookup: Lookup) -> None:
         self._result = result
-        self._figures = figures
-        self._measures = measures(result)
+        self._lookup = lookup
         self._with_intervals = _INTERVALS if result.settings.resamples else ""
 
     def every_table(self) -> list[Table]:
-        """For export, where the paper's table must carry its own caution."""
+        """For export, where the paper's table has no page around it and so carries the caution itself."""
         tables = [self.census(), self._cautioned(self.paper()), self.raw(), self.balanced(), self.slices()]
         tables += [
             findings_table(self._result),
@@ -71,21 +69,21 @@ class AuditTables:
             for row in census.itertuples()
         ]
         columns = [Column("Who", numeric=False), Column("People"), Column("Share (%)"), Column("Images")]
-        return Table("people", self._caption("The people in the labels."), columns, rows, section_title="Role")
+        return Table("people", self._caption("The people in the ground truth."), columns, rows, section_title="Role")
 
     def paper(self) -> Table | None:
-        """The layout of the paper's Tables 3 to 9: each group under each measure, and a row for each model."""
+        """The layout of the paper's Tables 3 to 9: each group under each metric, and a row for each model."""
         groups = self._result.groups or (ALL,)
         if len(groups) > _MOST_GROUPS_ACROSS:
-            return self._by_group("paper", self._paper_caption(), _PAPER_METRICS, intervals=False)
+            return self._by_group("paper", self._paper_caption(), shown_in("paper"), intervals=False)
         columns = [Column("Model", numeric=False)]
-        columns += [Column(group_label(group), f"{metric} (%)") for metric in _PAPER_METRICS for group in groups]
+        columns += [Column(group_label(group), f"{metric} (%)") for metric in shown_in("paper") for group in groups]
         rows = []
         for slice_name in self._result.slices:
             for run in self._result.runs:
                 cells = [
-                    self._figures.cell(run, group, metric, slice_name, interval=False)
-                    for metric in _PAPER_METRICS
+                    self._lookup.cell(run, group, metric, slice_name, interval=False)
+                    for metric in shown_in("paper")
                     for group in groups
                 ]
                 rows.append(self._paper_row(run, slice_name, cells))
@@ -95,40 +93,39 @@ class AuditTables:
 
     def raw(self) -> Table | None:
         caption = f"Raw AP in the whole set, in points{self._with_intervals}."
-        return self._cautioned(self._by_group("raw_ap", caption, _PAPER_METRICS))
+        return self._cautioned(self._by_group("raw_ap", caption, shown_in("paper")))
 
     def balanced(self) -> Table | None:
-        metrics = ("bAP", "bAP50", "bAP75", "bAP_adjusted")
+        metrics = shown_in("balanced_ap")
         return self._by_group("balanced_ap", f"Balanced AP in the whole set, in points{self._with_intervals}.", metrics)
 
     def slices(self) -> Table | None:
-        metrics = ("bAP", "AP", "AR", "miss_rate")
         caption = f"Each group in each slice, in points{self._with_intervals}."
-        return self._by_group("slices", caption, metrics, self._result.slices[1:])
+        return self._by_group("slices", caption, MAIN_METRICS, self._result.slices[1:])
 
     def misses(self) -> Table | None:
-        metrics = ("AR", "miss_rate", "miss_rate_adjusted", "miss_rate_at_fppi", "fppi")
+        metrics = shown_in("misses")
         return self._by_group(
             "misses", f"Recall and misses in points, and false positives{self._with_intervals}.", metrics
         )
 
     def background(self) -> Table | None:
         caption = f"False positives that lie on nobody, in each group's images{self._with_intervals}."
-        return self._by_group("background", caption, ("background_fppi", "background_per_person"))
+        return self._by_group("background", caption, shown_in("background"))
 
     def adjusted(self) -> Table | None:
         """Each gap before and after adjusting, and the share of it that the adjusted attributes explain."""
         rows = []
         for each in self._result.adjustments:
             shares = {
-                "bAP": (each.share_explained, each.share_low, each.share_high),
-                "miss_rate": (each.miss_rate_share_explained, each.miss_rate_share_low, each.miss_rate_share_high),
+                BAP: (each.share_explained, each.share_low, each.share_high),
+                MISS_RATE: (each.miss_rate_share_explained, each.miss_rate_share_low, each.miss_rate_share_high),
             }
             for metric, share in shares.items():
-                if f"{metric}_adjusted" in self._figures.metrics:
-                    cells = [self._figures.cell(each.run, each.gap, name) for name in (metric, f"{metric}_adjusted")]
+                if JUDGED[metric] in self._lookup.metrics:
+                    cells = [self._lookup.cell(each.run, each.gap, name) for name in (metric, JUDGED[metric])]
                     cells.append(figure_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
-                    label = Cell(f"{each.gap}: {self._measures[metric].title}")
+                    label = Cell(f"{each.gap}: {metric_label(self._result, metric)}")
                     rows.append(Row([label, *cells], self._section(each.run, "")))
         columns = [Column("Gap", numeric=False), *map(Column, ("Unadjusted", "Adjusted", "Share explained (%)"))]
         mix = ", ".join(self._result.settings.adjust)
@@ -136,16 +133,16 @@ class AuditTables:
         return Table("adjusted", caption, columns, rows, section_title="Model") if rows else None
 
     def errors(self) -> Table | None:
-        caption = f"What became of each group's people, in per cent{self._with_intervals}."
-        return self._by_group("errors", caption, tuple(ERROR_WORDS))
+        caption = f"The outcome for each group's people, in per cent{self._with_intervals}."
+        return self._by_group("errors", caption, shown_in("errors"))
 
     def holdout(self) -> Table | None:
         return self._by_group(
-            "holdout_bound", "The paper's holdout bound, in points.", ("holdout_bound",), intervals=False
+            "holdout_bound", "The paper's holdout bound, in points.", shown_in("holdout_bound"), intervals=False
         )
 
     def inequity(self) -> Table | None:
-        if not self._figures.gaps:
+        if not self._lookup.gaps:
             return None
         reference, *others = self._result.groups
         titles = {
@@ -156,9 +153,9 @@ class AuditTables:
         rows = []
         for run in self._result.runs:
             for prefix, loss in (("", "Loss: 1 - IoU"), ("miss_", "Loss: a miss")):
-                for gap in self._figures.gaps:
+                for gap in self._lookup.gaps:
                     cells = [
-                        self._figures.cell(run, gap, prefix + metric, signed=metric.endswith("difference"))
+                        self._lookup.cell(run, gap, prefix + metric, signed=metric.endswith("difference"))
                         for metric in titles
                     ]
                     rows.append(Row([Cell(gap), *cells], self._section(run, loss)))
@@ -197,8 +194,9 @@ class AuditTables:
         if self._result.comparisons.empty:
             return None
         caption = f"Each model minus {self._result.runs[0]}, in points{self._with_intervals}."
-        metrics = ("bAP", "AP", "AR", "miss_rate")
-        return self._by_group("comparisons", caption, metrics, figures=Lookup(self._result.comparisons, "comparisons"))
+        return self._by_group(
+            "comparisons", caption, MAIN_METRICS, lookup=Lookup(self._result.comparisons, "comparisons")
+        )
 
     def _by_group(
         self,
@@ -208,29 +206,29 @@ class AuditTables:
         slices: Sequence[str] = (ALL,),
         *,
         intervals: bool = True,
-        figures: Lookup | None = None,
+        lookup: Lookup | None = None,
     ) -> Table | None:
         """A row for each group, for each gap and for everyone, and a column for each metric that the audit has."""
-        figures = figures or self._figures
-        metrics = [metric for metric in metrics if metric in figures.metrics]
+        lookup = lookup or self._lookup
+        metrics = [metric for metric in metrics if metric in lookup.metrics]
         rows = []
         for run in self._result.runs:
             for slice_name in slices:
                 section = self._section(run, "" if tuple(slices) == (ALL,) else slice_label(slice_name))
-                for group in (*self._result.groups, *figures.gaps, ALL):
-                    stored = next(filter(None, (figures.row(run, group, m, slice_name) for m in metrics)), None)
+                for group in (*self._result.groups, *lookup.gaps, ALL):
+                    stored = next(filter(None, (lookup.row(run, group, m, slice_name) for m in metrics)), None)
                     if stored is None:
                         continue
                     cells = [Cell(group_label(group)), Cell("" if stored.is_gap else numbers.count(stored.people))]
-                    cells += [figures.cell(run, group, metric, slice_name, interval=intervals) for metric in metrics]
+                    cells += [lookup.cell(run, group, metric, slice_name, interval=intervals) for metric in metrics]
                     rows.append(Row(cells, section, strong=bool(stored.is_gap)))
         columns = [Column("Group", numeric=False), Column("People")]
-        columns += [Column(self._measures[metric].title) for metric in metrics]
+        columns += [Column(metric_label(self._result, metric)) for metric in metrics]
         untested = any(row.strong and cell.interval for row in rows for cell in row.cells)
         return Table(name, self._caption(caption), columns, rows, [_NO_VERDICT] * untested) if rows else None
 
     def _cautioned(self, table: Table | None) -> Table | None:
-        return replace(table, notes=[RAW_GAP_CAUTION]) if table and self._figures.gaps else table
+        return replace(table, notes=[RAW_GAP_CAUTION]) if table and self._lookup.gaps else table
 
     def _paper_row(self, run: str, slice_name: str, cells: list[Cell]) -> Row:
         if len(self._result.slices) == 1:

@@ -7,28 +7,28 @@ from matplotlib.figure import Figure
 
 from pi_mmdet.report import numbers
 from pi_mmdet.report.error_split import ERROR_COLOURS, Bar
-from pi_mmdet.report.forest import Estimate, Forest
+from pi_mmdet.report.forest import Forest, ForestLine
 from pi_mmdet.report.palette import ALERT, INK, MUTED, RULE
 from pi_mmdet.report.plotting import figure_style, plain_label
 from pi_mmdet.report.table import TOO_FEW_MARK
-from pi_mmdet.report.table_files import typeset_figure
+from pi_mmdet.report.table_files import typeset_number
 from pi_mmdet.report.wording import ERROR_WORDS
 
-_INCHES_A_ROW = 0.24
+_INCHES_PER_ROW = 0.24
 _WIDTH = 3.4
 
 
 def forest_figure(forest: Forest, title: str) -> Figure:
-    lines: list[str | Estimate] = []
-    for section, estimates in forest.sections():
-        lines += [section] * bool(section) + [*estimates]
+    rows: list[str | ForestLine] = []
+    for section, lines in forest.sections():
+        rows += [section] * bool(section) + [*lines]
     with figure_style():
-        figure, axes = _rows([line if isinstance(line, str) else line.label for line in lines], title)
-        for y, (line, label) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):
+        figure, axes = _rows([line if isinstance(line, str) else line.label for line in rows], title)
+        for y, (line, label) in enumerate(zip(rows, axes.get_yticklabels(), strict=True)):
             if isinstance(line, str):
                 label.set_fontweight("bold")
             else:
-                _draw_estimate(axes, y, line)
+                _draw_line(axes, y, line)
         if forest.band is not None:
             axes.axvspan(-forest.band, forest.band, color=RULE, alpha=0.6, linewidth=0, zorder=0)
         axes.axvline(0, color=INK, linewidth=0.8, zorder=1)
@@ -39,7 +39,7 @@ def forest_figure(forest: Forest, title: str) -> Figure:
             (1, "right", f"{plain_label(forest.right, 28)} →"),
         ):
             axes.annotate(text, (x, 0), (0, -16), "axes fraction", "offset points", ha=side, va="top", color=MUTED)
-        bounded = any(estimate.cell.interval for estimate in forest.estimates)
+        bounded = any(line.cell.interval for line in forest.lines)
         axes.set_xlabel("Points" + ", with 95% intervals" * bounded, labelpad=16)
         axes.grid(axis="x")
     return figure
@@ -63,7 +63,7 @@ def error_figure(bars: Sequence[Bar], title: str) -> Figure:
 
 def _rows(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
     """Axes that fill the figure, with a line for each label. Saving makes room for the text around them."""
-    figure = Figure(figsize=(_WIDTH, _INCHES_A_ROW * (len(labels) + 0.4)))
+    figure = Figure(figsize=(_WIDTH, _INCHES_PER_ROW * (len(labels) + 0.4)))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_yticks(range(len(labels)), [plain_label(label) for label in labels], color=INK)
     axes.set_ylim(len(labels) - 0.3, -0.7)
@@ -72,19 +72,17 @@ def _rows(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _draw_estimate(axes: Axes, y: int, estimate: Estimate) -> None:
-    cell = estimate.cell
-    colour = ALERT if estimate.shows_gap else INK if estimate.status and not cell.too_few else MUTED
-    if numbers.is_defined(estimate.low) and numbers.is_defined(estimate.high):
-        ends = [100 * estimate.low, 100 * estimate.high]
+def _draw_line(axes: Axes, y: int, line: ForestLine) -> None:
+    cell = line.cell
+    colour = ALERT if line.shows_gap else INK if line.status and not cell.too_few else MUTED
+    if numbers.is_defined(line.low) and numbers.is_defined(line.high):
+        ends = [100 * line.low, 100 * line.high]
         axes.plot(ends, [y, y], color=colour, linestyle=":" if cell.too_few else "-")
-    if numbers.is_defined(estimate.value):
-        marker = "D" if estimate.shows_gap else "o"
-        axes.plot(
-            100 * estimate.value, y, marker=marker, color=colour, markerfacecolor="white" if cell.too_few else colour
-        )
+    if numbers.is_defined(line.value):
+        marker = "D" if line.shows_gap else "o"
+        axes.plot(100 * line.value, y, marker=marker, color=colour, markerfacecolor="white" if cell.too_few else colour)
     text = f"{cell.text} ({cell.interval[0]} to {cell.interval[1]})" if cell.interval else cell.text
-    remark = plain_label(cell.reason, 70) if cell.undefined else estimate.verdict.lower() or "too few" * cell.too_few
+    remark = plain_label(cell.reason, 70) if cell.undefined else line.verdict.lower() or "too few" * cell.too_few
     axes.text(
-        1.03, y, f"{typeset_figure(text)}  {remark}", transform=axes.get_yaxis_transform(), va="center", color=colour
+        1.03, y, f"{typeset_number(text)}  {remark}", transform=axes.get_yaxis_transform(), va="center", color=colour
     )

@@ -16,7 +16,7 @@ def panel_figure(panel: Panel, styles: dict[str, Style], title: str) -> Figure:
         axes = figure.add_subplot()
         _draw(axes, panel, styles)
         axes.set_title(title)
-        # Given outright, since matplotlib drops a label that begins with an underscore.
+        # The texts are set afterwards, since matplotlib drops a label that begins with an underscore.
         names = [group_label(group) for group in panel.lines]
         legend = axes.legend(axes.lines[: len(names)], ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1))
         for text, name in zip(legend.get_texts(), names, strict=True):

@@ -18,7 +18,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 318, 5, 208
 
 
 @dataclass(frozen=True)
-class Kind:
+class CurveKind:
     """A curve of `AuditResult.curves`. Its x is multiplied by `x_scale`, and its y is always shown in per cent."""
 
     title: str
@@ -29,11 +29,11 @@ class Kind:
 
 
 KINDS = {
-    "precision_recall_50": Kind("Precision and recall, IoU 0.5", "Recall (%)", "Precision (%)"),
-    "precision_recall_75": Kind("Precision and recall, IoU 0.75", "Recall (%)", "Precision (%)"),
-    "recall_by_iou": Kind("Recall against IoU", "Overlap required (IoU)", "Recall (%)", (0.5, 0.65, 0.8, 0.95), 1),
-    "miss_rate_by_score": Kind(
-        "Miss rate against score", "Score threshold", "Miss rate (%)", (0, 0.25, 0.5, 0.75, 1), 1
+    "precision_recall_50": CurveKind("Precision and recall, IoU 0.5", "Recall (%)", "Precision (%)"),
+    "precision_recall_75": CurveKind("Precision and recall, IoU 0.75", "Recall (%)", "Precision (%)"),
+    "recall_by_iou": CurveKind("Recall against IoU", "IoU threshold", "Recall (%)", (0.5, 0.65, 0.8, 0.95), 1),
+    "miss_rate_by_score": CurveKind(
+        "Miss rate against the threshold", "Confidence threshold", "Miss rate (%)", (0, 0.25, 0.5, 0.75, 1), 1
     ),
 }
 
@@ -48,14 +48,14 @@ class Panel:
     mark: float | None
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> CurveKind:
         kind = KINDS[self.curve]
         balanced = self.curve.startswith("precision") and ALL not in self.lines
         return replace(kind, y_label="Balanced precision (%)") if balanced else kind
 
     @cached_property
     def x_ticks(self) -> list[float]:
-        """The kind's own, unless the data passes them, as scores from 0 to 100 do."""
+        """The usual ticks, unless the data goes beyond them, as scores from 0 to 100 do."""
         ticks = self.kind.x_ticks
         low = min(ticks[0], *(x.min() for x, _ in self.lines.values()))
         high = max(ticks[-1], *(x.max() for x, _ in self.lines.values()))

@@ -1,4 +1,4 @@
-"""What became of each group's people, as the parts of a bar."""
+"""The share of each group's people that had each outcome, as the parts of a bar."""
 
 from dataclasses import dataclass
 
@@ -25,11 +25,11 @@ class Bar:
     too_few: bool
 
 
-def error_bars(result: AuditResult, figures: Lookup) -> list[Bar]:
+def error_bars(result: AuditResult, lookup: Lookup) -> list[Bar]:
     bars = []
     for run in result.runs:
         for group in result.groups or (ALL,):
-            rows = {kind: figures.row(run, group, kind) for kind in ERROR_WORDS}
+            rows = {kind: lookup.row(run, group, kind) for kind in ERROR_WORDS}
             if all(row is not None and numbers.is_defined(row.value) for row in rows.values()):
                 shares = {kind: row.value for kind, row in rows.items()}
                 bars.append(Bar(run, group_label(group), shares, bool(rows["missed"].too_few)))

@@ -13,7 +13,7 @@ from pi_mmdet.report.bar_figures import error_figure, forest_figure
 from pi_mmdet.report.curve_figures import panel_figure
 from pi_mmdet.report.error_split import error_bars
 from pi_mmdet.report.forest import Forest
-from pi_mmdet.report.gallery import Gallery, contact_sheet
+from pi_mmdet.report.gallery import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.plotting import FIGURE_FORMATS, figure_files, plain_label
 from pi_mmdet.report.table_files import TABLE_FORMATS, table_files
@@ -30,20 +30,20 @@ _FOREST_TITLES = {
 
 
 def export_files(
-    result: AuditResult, gallery: Gallery | None, folder: Path, formats: Collection[str]
+    result: AuditResult, gallery: PictureGallery | None, folder: Path, formats: Collection[str]
 ) -> dict[Path, str | bytes]:
     """Every table and figure that the audit has, in the chosen formats, ready for `atomic.write_files`."""
-    figures = Lookup(result.results)
-    plots = AuditForests(result, figures)
+    lookup = Lookup(result.results)
+    plots = AuditForests(result, lookup)
     forests = list(
         filter(None, (plots.primary(), plots.by_slice(), plots.side_by_side(), plots.miss_rates(), plots.changes()))
     )
-    tables = AuditTables(result, figures).every_table() + [forest.table() for forest in forests]
+    tables = AuditTables(result, lookup).every_table() + [forest.table() for forest in forests]
     files: dict[Path, str | bytes] = {}
     for table in tables:
         files |= table_files(table, folder, [suffix for suffix in TABLE_FORMATS if suffix in formats])
     if figure_formats := [suffix for suffix in FIGURE_FORMATS if suffix in formats]:
-        for name, figure in _figures(result, figures, forests):
+        for name, figure in _figures(result, lookup, forests):
             files |= figure_files(figure, folder, name, figure_formats)
     if "png" in formats and gallery is not None and gallery.pictures:
         sheet = io.BytesIO()
@@ -52,12 +52,12 @@ def export_files(
     return files
 
 
-def _figures(result: AuditResult, figures: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
+def _figures(result: AuditResult, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
     mark = " (earlier definition)" * is_earlier(result) + " (synthetic)" * result.settings.synthetic
     for forest in forests:
         yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name] + mark)
-    if bars := error_bars(result, figures):
-        yield "errors", error_figure(bars, f"What became of each group's people{mark}")
+    if bars := error_bars(result, lookup):
+        yield "errors", error_figure(bars, f"The outcome for each group's people{mark}")
     styles = curves.drawn_groups(result)
     for panel in curves.panels(result):
         name, title = panel.curve, panel.kind.title + mark

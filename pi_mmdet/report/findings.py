@@ -4,15 +4,15 @@ from dataclasses import astuple, fields
 
 import pandas as pd
 
+from pi_mmdet.metrics import JUDGED, is_rate
 from pi_mmdet.report import numbers
-from pi_mmdet.report.lookup import Lookup, is_rate, writer
+from pi_mmdet.report.lookup import Lookup, writer
 from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
-from pi_mmdet.report.wording import captioned, measures, slice_label
+from pi_mmdet.report.wording import captioned, metric_label, slice_label
 from pi_mmdet.result import AuditResult, Finding
 from pi_mmdet.vocabulary import ALL
 
 FINDING_COLUMNS = [field.name for field in fields(Finding)]
-_PAIR_METRICS = ("bAP", "miss_rate")
 
 
 def findings_frame(result: AuditResult) -> pd.DataFrame:
@@ -24,12 +24,11 @@ def findings_table(result: AuditResult, most: int | None = None) -> Table | None
     if not result.findings:
         return None
     kept = set(sorted(result.findings, key=lambda finding: (finding.p, -abs(finding.value)))[:most])
-    titles = {metric: measure.title for metric, measure in measures(result).items()}
     rows = [
         Row(
             [
                 Cell(finding.gap if finding.slice == ALL else f"{finding.gap}, {slice_label(finding.slice)}"),
-                Cell(titles.get(finding.metric, finding.metric)),
+                Cell(metric_label(result, finding.metric)),
                 _value_cell(finding),
                 Cell(numbers.p_value(finding.p)),
             ],
@@ -52,7 +51,7 @@ def pairs_table(result: AuditResult) -> Table | None:
     """Each pair of groups that leaves out the reference. Those with a finding come first."""
     pairs = Lookup(result.pairs, "pairs")
     found = {(each.run, each.gap, each.metric) for each in result.findings if each.slice == ALL}
-    titles = {metric: measures(result)[metric].title for metric in _PAIR_METRICS}
+    titles = {metric: metric_label(result, metric) for metric in JUDGED}
     rows = []
     for run in result.runs:
         for gap in pairs.gaps:

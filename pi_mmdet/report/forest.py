@@ -20,8 +20,8 @@ _MOST_OPEN_SECTIONS = 4
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """One line of the plot. Figures are fractions, and `status` is None where a `remark` stands for a verdict."""
+class ForestLine:
+    """One line of the plot. Values are fractions, and `status` is None where a `remark` stands for a verdict."""
 
     label: str
     cell: Cell
@@ -56,7 +56,7 @@ class Forest:
 
     name: str
     caption: str
-    estimates: Sequence[Estimate]
+    lines: Sequence[ForestLine]
     left: str
     right: str
     band: float | None = None
@@ -64,31 +64,31 @@ class Forest:
 
     def shortened(self, most: int, home: str) -> "Forest":
         """At most `most` lines, in their order. Those that show a gap are the last to go."""
-        lines = self.estimates
+        lines = self.lines
         if len(lines) <= most:
             return self
         kept = sorted(sorted(range(len(lines)), key=lambda index: not lines[index].shows_gap)[:most])
         note = f"Only {most:,} of {len(lines):,} lines are shown, those with a gap before others. All are in {home}."
-        return replace(self, estimates=[lines[index] for index in kept], notes=[*self.notes, note])
+        return replace(self, lines=[lines[index] for index in kept], notes=[*self.notes, note])
 
     @cached_property
     def ticks(self) -> list[float]:
         """In points, always with room on both sides of 0. The wide interval of a small cell does not set the scale."""
         ends = [-1.0, 1.0, -(self.band or 0), self.band or 0]
-        all_small = all(estimate.cell.too_few or estimate.cell.undefined for estimate in self.estimates)
-        for estimate in self.estimates:
-            bounds = (estimate.low, estimate.high) if all_small or not estimate.cell.too_few else ()
-            ends += [100 * end for end in (estimate.value, *bounds) if numbers.is_defined(end)]
+        all_small = all(line.cell.too_few or line.cell.undefined for line in self.lines)
+        for line in self.lines:
+            bounds = (line.low, line.high) if all_small or not line.cell.too_few else ()
+            ends += [100 * end for end in (line.value, *bounds) if numbers.is_defined(end)]
         low, high = max(_MARGIN * min(ends), -200), min(_MARGIN * max(ends), 200)
         step = next(step for step in _TICK_STEPS if math.ceil(high / step) - math.floor(low / step) <= _MOST_TICK_STEPS)
         return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
     def place(self, points: float) -> float:
-        """Where a figure falls on the scale, from 0 to 100. One beyond it falls on the edge."""
+        """Where a value falls on the scale, from 0 to 100. One beyond it falls on the edge."""
         return round(min(100, max(0, 100 * (points - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]))), 2)
 
-    def sections(self) -> list[tuple[str, list[Estimate]]]:
-        return [(name, list(lines)) for name, lines in groupby(self.estimates, lambda estimate: estimate.section)]
+    def sections(self) -> list[tuple[str, list[ForestLine]]]:
+        return [(name, list(lines)) for name, lines in groupby(self.lines, lambda line: line.section)]
 
     @cached_property
     def folds(self) -> bool:
@@ -96,13 +96,13 @@ class Forest:
         return len(self.sections()) > _MOST_OPEN_SECTIONS
 
     @staticmethod
-    def tally(estimates: Sequence[Estimate]) -> str:
+    def tally(lines: Sequence[ForestLine]) -> str:
         """What a folded section holds, as `no evidence: 4, too few: 1`."""
-        counts = Counter(estimate.verdict.lower() for estimate in estimates if estimate.status or estimate.is_finding)
+        counts = Counter(line.verdict.lower() for line in lines if line.status or line.is_finding)
         return ", ".join(f"{verdict}: {count}" if counts.total() > 1 else verdict for verdict, count in counts.items())
 
     def footnotes(self) -> Footnotes:
-        return Footnotes([estimate.cell for estimate in self.estimates], self.notes)
+        return Footnotes([line.cell for line in self.lines], self.notes)
 
     def table(self) -> Table:
         columns = [Column("", numeric=False), Column("Points"), Column("p"), Column("Verdict", numeric=False)]
@@ -111,6 +111,6 @@ class Forest:
                 [Cell(line.label), line.cell, Cell(numbers.p_value(line.p) if line.test else ""), Cell(line.verdict)],
                 line.section,
             )
-            for line in self.estimates
+            for line in self.lines
         ]
         return Table(self.name, self.caption, columns, rows, self.notes)

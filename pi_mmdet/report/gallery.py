@@ -51,7 +51,7 @@ class Picture:
 
     @property
     def facets(self) -> dict[str, list[str]]:
-        """What each filter finds this picture by."""
+        """This picture's values for each filter."""
         example = self.example
         return {
             "Group": [group_label(example.group)],
@@ -62,7 +62,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Gallery:
+class PictureGallery:
     """`problems` says why each image that is left out could not be shown."""
 
     pictures: Sequence[Picture]
@@ -92,7 +92,7 @@ class Gallery:
         return [(group, group_tag(group, self.groups), styles[group].colour) for group in self.groups]
 
 
-def build_gallery(result: AuditResult) -> Gallery | None:
+def build_gallery(result: AuditResult) -> PictureGallery | None:
     """None where the audit had no images, or was asked to leave pictures out."""
     examples = result.examples[: result.settings.gallery]
     if not examples or result.settings.images is None:
@@ -104,16 +104,16 @@ def build_gallery(result: AuditResult) -> Gallery | None:
     try:
         paths = locate_images(list(by_image), folder)
     except InputError as error:
-        return Gallery((), result.groups, [str(error)], synthetic)
-    # Pillow decodes and resizes outside the interpreter's lock.
+        return PictureGallery((), result.groups, [str(error)], synthetic)
+    # Pillow decodes and resizes without holding the GIL.
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         outcomes = list(pool.map(_views, paths, by_image.values()))
     views = {example: view for found, _ in outcomes for example, view in found.items()}
     pictures = [_picture(example, *views[example], result.groups) for example in examples if example in views]
-    return Gallery(pictures, result.groups, [problem for _, problem in outcomes if problem], synthetic)
+    return PictureGallery(pictures, result.groups, [problem for _, problem in outcomes if problem], synthetic)
 
 
-def contact_sheet(gallery: Gallery) -> Image.Image:
+def contact_sheet(gallery: PictureGallery) -> Image.Image:
     """The first twelve pictures as one."""
     pictures = gallery.pictures[:_SHEET_PICTURES]
     columns, pitch = min(_SHEET_COLUMNS, len(pictures)), TILE + _SHEET_MARGIN

@@ -1,7 +1,8 @@
-"""The engine's headline, cut into a title and paragraphs."""
+"""An audit's headline, cut into a title and paragraphs."""
 
 import re
 
+from pi_mmdet.metrics import MISS_RATE
 from pi_mmdet.result import AuditResult, Finding
 from pi_mmdet.vocabulary import ALL
 
@@ -37,7 +38,7 @@ def _findings_title(result: AuditResult) -> str:
             return "within a slice"
         if finding.gap not in tested:
             return f"between groups other than {result.groups[0]}"
-        return "in the miss rate" if finding.metric == "miss_rate" else "in background false positives"
+        return "in the miss rate" if finding.metric == MISS_RATE else "in background false positives"
 
     places = list(dict.fromkeys(map(place, result.findings)))
     return f"There is a gap {' and '.join(places[:2])}."

@@ -5,11 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from pi_mmdet.metrics import is_rate, needs_group
 from pi_mmdet.report import numbers
 from pi_mmdet.report.table import Cell, figure_cell
 from pi_mmdet.vocabulary import ALL
-
-_NOT_FRACTIONS = ("fppi", "background_fppi", "background_per_person")
 
 
 class Lookup:
@@ -23,13 +22,13 @@ class Lookup:
         self.gaps = list(dict.fromkeys(key[2] for key, row in self._rows.items() if row.is_gap))
 
     def row(self, run: str, group: str, metric: str, slice_name: str = ALL) -> Any:
-        """A named tuple of `RESULT_COLUMNS`, or None where the audit has no such figure."""
+        """A named tuple of `RESULT_COLUMNS`, or None where the audit has no such value."""
         return self._rows.get((run, slice_name, group, metric))
 
     def cell(
         self, run: str, group: str, metric: str, slice_name: str = ALL, *, interval: bool = True, signed: bool = True
     ) -> Cell:
-        """A figure as a cell. Gaps and changes show their sign, unless `signed` is off."""
+        """A value as a cell. Gaps and changes show their sign, unless `signed` is off."""
         row = self.row(run, group, metric, slice_name)
         if row is None:
             return figure_cell(None, reason=_why_absent(group, metric))
@@ -45,11 +44,6 @@ class Lookup:
         )
 
 
-def is_rate(metric: str) -> bool:
-    """Whether a metric is a count per image or per person, and so is not shown in points."""
-    return metric in _NOT_FRACTIONS
-
-
 def writer(metric: str) -> Callable[..., str]:
     return _rate if is_rate(metric) else numbers.points
 
@@ -59,6 +53,6 @@ def _rate(value: float | None, *, signed: bool) -> str:
 
 
 def _why_absent(group: str, metric: str) -> str:
-    if group == ALL and metric.startswith("bAP"):
-        return "balanced AP compares groups, so everyone together has none"
+    if group == ALL and needs_group(metric):
+        return "this metric compares groups, so it has no value for everyone together"
     return "the audit does not measure this here"

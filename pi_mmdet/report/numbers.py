@@ -1,9 +1,9 @@
-"""How figures are written. Everything here is ASCII; each output format puts in its own minus sign and dash."""
+"""How values are written. Everything here is ASCII; each output format puts in its own minus sign and dash."""
 
 import math
 from typing import TypeGuard
 
-#: Stands for a figure that is undefined.
+#: Stands for a value that is undefined.
 DASH = "-"
 
 

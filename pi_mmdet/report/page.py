@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 
+from pi_mmdet.metrics import AP, shown_in
 from pi_mmdet.report import curves, wording
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
 from pi_mmdet.report.error_split import ERROR_COLOURS, error_bars
 from pi_mmdet.report.findings import findings_table, pairs_table
-from pi_mmdet.report.gallery import Gallery
+from pi_mmdet.report.gallery import PictureGallery
 from pi_mmdet.report.headline import title_and_lead
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.summary import named
@@ -20,9 +21,9 @@ _LIMITS = {"rows": 300, "sentences": 60, "strata": 20}
 _MOST_FINDINGS = 30
 
 
-def page_html(result: AuditResult, gallery: Gallery | None) -> str:
-    figures = Lookup(result.results)
-    bars = error_bars(result, figures)
+def page_html(result: AuditResult, gallery: PictureGallery | None) -> str:
+    lookup = Lookup(result.results)
+    bars = error_bars(result, lookup)
     primary = [verdict for verdict in result.verdicts if verdict.slice == ALL]
     return render(
         "audit.html",
@@ -31,10 +32,10 @@ def page_html(result: AuditResult, gallery: Gallery | None) -> str:
         settings=result.settings,
         synthetic=result.settings.synthetic,
         words=wording,
-        measures=wording.measures(result),
-        tables=AuditTables(result, figures),
-        forests=AuditForests(result, figures),
-        metrics=figures.metrics,
+        shown_in=shown_in,
+        tables=AuditTables(result, lookup),
+        forests=AuditForests(result, lookup),
+        metrics=lookup.metrics,
         most=_LIMITS,
         findings=findings_table(result, _MOST_FINDINGS),
         pairs=pairs_table(result),
@@ -45,7 +46,7 @@ def page_html(result: AuditResult, gallery: Gallery | None) -> str:
         styles=curves.drawn_groups(result),
         small_groups={bar.label for bar in bars if bar.too_few},
         gallery=gallery,
-        everyone=figures.row(result.runs[0], ALL, "AP"),
+        everyone=lookup.row(result.runs[0], ALL, AP),
         unsaid=[verdict for verdict in primary if verdict.sentence not in result.headline],
         slice_gaps=[verdict for verdict in result.verdicts if verdict.slice != ALL and verdict.status == "gap"],
         said=lambda finding: named(result, finding.run, finding.sentence),

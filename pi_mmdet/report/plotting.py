@@ -31,7 +31,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
-    # A fixed place spares the measuring of every tick label.
+    # With a fixed title position, matplotlib need not measure every tick label.
     "axes.titley": 1.0,
     "axes.axisbelow": True,
     "grid.color": RULE,
@@ -58,7 +58,7 @@ _UNDATED: dict[str, dict[str, None]] = {
 
 @contextmanager
 def figure_style() -> Iterator[None]:
-    """Build figures inside this block. A user's own matplotlib settings neither reach them nor change."""
+    """Build figures inside this block. A user's own matplotlib settings do not affect them, and are left unchanged."""
     defaults = {key: value for key, value in dict.items(matplotlib.rcParamsDefault) if key != "backend"}
     with matplotlib.rc_context(defaults | _STYLE):
         yield

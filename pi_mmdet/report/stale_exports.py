@@ -1,4 +1,4 @@
-"""The list of a folder's exported files, by which those of an earlier audit are told from the user's own."""
+"""Lists the files that we exported, so that a new audit can remove them and leave the user's own files alone."""
 
 import hashlib
 import json

@@ -2,6 +2,7 @@
 
 import re
 
+from pi_mmdet.metrics import AP, AP50, AP75, AR, METRICS, MISS_RATE, PRIMARY
 from pi_mmdet.report import numbers
 from pi_mmdet.report.findings import findings_table
 from pi_mmdet.report.headline import paragraphs
@@ -15,7 +16,7 @@ from pi_mmdet.vocabulary import ALL
 _MOST_ROWS = 48
 _MOST_SENTENCES = 4
 _MOST_FINDINGS = 12
-_MEASURES = {"AP": "AP", "AP50": "AP50", "AP75": "AP75", "AR": "AR", "miss_rate": "Miss"}
+_HEADINGS = {name: METRICS[name].label for name in (AP, AP50, AP75, AR)} | {MISS_RATE: "Miss"}
 
 
 def opening(result: AuditResult) -> list[str]:
@@ -25,7 +26,7 @@ def opening(result: AuditResult) -> list[str]:
 
 
 def closing(result: AuditResult) -> list[str]:
-    """The paragraphs below the table. The gates come last, where a build's log ends."""
+    """The paragraphs below the table. The gates come last, so that they end a CI log."""
     changes = sorted(result.changes, key=lambda change: not change.levelled_down)
     adjustments = sorted(result.adjustments, key=lambda adjustment: adjustment.share_explained is None)
     return [
@@ -47,8 +48,8 @@ def summary_tables(result: AuditResult) -> list[Table]:
 
 
 def _metrics_table(result: AuditResult) -> Table:
-    figures = Lookup(result.results)
-    names = [*result.groups, *figures.gaps]
+    lookup = Lookup(result.results)
+    names = [*result.groups, *lookup.gaps]
     crowded = len(result.runs) * len(result.slices) * max(len(names), 1) > _MOST_ROWS
     slices = result.slices[:1] if crowded else result.slices
     # A row with a finding must not read "no evidence", whatever its balanced AP says.
@@ -58,8 +59,8 @@ def _metrics_table(result: AuditResult) -> Table:
         key: "finding" if key in found and status != "gap" else STATUS_WORDS[status].lower()
         for key, status in verdicts.items()
     }
-    tested = "bAP" if result.groups else "AP"
-    plain = [metric for metric in _MEASURES if metric != tested]
+    tested = PRIMARY if result.groups else AP
+    plain = [metric for metric in _HEADINGS if metric != tested]
 
     rows = []
     for run in result.runs:
@@ -68,23 +69,23 @@ def _metrics_table(result: AuditResult) -> Table:
                 len(slices) > 1
             )
             for name in [*names, ALL] if slice_name == ALL or not names else names:
-                if (row := figures.row(run, name, "AP", slice_name)) is None:
+                if (row := lookup.row(run, name, AP, slice_name)) is None:
                     continue
                 cells = [Cell(name), Cell("" if row.is_gap else numbers.count(row.people))]
-                last = figures.cell(run, name, tested, slice_name) if name != ALL or not names else Cell("")
-                others = [figures.cell(run, name, metric, slice_name, interval=False) for metric in plain]
+                last = lookup.cell(run, name, tested, slice_name) if name != ALL or not names else Cell("")
+                others = [lookup.cell(run, name, metric, slice_name, interval=False) for metric in plain]
                 cells += [*others, last] if names else [last, *others]
                 if statuses:
                     cells.append(Cell(statuses.get((run, slice_name, name), "")))
                 rows.append(Row(cells, ", ".join(parts), strong=bool(row.is_gap)))
 
-    titles = [_MEASURES[metric] for metric in plain]
+    titles = [_HEADINGS[metric] for metric in plain]
     columns = [Column(result.settings.attribute or "Group", numeric=False), Column("People")]
     columns += map(Column, [*titles, tested] if names else [tested, *titles])
     columns += [Column("Verdict", numeric=False)] * bool(statuses)
-    caption = f"In points. Miss: the miss rate at score {result.settings.score:g}."
-    if figures.gaps:
-        caption += " A raw AP gap depends on group size; balanced AP (bAP) does not, and decides the verdict."
+    caption = f"Values are in points. Miss is the miss rate at a confidence threshold of {result.settings.score:g}."
+    if lookup.gaps:
+        caption += " A raw AP gap depends on group size. Balanced AP (bAP) does not, so it decides the verdict."
     return Table(
         "summary", caption, columns, rows, ["The slices are in the report."] * (len(slices) < len(result.slices))
     )

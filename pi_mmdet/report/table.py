@@ -8,7 +8,7 @@ from itertools import groupby
 from pi_mmdet.report import numbers
 
 TOO_FEW_MARK = "†"
-TOO_FEW_NOTE = "Too few people, or too few independent images, for a verdict. Read the figure as a hint only."
+TOO_FEW_NOTE = "Too few people, or too few independent images, for a verdict. Read the value as a hint only."
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,9 @@ class Cell:
     """Plain text: each format escapes it.
 
     Attributes:
-        interval: the two ends of the figure's 95% interval.
-        reason: why the figure is a dash, or else why it has no interval.
-        data: `data-` attributes on the page, by which a script finds the figure.
+        interval: the two ends of the value's 95% interval.
+        reason: why the value is a dash, or else why it has no interval.
+        data: `data-` attributes on the page, by which a script finds the value.
     """
 
     text: str
@@ -43,7 +43,7 @@ def figure_cell(
     too_few: bool = False,
     data: Mapping[str, str] | None = None,
 ) -> Cell:
-    """A figure with its interval, by default a fraction shown in points."""
+    """A value with its interval, by default a fraction shown in points."""
     if not numbers.is_defined(value):
         return Cell(numbers.DASH, reason=reason or "it is not defined for this data", data=data or {})
     bounded = numbers.is_defined(low) and numbers.is_defined(high)

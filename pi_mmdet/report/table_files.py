@@ -52,8 +52,8 @@ def escape_latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", _CONTROLS.sub(" ", text).translate(_LATEX_TEXT))
 
 
-def typeset_figure(text: str) -> str:
-    """A figure with a true minus sign, or a true dash."""
+def typeset_number(text: str) -> str:
+    """A value with a true minus sign, or a true dash."""
     return "–" if text == "-" else _SIGN.sub("−", text)
 
 
@@ -64,7 +64,7 @@ def to_markdown(table: Table) -> str:
         return f"| {' | '.join(texts)} |"
 
     def shown(cell: Cell, column: Column, row: Row) -> str:
-        text = escape_markdown(typeset_figure(_with_interval(cell)) if column.numeric else cell.text).strip()
+        text = escape_markdown(typeset_number(_with_interval(cell)) if column.numeric else cell.text).strip()
         mark = footnotes.mark(cell)
         return (f"**{text}**" if row.strong and text else text) + (f" ({mark})" if mark else "")
 
@@ -82,16 +82,16 @@ def to_markdown(table: Table) -> str:
 
 
 def to_csv(table: Table) -> str:
-    """The figures as printed, with columns for each end of an interval, for the footnotes and for the caption."""
+    """The values as printed, with columns for each end of an interval, for the footnotes and for the caption."""
     columns: list[tuple[str, list[object]]] = []
     if any(row.section for row in table.rows):
         columns.append((table.section_title, [row.section for row in table.rows]))
     for index, column in enumerate(table.columns):
         title, cells = _full_title(column), [row.cells[index] for row in table.rows]
-        columns.append((title, [_csv_figure(cell.text) if column.numeric else cell.text for cell in cells]))
+        columns.append((title, [_csv_number(cell.text) if column.numeric else cell.text for cell in cells]))
         if any(cell.interval for cell in cells):
             for end, name in enumerate(("low", "high")):
-                ends = [_csv_figure(cell.interval[end]) if cell.interval else "" for cell in cells]
+                ends = [_csv_number(cell.interval[end]) if cell.interval else "" for cell in cells]
                 columns.append((f"{title} {name}", ends))
     remarks: list[object] = [
         " ".join(note for _, note in Footnotes(row.cells, table.notes).lines) for row in table.rows
@@ -111,10 +111,10 @@ def to_latex(table: Table) -> str:
         return " & ".join(texts) + r" \\"
 
     def shown(cell: Cell, column: Column, row: Row) -> str:
-        text = escape_latex(typeset_figure(cell.text) if column.numeric else cell.text).replace("–", "--")
+        text = escape_latex(typeset_number(cell.text) if column.numeric else cell.text).replace("–", "--")
         text = (rf"\textbf{{{text}}}" if row.strong else text) + _superscript(footnotes.mark(cell))
         if cell.interval:
-            low, high = (escape_latex(typeset_figure(end)) for end in cell.interval)
+            low, high = (escape_latex(typeset_number(end)) for end in cell.interval)
             text += rf" {{\scriptsize [{low}, {high}]}}"
         return text
 
@@ -159,7 +159,7 @@ def _with_interval(cell: Cell) -> str:
     return f"{cell.text} ({cell.interval[0]} to {cell.interval[1]})" if cell.interval else cell.text
 
 
-def _csv_figure(text: str) -> object:
+def _csv_number(text: str) -> object:
     """A number where the text is one, so that its sign is not taken for a formula."""
     if _NUMBER.fullmatch(text):
         return float(text.replace(",", "")) if "." in text else int(text.replace(",", ""))

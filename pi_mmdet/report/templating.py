@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from pi_mmdet import __version__
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table_files import typeset_figure
+from pi_mmdet.report.table_files import typeset_number
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -36,7 +36,7 @@ def _environment(folder: Path | None) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(points=numbers.points, counted=numbers.count, typeset=typeset_figure)
+    environment.filters.update(points=numbers.points, counted=numbers.count, typeset=typeset_number)
     environment.globals.update(asset=_asset, script_hash=_script_hash, version=__version__)
     return environment
 

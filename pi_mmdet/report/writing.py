@@ -1,4 +1,4 @@
-"""An audit's folder. Nothing that we wrote there for an earlier audit is left to pass for part of a new one."""
+"""Writes an audit's folder, and removes an earlier audit's files so that nobody takes them for part of this one."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -84,7 +84,7 @@ def redraw(
     folder, audit = Path(out_dir), audit_text(result)
     if (folder / AUDIT_FILE).is_file() and audit_text(AuditResult.load(folder / AUDIT_FILE)) != audit:
         raise InputError(
-            f"{folder} holds another audit, and this page would pass for its report. Choose another --out."
+            f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )
     if images is not None:
         result = replace(result, settings=replace(result.settings, images=str(images)))

@@ -6,7 +6,7 @@ from PIL import Image
 import pi_mmdet
 
 WIDTH, HEIGHT = 320, 200
-PEOPLE_AN_IMAGE = 3
+PEOPLE_PER_IMAGE = 3
 HOSTILE = (
     '<img src=x onerror="alert(1)">',
     "=cmd|' /c calc'!a0",
@@ -24,10 +24,10 @@ def scenes(sizes, attribute="skin_tone", seed=0):
     annotations = [
         {
             "id": index + 1,
-            "image_id": index // PEOPLE_AN_IMAGE + 1,
+            "image_id": index // PEOPLE_PER_IMAGE + 1,
             "category_id": 1,
             "bbox": [
-                15 + 100 * (index % PEOPLE_AN_IMAGE),
+                15 + 100 * (index % PEOPLE_PER_IMAGE),
                 20,
                 int(random.integers(40, 80)),
                 int(random.integers(90, 160)),
@@ -51,7 +51,7 @@ def scenes(sizes, attribute="skin_tone", seed=0):
 
 
 def detect(labels, worse=None, seed=1):
-    """Jittered boxes and some false alarms. The group `worse` is missed far more often."""
+    """Jittered boxes and some false positives. The group `worse` is missed far more often."""
     random = np.random.default_rng(seed)
     found = []
     for person in labels["annotations"]:

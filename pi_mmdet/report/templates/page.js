@@ -1,6 +1,6 @@
 "use strict";
 
-// A picture lists, for each filter, the places of the options that it answers to. Option 0 is "All".
+// A picture lists, for each filter, the indices of the options that match it. Option 0 is "All".
 for (const gallery of document.querySelectorAll(".gallery")) {
   const filters = [...gallery.querySelectorAll("select")];
   const pictures = [...gallery.querySelectorAll(".pictures figure")];
@@ -17,7 +17,7 @@ for (const gallery of document.querySelectorAll(".gallery")) {
   apply();
 }
 
-// Paper cannot be clicked open.
+// Unfold every section for printing, and fold them again afterwards.
 let folded = [];
 addEventListener("beforeprint", () => {
   folded = [...document.querySelectorAll("details:not([open])")];
