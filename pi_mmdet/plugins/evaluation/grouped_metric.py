@@ -13,7 +13,7 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.formats.label_source import PathLike, as_names
 from pi_mmdet.measures.design import Design, lay_out
 from pi_mmdet.measures.factors import PHOTOMETRIC, read_factor
-from pi_mmdet.metrics import AP, BAP, MISS_RATE
+from pi_mmdet.metrics import AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
@@ -35,7 +35,7 @@ from pi_mmdet.vocabulary import ALL
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")
-DEFAULT_ITEMS = (AP, f"{AP}50", f"{AP}75", f"{AP}_own", f"{AP}_shared", BAP, MISS_RATE)
+DEFAULT_ITEMS = (AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE)
 _SOURCE_OPTIONS = ("attribute", "tone_scale", "person_classes", "model_classes", "out_dir", "prefix")
 _AUDIT_OPTIONS = tuple(field.name for field in fields(Settings) if field.name not in ("attribute", "classes"))
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.metrics import PRIMARY
+from pi_mmdet.metrics import PRIMARY, needs_group
 from pi_mmdet.result import AuditResult
 from pi_mmdet.settings import Settings
 from pi_mmdet.vocabulary import ALL
@@ -58,7 +58,7 @@ def logged_value_names(
         for within in slices
         for metric in (metrics if within == ALL else slice_metrics)
         for group in (*groups, *gaps)
-        if group != ALL or not metric.startswith(PRIMARY)
+        if group != ALL or not needs_group(metric)
     }
     if PRIMARY in metrics and settings.resamples:
         names.update({_name(ALL, gap, f"{PRIMARY}_{end}", True): True for gap in gaps for end in ("low", "high")})

@@ -7,9 +7,8 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from pi_mmdet.errors import InputError
+from pi_mmdet.metrics import METRICS
 from pi_mmdet.plugins.evaluation import GroupedCocoMetric
-
-_RULES = {"greater": ("AP", "bAP", "AR"), "less": ("miss_rate", "fppi")}
 
 
 def check_checkpoint_hooks(runner: Runner) -> None:
@@ -44,9 +43,8 @@ def _check_best(hook: CheckpointHook, metrics: list[GroupedCocoMetric], trust_ru
 
 def _rule_of(key: str, is_gap: bool) -> str:
     """Use only the metric's name. mmengine looks for `ar` anywhere in the key, and finds it in `dark/miss_rate`."""
-    measure = key.rpartition("/")[2]
-    rule = next((rule for rule, starts in _RULES.items() if measure.startswith(starts)), None)
-    if is_gap or rule is None:
+    metric = METRICS.get(key.rpartition("/")[2])
+    if is_gap or metric is None or metric.higher_is_better is None:
         why = "a gap has a sign, and the largest is not the best" if is_gap else "it is unclear which way is better"
         raise InputError(f'save_best names {key}, but {why}. Add rule="greater" or "less", or name a group\'s AP.')
-    return rule
+    return "greater" if metric.higher_is_better else "less"
