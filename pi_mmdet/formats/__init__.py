@@ -1,4 +1,4 @@
-"""Files to typed tables. Each format is detected from its content; docs/formats.md lists them."""
+"""Read files into typed tables. Each format is detected from its content; docs/formats.md lists them."""
 
 from pi_mmdet.formats.detections import read_detections
 from pi_mmdet.formats.labels import load_labels

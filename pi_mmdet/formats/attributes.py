@@ -1,4 +1,4 @@
-"""Attributes as files spell them, made into typed columns under regular names."""
+"""Collect the attributes of a file's records into typed columns with standard names."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ _STRUCTURAL = re.compile(
     r"|area|width|height|license|score|timestamp|date_captured|(frame_?)?index|manual_?(shape|attributes)|rotation"
     r"|segmentation|(num_)?keypoints|(.*_)?(bbox|url|path|file)|box2d|poly2d|attributes|keyframe|unnamed:_\d+|"
 )
-#: Inside an `attributes` object, these are the user's own: a person's height, say.
+#: Inside an `attributes` object, these keys are the user's attributes, such as a person's height.
 _OWN_WHEN_NESTED = ("height", "width", "area", "category")
 
 
@@ -34,7 +34,7 @@ def attribute_name(key: str) -> str | None:
 
 
 def overlaid(name: str, lower: pd.Series, upper: pd.Series, where: str) -> pd.Series:
-    """`upper`, with its gaps filled from `lower`."""
+    """`upper`, with its missing values filled from `lower`."""
     if lower.dtype == upper.dtype == np.float64:
         return upper.fillna(lower)
     (upper_codes, upper_values), (lower_codes, lower_values) = pd.factorize(upper), pd.factorize(lower)
@@ -43,7 +43,7 @@ def overlaid(name: str, lower: pd.Series, upper: pd.Series, where: str) -> pd.Se
 
 
 def without_unused(column: pd.Series) -> pd.Series:
-    """The column, less the categories that no row has."""
+    """The column without the categories that no row has."""
     if column.dtype == np.float64:
         return column
     codes = column.cat.codes.to_numpy()
@@ -56,9 +56,9 @@ def without_unused(column: pd.Series) -> pd.Series:
 def fold_skin_tone(
     columns: Mapping[str, pd.Series], tone_scale: str | None, where: str
 ) -> tuple[dict[str, pd.Series], list[Note]]:
-    """Fold `skin_tone` to LS and DS, and keep the steps of a finer scale under that scale's name.
+    """Map `skin_tone` to LS and DS, and keep the steps of a finer scale under that scale's name.
 
-    A column that is named for a scale stands in for a missing `skin_tone`.
+    A column that is named for a scale is used when there is no `skin_tone`.
     """
     result, notes = dict(columns), []
     for name in (SKIN_TONE, *TONE_SCALES):
@@ -76,7 +76,7 @@ def fold_skin_tone(
 
 
 class AttributeCollector:
-    """Gathers the attributes of records, be they keys of the record or of its `attributes` object."""
+    """Collects attributes, both from a record's own keys and from its `attributes` object."""
 
     def __init__(self, where: str) -> None:
         self._where = where
@@ -85,7 +85,7 @@ class AttributeCollector:
         self._flat: dict[str, Codes] = {}
 
     def extend(self, nested: Sequence[Raw | None], flat: Mapping[str, Sequence[Any]]) -> None:
-        """Add a chunk. `nested` has an item a record; `flat` is by attribute name."""
+        """Add a chunk. `nested` has one item per record, and `flat` has one list per attribute."""
         # Nearly all `attributes` objects repeat byte for byte, so each distinct one is decoded once.
         self._nested.extend([b"null"] * len(nested) if nested and nested[0] is None else list(map(bytes, nested)))  # type: ignore[arg-type]
         for name in {**self._flat, **flat}:
@@ -99,7 +99,7 @@ class AttributeCollector:
         self._count += len(nested)
 
     def columns(self, notes: list[Note]) -> dict[str, pd.Series]:
-        """The typed columns, of which one with no value at all is left out. `notes` receives how they were read."""
+        """The typed columns that have any value. Notes on how they were read are added to `notes`."""
         where, nested_codes = self._where, self._nested.codes
         columns = {
             name: typed_column(name, found.values, found.codes, where, notes) for name, found in self._flat.items()
@@ -139,7 +139,7 @@ def _items(text: bytes, where: str) -> Iterable[tuple[str, Any]]:
     try:
         value = msgspec.json.decode(text)
     except msgspec.DecodeError as error:
-        raise InputError(f"{where}: the attributes {text[:80]!r} are malformed: {error}. Mend them.") from None
+        raise InputError(f"{where}: the attributes {text[:80]!r} are malformed: {error}. Fix them.") from None
     if isinstance(value, dict):
         return value.items()
     if not value:

@@ -1,4 +1,4 @@
-"""Labels as a flat list with a record a box: the paper's release, and BDD100K's 2018 detection ground truth."""
+"""Labels as a flat list with one record per box: the paper's release, and BDD100K's 2018 detection ground truth."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The ways that four numbers give a box, and overlaps between boxes of the same image."""
+"""Convert between box formats, and compute the IoU of boxes in the same image."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,14 +33,14 @@ def to_xywh(numbers: Boxes, box_format: str, scale: Boxes | None = None) -> Boxe
 
 
 def unusable(boxes: Boxes) -> NDArray[np.bool_]:
-    """Which boxes are not four finite numbers of a sane size."""
+    """Which boxes are not four finite numbers within the coordinate limit."""
     if boxes.min(initial=0) > -MAX_COORDINATE and boxes.max(initial=0) < MAX_COORDINATE:
         return np.zeros(len(boxes), bool)
     return ~np.all(np.abs(boxes) < MAX_COORDINATE, axis=1)
 
 
 def repeated_rows(rows: Rows, image: Rows, *numbers: NDArray[np.float64]) -> Rows:
-    """Those of `rows` whose image and numbers are exactly an earlier one's. Each of `numbers` is a column."""
+    """The `rows` that repeat the image and numbers of an earlier row. Each of `numbers` is a column."""
     # Equal rows have equal keys, so one fast sort leaves few rows, and usually none, to compare in full.
     keys = (image + np.pi * numbers[0] + np.e * numbers[1])[rows]
     ordered = np.sort(keys)

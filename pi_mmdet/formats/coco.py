@@ -52,7 +52,7 @@ def is_coco(document: JsonDocument) -> bool:
 
 
 def read_images(document: JsonDocument) -> CocoImages:
-    """The images. One with no file name goes by its id."""
+    """Read the images. An image with no file name is named by its id."""
     where = document.where
     names: list[str] = []
     ids: list[int | str] = []
@@ -68,7 +68,7 @@ def read_images(document: JsonDocument) -> CocoImages:
         sizes.append(np.array([chunk.get("width"), chunk.get("height")], dtype=np.float64).T)
         attributes.extend(chunk.get("attributes"), flat_attributes(chunk.names, chunk.get))
     if repeated := [text for text, count in Counter(map(id_text, ids)).items() if count > 1]:
-        raise InputError(f"{where}: several images have the id {repeated[0]}. Give each its own.")
+        raise InputError(f"{where}: several images have the id {repeated[0]}. Give each a unique id.")
     if len(set(map(type, ids))) > 1:
         # Tied scores rank by image id, so ids must be comparable.
         ids = [str(image_id) for image_id in ids]
@@ -83,14 +83,14 @@ def read_categories(document: JsonDocument) -> dict[int | str, str]:
     for chunk in column_chunks(document.records("categories"), kinds, document.where, "category", Raw):
         for number, name in zip(chunk.get("id"), chunk.get("name"), strict=True):
             if number is None or name is None:
-                raise InputError(f"{document.where}: a category lacks its `id` or `name`. Give each both.")
+                raise InputError(f"{document.where}: a category lacks its `id` or `name`. Give every category both.")
             if categories.setdefault(_plain_id(number), class_name(name)) != class_name(name):
-                raise InputError(f"{document.where}: two categories have the id {number}. Give each its own.")
+                raise InputError(f"{document.where}: two categories have the id {number}. Give each a unique id.")
     return categories
 
 
 def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
-    """Ground truth, with its masks if they are asked for and real."""
+    """Ground truth, with its masks if they are requested and are not placeholders."""
     where = document.where
     images, categories = read_images(document), read_categories(document)
     image_ids, category_ids, attributes = Codes(), Codes(), AttributeCollector(where)
@@ -107,10 +107,10 @@ def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
             outlines += [_real_mask(raw, where) for raw in chunk.get("segmentation")]
 
     rows = ImageIndex(images.names, images.ids).rows_by_id(image_ids.values)
-    _refuse_dangling(image_ids, rows == NO_ROW, "image_id", "images", where)
+    _refuse_unknown_ids(image_ids, rows == NO_ROW, "image_id", "images", where)
     names = {id_text(number): name for number, name in categories.items()}
     unnamed = np.array([id_text(number) not in names for number in category_ids.values], dtype=bool)
-    _refuse_dangling(category_ids, unnamed, "category_id", "categories", where)
+    _refuse_unknown_ids(category_ids, unnamed, "category_id", "categories", where)
     category = Codes()
     category.extend(category_ids.mapped(lambda number: names[id_text(number)]).tolist())
     notes = list(images.notes)
@@ -137,7 +137,7 @@ def _plain_id(value: int | float | str) -> int | str:
     return value
 
 
-def _refuse_dangling(column: Codes, unknown: NDArray[np.bool_], key: str, table: str, where: str) -> None:
+def _refuse_unknown_ids(column: Codes, unknown: NDArray[np.bool_], key: str, table: str, where: str) -> None:
     if unknown.any():
         records = np.flatnonzero(unknown[column.codes])
         raise InputError(
@@ -151,7 +151,7 @@ def _real_mask(raw: Raw | None, where: str) -> Any:
     try:
         value = None if raw is None else msgspec.json.decode(raw)
     except msgspec.DecodeError as error:
-        raise InputError(f"{where}: a `segmentation` is malformed: {error}. Mend it.") from None
+        raise InputError(f"{where}: a `segmentation` is malformed: {error}. Fix it.") from None
     if isinstance(value, dict):
         return value if value.get("counts") and value.get("size") else None
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Whether a column holds flags, numbers or names, and which of its values are missing."""
+"""Decide whether a column holds flags, numbers or names, and which of its values are missing."""
 
 import math
 import re
@@ -54,26 +54,26 @@ def typed_column(
     place = f"{where}, `{name}`"
     texts = [_text(value) for value in values]
     words = {text.lower() for text in texts if text is not None}
-    telling = words - PLACEHOLDERS
-    short_flags_fit = name in _KNOWN_FLAGS or not telling.isdisjoint(_FLAGS) or telling == {"y", "n"}
+    informative = words - PLACEHOLDERS
+    short_flags_fit = name in _KNOWN_FLAGS or not informative.isdisjoint(_FLAGS) or informative == {"y", "n"}
     flags = _FLAGS | _SHORT_FLAGS if short_flags_fit else _FLAGS
-    numbers, doubts = None, _rounded_id_notes(name, telling, place)
+    numbers, doubt_notes = None, _rounded_id_notes(name, informative, place)
     if name in (SKIN_TONE, *TONE_SCALES):
         pass  # `fold_skin_tone` reads these.
     elif name == VIDEO or is_id_name(name):
-        texts = _as_ids([None if text in _MARKS else text for text in texts], telling)
-    elif telling and telling <= flags.keys():
+        texts = _as_ids([None if text in _MARKS else text for text in texts], informative)
+    elif informative and informative <= flags.keys():
         # A flag that has both of its values leaves no third meaning for `NA`.
-        is_complete = name in _KNOWN_FLAGS or len({flags[word] for word in telling}) == 2
+        is_complete = name in _KNOWN_FLAGS or len({flags[word] for word in informative}) == 2
         own = {} if name in _KNOWN_FLAGS else {"none": "none"} if is_complete else {"none": "none", "na": "NA"}
         texts = [text and (flags | own).get(text.lower()) for text in texts]
     else:
-        numbers = parse_numbers(telling, place) if telling else None
+        numbers = parse_numbers(informative, place) if informative else None
         if numbers is not None:
             are_names = _are_codes(name, numbers, words) or _are_versions(name, numbers)
-            doubts += _spelling_notes(name, numbers, words, are_names, place)
+            doubt_notes += _spelling_notes(name, numbers, words, are_names, place)
             if are_names:
-                numbers, texts = None, _as_ids(texts, telling)
+                numbers, texts = None, _as_ids(texts, informative)
         if numbers is None:
             texts = _one_spelling_each(name, [None if text in _MARKS else text for text in texts], codes)
 
@@ -83,7 +83,7 @@ def typed_column(
         floats = np.array([*(numbers.get((text or "").lower(), np.nan) for text in texts), np.nan])
         column, missing = pd.Series(floats[codes]), np.isnan(floats[:-1]).tolist()
     if notes is not None and not all(missing):
-        notes += doubts + missing_notes(values, missing, codes, place)
+        notes += doubt_notes + missing_notes(values, missing, codes, place)
     return column
 
 
@@ -136,9 +136,9 @@ def _text(value: Any) -> str | None:
     return None if text.lower() in _BLANKS else text
 
 
-def _as_ids(texts: list[str | None], telling: Collection[str]) -> list[str | None]:
-    """Ids as written, less the `.0` that pandas adds to every whole number in a column with a blank."""
-    if not all(map(_WHOLE_FLOAT.fullmatch, telling)):
+def _as_ids(texts: list[str | None], informative: Collection[str]) -> list[str | None]:
+    """Ids as written, without the `.0` that pandas adds to every whole number in a column with a blank."""
+    if not all(map(_WHOLE_FLOAT.fullmatch, informative)):
         return texts
     return [text and text.removesuffix(".0") for text in texts]
 
@@ -177,18 +177,18 @@ def _spelling_notes(name: str, numbers: dict[str, float], words: set[str], are_n
     for text, number in numbers.items():
         if _DOTTED.fullmatch(text) and number < _LONG_ID and (are_names or not number.is_integer()):
             spellings.setdefault(number, []).append(text)
-    twins = min((sorted(texts) for texts in spellings.values() if len(texts) > 1), default=None)
-    if twins and are_names:
-        notes.append(Note(f"{place}: {twins[0]} and {twins[1]} are read as two names, not as one number."))
-    elif twins and not is_measurement_name(name):
-        message = f"{place}: {twins[0]} and {twins[1]} are read as one number. If they are names, call it `{name}_id`."
+    equal = min((sorted(texts) for texts in spellings.values() if len(texts) > 1), default=None)
+    if equal and are_names:
+        notes.append(Note(f"{place}: {equal[0]} and {equal[1]} are read as two names, not as one number."))
+    elif equal and not is_measurement_name(name):
+        message = f"{place}: {equal[0]} and {equal[1]} are read as one number. If they are names, call it `{name}_id`."
         notes.append(Note(message, "warning"))
     return notes
 
 
-def _rounded_id_notes(name: str, telling: Collection[str], place: str) -> list[Note]:
+def _rounded_id_notes(name: str, informative: Collection[str], place: str) -> list[Note]:
     # Excel turns to this notation at 12 digits.
-    rounded = [text for text in telling if ROUNDED_ID.fullmatch(text) and float(text.replace(",", ".")) >= 1e11]
+    rounded = [text for text in informative if ROUNDED_ID.fullmatch(text) and float(text.replace(",", ".")) >= 1e11]
     if not rounded or is_measurement_name(name):
         return []
     message = (

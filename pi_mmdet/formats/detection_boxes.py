@@ -1,4 +1,4 @@
-"""Bringing detections' boxes to the labels' pixels, and noticing when they are in another layout or scale."""
+"""Convert detections to the labels' pixel coordinates, and detect a wrong box format or scale."""
 
 import re
 from collections.abc import Iterator
@@ -19,20 +19,20 @@ NORMALISED = "normalised"
 
 _BDD100K_SIZE = (1280.0, 720.0)
 _BDD100K_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}(-[0-9]+)?")
-#: The least gain in `FitSample.fit` that counts: three boxes that one reading hits squarely and the other misses.
-_LEAST_GAIN = 6
+#: The smallest gain in `FitSample.fit` that counts. That is three boxes going from no match to IoU 0.75.
+_MIN_GAIN = 6
 #: How many times better boxes must fit with padding taken off than as they are, and than at any other scale.
 _LETTERBOX_GAIN, _GAIN_OVER_SCALING = 1.15, 1.02
 
 
 class Resized(NamedTuple):
-    """Boxes in images that were scaled, keeping their shape, to fit these sides: `--box-scale resized=1333,800`."""
+    #: The smallest gain in `FitSample.fit` that counts: three boxes that go from no match to an IoU of 0.75.
 
     long_side: float
     short_side: float
 
     def factors(self, sizes: Boxes) -> Boxes:
-        """Shape (n, 2): what undoes that for images of these sizes."""
+        """The factors that undo the resize for images of these sizes, with shape (n, 2)."""
         factor = np.maximum(sizes.max(axis=1) / self.long_side, sizes.min(axis=1) / self.short_side)
         return np.column_stack([factor, factor])
 
@@ -67,7 +67,7 @@ def parse_box_scale(box_scale: Any) -> Boxes | Resized | str | None:
         factors = np.empty(0)
     if len(factors) not in (1, 2) or not ((factors > 0) & (factors < 1e6)).all():
         raise InputError(
-            f"--box-scale is {box_scale!r}. Give what multiplies the boxes: one factor (2, or 1280/1333), "
+            f"--box-scale is {box_scale!r}. Give the scale of the boxes: one factor (2, or 1280/1333), "
             f"one for x and one for y (1280,720), `{NORMALISED}`, or `resized=1333,800`."
         )
     return Resized(factors.max(), factors.min()) if resized else np.resize(factors, 2)
@@ -81,12 +81,12 @@ def pixel_scale(
     where: str,
     notes: list[Note],
 ) -> Boxes | None:
-    """What multiplies the file's numbers: None, shape (2,), or shape (n, 2) where it depends on the image."""
+    """The factors for the file's coordinates: None, shape (2,), or shape (n, 2) if they depend on the image."""
     if isinstance(stated, np.ndarray):
         return stated
     if stated is None and not parts.normalised:
         if not parts.trusted:
-            _refuse_fractions(parts.numbers, labels, where)
+            _refuse_normalised(parts.numbers, labels, where)
         return None
     sizes = labels.images[["width", "height"]].to_numpy()
     if np.isnan(sizes[image[image >= 0]]).any():
@@ -108,27 +108,29 @@ def check_reading(
     fit = sample.fit(boxes)
     if fit > sample.best_fit / 2:
         return _check_letterbox(sample, boxes, _LETTERBOX_GAIN * fit, where, may_refuse=False)
-    readings = [(sample.fit(other), other, fix) for other, fix in _other_readings(sample, numbers, box_format, scale)]
+    readings = [
+        (sample.fit(other), other, fix) for other, fix in _other_interpretations(sample, numbers, box_format, scale)
+    ]
     best, other, fix = max(readings, key=lambda reading: reading[0])
-    # Unequal factors for x and y partly undo padding too, and to advise them would leave the boxes a little wrong.
+    # Unequal factors for x and y also undo some padding, but advising them would leave the boxes slightly wrong.
     fit_to_beat = max(_LETTERBOX_GAIN * fit, _GAIN_OVER_SCALING * best)
     if padded := _check_letterbox(sample, boxes, fit_to_beat, where, may_refuse=not flags):
         return padded
-    # A file of a box or two cannot gain that much, so there a perfect fit against none is enough for a warning.
-    mends_all = fit == 0 < best == sample.best_fit
-    if best < max(2 * fit, fit + _LEAST_GAIN, sample.best_fit_on_people / 10) and not mends_all:
+    # A file with one or two boxes cannot gain that much, so going from no fit to a perfect fit also gives a warning.
+    fixes_all = fit == 0 < best == sample.best_fit
+    if best < max(2 * fit, fit + _MIN_GAIN, sample.best_fit_on_people / 10) and not fixes_all:
         return []
     message = f"{where}: its boxes fit the labels poorly, and far better with other flags. Pass {' '.join(fix)}"
     as_it_is = {"--box-format": f"--box-format {box_format}", "--box-scale": "--box-scale 1"}
-    # Large boxes in the usual places can gain by luck; then they gain on other images' labels too.
-    convincing = best >= max(sample.best_fit_on_people / 4, 2 * sample.fit_by_chance(other) + _LEAST_GAIN)
+    # Large boxes in common positions can fit better by chance, but then they also fit other images' labels better.
+    convincing = best >= max(sample.best_fit_on_people / 4, 2 * sample.fit_by_chance(other) + _MIN_GAIN)
     if not convincing or flags & set(fix):
         return [Note(f"{message} if that is how they were written.", "warning")]
     raise InputError(f"{message}, or {as_it_is[fix[0]]} to score them as they are.")
 
 
 def check_sizes(boxes: Boxes, box_format: str, where: str) -> list[Note]:
-    """Refuse boxes of which many are inside out; give the odd one no area, in place."""
+    """Refuse the boxes if most have a negative size. Otherwise set those sizes to zero, in place."""
     inverted = (boxes[:, 2] < 0) | (boxes[:, 3] < 0)
     if not inverted.any():
         return []
@@ -144,7 +146,7 @@ def check_sizes(boxes: Boxes, box_format: str, where: str) -> list[Note]:
 def _check_letterbox(sample: FitSample, boxes: Boxes, fit_to_beat: float, where: str, may_refuse: bool) -> list[Note]:
     for letterbox in likely_letterboxes(sample, boxes):
         undone = letterbox.undone(boxes)
-        least = max(fit_to_beat, 2 * sample.fit_by_chance(undone)) + _LEAST_GAIN
+        least = max(fit_to_beat, 2 * sample.fit_by_chance(undone)) + _MIN_GAIN
         if sample.fit(undone) >= max(least, sample.best_fit_on_people / 4):
             message = (
                 f"{where}: its boxes fit the labels far better {letterbox}, so they look left in a padded "
@@ -169,7 +171,7 @@ def _is_bdd100k(labels: Labels) -> bool:
     return all(_BDD100K_NAME.fullmatch(path_parts(name)[-1]) for name in labels.images["name"][:50])
 
 
-def _refuse_fractions(numbers: Boxes, labels: Labels, where: str) -> None:
+def _refuse_normalised(numbers: Boxes, labels: Labels, where: str) -> None:
     if len(numbers) and 0 < numbers.max() <= 1.5 and (numbers % 1).any() and labels.boxes["h"].median() > 2:
         sized = _is_bdd100k(labels) or (labels.sources[:1] and labels.sources[0].format == coco.FORMAT)
         raise InputError(
@@ -178,10 +180,10 @@ def _refuse_fractions(numbers: Boxes, labels: Labels, where: str) -> None:
         )
 
 
-def _other_readings(
+def _other_interpretations(
     sample: FitSample, numbers: Boxes, box_format: str, scale: Boxes | None
 ) -> Iterator[tuple[Boxes, list[str]]]:
-    # Where images differ in size, no one factor undoes a resize.
+    # Where images differ in size, no single factor undoes a resize.
     if len(np.unique(sample.image_sizes, axis=0)) > 1 and not np.isnan(sample.image_sizes).any():
         for resize in _USUAL_RESIZES:
             fix = ["--box-scale", f"resized={resize.long_side},{resize.short_side}"]
@@ -200,14 +202,14 @@ def _other_readings(
 
 
 def _likely_scale(sample: FitSample, boxes: Boxes) -> Boxes | None:
-    """Each pair whose centres and sizes differ by one ratio votes for it."""
+    """The most common ratio among the pairs whose centres and sizes both differ by that same ratio."""
     found, true = boxes[sample.pairs[0]], sample.true_boxes[sample.pairs[1]]
     with np.errstate(all="ignore"):
         by_centre = np.log((true[:, :2] + true[:, 2:] / 2) / (found[:, :2] + found[:, 2:] / 2))
         by_size = np.log(true[:, 2:] / found[:, 2:])
         consistent = (np.abs(by_centre - by_size) < SIZE_SLACK).all(axis=1)
     by_centre, by_size = by_centre[consistent], by_size[consistent]
-    if len(by_centre) < _LEAST_GAIN / 2:
+    if len(by_centre) < _MIN_GAIN / 2:
         return None
     near = commonest(by_centre / SCALE_BIN)
     ratio, size_ratio = np.median(by_centre[near], axis=0), np.median(by_size[near], axis=0)

@@ -1,4 +1,4 @@
-"""Which of a detector's classes are people, and noticing when its numbering is not the labels'."""
+"""Decide which of a detector's classes are people, and detect class ids that differ from the labels'."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from pi_mmdet.vocabulary import CLASS_SYNONYMS
 
 Mask = NDArray[np.bool_]
 
-_NUMBERINGS = "A COCO model's person is id 1, BDD100K's 2018 person is id 5, and a class index starts at 0."
-_RIDDEN = "A bicycle's or motorcycle's box can lie on its rider: leave those classes out."
-_FEWEST_HITS = 3
+_NUMBERING_HINT = "A COCO model's person is id 1, BDD100K's 2018 person is id 5, and a class index starts at 0."
+_RIDER_HINT = "A bicycle's or motorcycle's box can lie on its rider: leave those classes out."
+_MIN_HITS = 3
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class _Evidence:
 
     @property
     def finds_people(self) -> Mask:
-        """The classes that plainly do."""
-        likely = (self.person_hits >= _FEWEST_HITS) & (self.person_rate > np.maximum(3 * self.other_rate, 0.15))
+        """The classes whose detections clearly lie on people."""
+        likely = (self.person_hits >= _MIN_HITS) & (self.person_rate > np.maximum(3 * self.other_rate, 0.15))
         return likely & (self.person_rate >= 0.4 * self.person_rate[likely].max(initial=0))
 
     @property
     def may_find_people(self) -> Mask:
-        return (self.person_hits >= _FEWEST_HITS) & (self.person_rate > np.maximum(self.other_rate, 0.1))
+        return (self.person_hits >= _MIN_HITS) & (self.person_rate > np.maximum(self.other_rate, 0.1))
 
 
 def person_classes(
@@ -56,7 +56,7 @@ def person_classes(
     keys = [class_name(id_text(value)) for value in parts.classes]
     if not keys or list(parts.classes) == [None]:
         return np.ones(len(keys), bool), []
-    evidence = _weigh(parts, sample, sample_boxes)
+    evidence = _count_hits(parts, sample, sample_boxes)
     people = {class_name(name) for name in classes}
     numbered = all(as_number(key.removeprefix("-")) is not None for key in keys)
     named = set(categories.values()) if numbered else set(keys)
@@ -67,12 +67,12 @@ def person_classes(
         (_expected_keys(order, categories, people, parts.indexed) for order in orders),
         key=lambda found: sum(hits for key, hits in zip(keys, evidence.person_hits, strict=True) if key in found),
     )
-    stated = set() if person_ids is None else _listed(person_ids)
-    # Numbers that are meant for another of an audit's files say nothing about one that names its classes.
+    stated = set() if person_ids is None else _parse_person_ids(person_ids)
+    # Numeric ids may be meant for another file of the same audit, so a file with class names ignores them.
     if stated and (numbered or not stated.isdisjoint(keys) or not all(map(str.isdecimal, stated))):
-        return _as_stated(keys, stated, evidence, where)
+        return _from_person_ids(keys, stated, evidence, where)
     if numbered and not expected:
-        return _as_the_boxes_show(keys, evidence, where)
+        return _from_overlaps(keys, evidence, where)
 
     wanted = expected if numbered else people | expected
     chosen = np.array([key in wanted for key in keys])
@@ -81,12 +81,12 @@ def person_classes(
     if _is_mismatch(chosen, evidence):
         raise InputError(
             f"{where}: people are found by its class {_keys(keys, evidence.finds_people)}, and not by {basis}. "
-            f"{_NUMBERINGS} Pass --person-ids {_keys(keys, evidence.finds_people)}."
-            + (f" {_RIDDEN}" if evidence.finds_people.sum() > 1 else "")
+            f"{_NUMBERING_HINT} Pass --person-ids {_keys(keys, evidence.finds_people)}."
+            + (f" {_RIDER_HINT}" if evidence.finds_people.sum() > 1 else "")
         )
     if not chosen.any():
         message = f"{where}: its classes ({examples(sorted(keys), 10)}) do not include {basis}, so AP is 0."
-        return chosen, [Note(f"{message} If one of them is people, pass --person-ids. {_NUMBERINGS}", "warning")]
+        return chosen, [Note(f"{message} If one of them is people, pass --person-ids. {_NUMBERING_HINT}", "warning")]
     if numbered:
         known = (
             {str(position) for position in range(len(categories))} if parts.indexed else set(map(id_text, categories))
@@ -95,7 +95,7 @@ def person_classes(
     return chosen, []
 
 
-def _listed(person_ids: Any) -> set[str]:
+def _parse_person_ids(person_ids: Any) -> set[str]:
     if isinstance(person_ids, str):
         person_ids = person_ids.split(",")
     return {class_name(id_text(value)) for value in np.ravel(np.array(person_ids, dtype=object))} - {""}
@@ -111,7 +111,7 @@ def _expected_keys(
     }
 
 
-def _weigh(parts: DetectionParts, sample: FitSample, boxes: Boxes) -> _Evidence:
+def _count_hits(parts: DetectionParts, sample: FitSample, boxes: Boxes) -> _Evidence:
     category, scores = parts.category[sample.detections], parts.scores[sample.detections]
     low = min(0.0, scores.min(initial=0))
     weights = ((scores - low) / max(scores.max(initial=0) - low, 1e-9)) ** 2 + 1e-3
@@ -124,7 +124,7 @@ def _weigh(parts: DetectionParts, sample: FitSample, boxes: Boxes) -> _Evidence:
 
 
 def _is_mismatch(chosen: Mask, evidence: _Evidence) -> bool:
-    """Whether another class finds people, where the chosen ones hardly do."""
+    """Whether another class finds people, while the chosen classes find almost none."""
     others = evidence.finds_people & ~chosen
     if not others.any():
         return False
@@ -136,12 +136,12 @@ def _is_mismatch(chosen: Mask, evidence: _Evidence) -> bool:
     return bool(as_sure and others_hits > max(own_hits, 10))
 
 
-def _as_stated(keys: list[str], stated: set[str], evidence: _Evidence, where: str) -> tuple[Mask, list[Note]]:
+def _from_person_ids(keys: list[str], stated: set[str], evidence: _Evidence, where: str) -> tuple[Mask, list[Note]]:
     chosen = np.array([key in stated for key in keys])
     if not chosen.any():
         message = (
             f"{where} has no detection of --person-ids {_joined(sorted(stated))}, so AP is 0: its classes are "
-            f"{examples(sorted(keys), 10)}. {_NUMBERINGS}"
+            f"{examples(sorted(keys), 10)}. {_NUMBERING_HINT}"
         )
         if evidence.finds_people.any():
             raise InputError(f"{message} Pass --person-ids {_keys(keys, evidence.finds_people)}.")
@@ -149,13 +149,13 @@ def _as_stated(keys: list[str], stated: set[str], evidence: _Evidence, where: st
     if not _is_mismatch(chosen, evidence):
         return chosen, []
     message = f"{where}: class {_keys(keys, evidence.finds_people)} finds people far better than --person-ids does."
-    return chosen, [Note(f"{message} {_NUMBERINGS}", "warning")]
+    return chosen, [Note(f"{message} {_NUMBERING_HINT}", "warning")]
 
 
-def _as_the_boxes_show(keys: list[str], evidence: _Evidence, where: str) -> tuple[Mask, list[Note]]:
-    """For labels that do not number their classes, such as BDD100K's."""
+def _from_overlaps(keys: list[str], evidence: _Evidence, where: str) -> tuple[Mask, list[Note]]:
+    """Choose by overlap with the labelled people, for labels that have no class ids, such as BDD100K's."""
     message = f"{where} numbers its classes, and the labels do not say which number is people."
-    if len(keys) == 1 and evidence.other_hits[0] < _FEWEST_HITS + 3 * evidence.person_hits[0]:
+    if len(keys) == 1 and evidence.other_hits[0] < _MIN_HITS + 3 * evidence.person_hits[0]:
         return np.ones(1, bool), [Note(f"{message} Its only class, {keys[0]}, was taken as people.")]
     chosen = evidence.finds_people
     if chosen.any() and evidence.may_find_people.sum() == 1:
@@ -165,17 +165,17 @@ def _as_the_boxes_show(keys: list[str], evidence: _Evidence, where: str) -> tupl
         )
         return chosen, [Note(f"{message} {advice}, adding any rarer class such as riders.", "warning")]
     if evidence.may_find_people.any():
-        hint = f"Boxes of class {_keys(keys, evidence.may_find_people)} lie on labelled people. {_RIDDEN}"
+        hint = f"Boxes of class {_keys(keys, evidence.may_find_people)} lie on labelled people. {_RIDER_HINT}"
     else:
         hint = f"Its classes are {examples(sorted(keys), 10)}."
-    raise InputError(f"{message} Pass --person-ids, from the model's class list. {hint} {_NUMBERINGS}")
+    raise InputError(f"{message} Pass --person-ids, from the model's class list. {hint} {_NUMBERING_HINT}")
 
 
 def _check_numbering(keys: list[str], chosen: Mask, known: set[str], evidence: _Evidence, where: str) -> list[Note]:
     """Two numberings can agree on `person` and differ on the rest: COCO's bicycle has the id of det_20's rider."""
-    if (passed_over := evidence.finds_people & ~chosen & (evidence.person_hits >= 10)).any():
+    if (left_out := evidence.finds_people & ~chosen & (evidence.person_hits >= 10)).any():
         message = (
-            f"{where}: class {_keys(keys, passed_over)} also lies on people, and is left out. If the model has its "
+            f"{where}: class {_keys(keys, left_out)} also lies on people, and is left out. If the model has its "
             f"own numbering, pass --person-ids {_keys(keys, evidence.finds_people)}."
         )
         return [Note(message, "warning")]

@@ -1,4 +1,4 @@
-"""Telling detection formats apart by their content."""
+"""Detect the format of a detection file from its content."""
 
 import hashlib
 import os
@@ -42,7 +42,7 @@ def _from_folder(folder: Path) -> tuple[DetectionParts, str]:
         return text_folder.read_detections(paths, str(folder))
     if not files_in(folder, "*.json"):
         raise InputError(
-            f"{folder} holds no .txt or .json files. Name a detection file, or a folder with one an image."
+            f"{folder} holds no .txt or .json files. Name a detection file, or a folder with one file per image."
         )
     frames, sha256 = frames_in_folder(folder)
     return scalabel.read_detections(frames, str(folder)), sha256

@@ -1,4 +1,4 @@
-"""Which of the labels' images each detection is in, and noticing detections of another split."""
+"""Match each detection to an image of the labels, and recognise detections that are from another split."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +15,8 @@ from pi_mmdet.formats.json_file import JsonDocument, json_bytes, read_document
 from pi_mmdet.tables import Labels, Note, Source
 
 _NUMBERED_BY = "pass --image-ids with the COCO file that numbered them"
-#: A `FitSample.fit` of twenty people. On fewer, a comparison with chance says little.
-_LEAST_TO_COMPARE = 40
+#: The `FitSample.fit` of twenty people. With fewer, a comparison with chance is unreliable.
+_MIN_FIT_TO_COMPARE = 40
 
 
 class Numbering:
@@ -40,7 +40,7 @@ class Numbering:
 def image_rows(
     parts: DetectionParts, labels: Labels, numbering: Numbering | None, fit: Callable[[Rows], int], where: str
 ) -> tuple[Rows, bool]:
-    """The labels' row for each of `parts.images`, or `NO_ROW`; and whether bare ids were all there was to go by.
+    """The labels' row for each of `parts.images`, or `NO_ROW`, and whether they were matched by id alone.
 
     Args:
         fit: how well the boxes agree with the labels under a choice of rows.
@@ -48,10 +48,10 @@ def image_rows(
     index = ImageIndex(labels.images["name"], labels.images["id"])
     keys = [id_text(key) for key in parts.images]
     if numbering is not None and not parts.named:
-        rows, by_id = _through(numbering, keys, index, where), False
+        rows, by_id = _rows_via_numbering(numbering, keys, index, where), False
     elif parts.named:
         rows, by_id = index.rows_by_name(keys, where), False
-        # Images that the labels know only by id go by that id.
+        # If the labels have no file names, match by id.
         if (rows == NO_ROW).all() and parts.fallback_ids and index.names == list(map(id_text, labels.images["id"])):
             rows, by_id = index.rows_by_id(parts.fallback_ids), True
     else:
@@ -61,11 +61,11 @@ def image_rows(
             lack = "has none of those ids" if index.has_ids else "has no ids"
             raise InputError(
                 f"{where} names images by number ({examples(keys)}), and the label file {lack}. "
-                f"Check that both are of the same split, or {_NUMBERED_BY}."
+                f"Check that both are from the same split, or {_NUMBERED_BY}."
             )
         raise InputError(
             f"{where}: none of its images ({examples(keys)}) is in the labels ({examples(index.names)}). "
-            "Check that both are of the same split."
+            "Check that both are from the same split."
         )
     return rows, by_id
 
@@ -83,21 +83,21 @@ def coverage_notes(
             f"{len(unknown):,} images are not in the labels ({examples(parts.images[row] for row in unknown)})."
         )
         notes.append(Note(message, "warning"))
-    peopled = np.unique(labels.boxes["image"].to_numpy()[is_person])
-    absent = np.setdiff1d(peopled, rows)
+    with_people = np.unique(labels.boxes["image"].to_numpy()[is_person])
+    absent = np.setdiff1d(with_people, rows)
     if len(rows) and len(absent):
         message = (
-            f"{where} has nothing for {len(absent):,} of the {len(peopled):,} images with people "
+            f"{where} has nothing for {len(absent):,} of the {len(with_people):,} images with people "
             f"({examples(labels.images['name'].take(absent[:4]))}), who count as missed."
         )
-        many = len(absent) > len(peopled) / 4
+        many = len(absent) > len(with_people) / 4
         notes.append(Note(f"{message} Check that the model ran on them all.", "warning") if many else Note(message))
     return notes
 
 
 def chance_notes(fit: int, by_chance: int, best_fit: int, *, foreign_ids: bool, by_id: bool, where: str) -> list[Note]:
-    """Detections that agree with the labels no more than another image's would."""
-    if best_fit < _LEAST_TO_COMPARE:
+    """Report detections that fit their own image's labels no better than another image's."""
+    if best_fit < _MIN_FIT_TO_COMPARE:
         message = f"{where}: no box overlaps a labelled one at IoU 0.5. Unless the detector is that poor, check"
         return [Note(f"{message} --box-format and --box-scale.", "warning")] if best_fit and not fit else []
     if fit > min(1.5 * by_chance + best_fit / 50, best_fit / 3):
@@ -105,7 +105,7 @@ def chance_notes(fit: int, by_chance: int, best_fit: int, *, foreign_ids: bool, 
     message = f"{where}: its boxes fit their own images' labels no better than other images'."
     if foreign_ids:
         raise InputError(
-            f"{message} It also has image ids that the labels lack, so it is of another split or numbering. "
+            f"{message} It also has image ids that the labels lack, so it is from another split or numbering. "
             f"Use the labels of its split, or {_NUMBERED_BY}."
         )
     causes = "another split's image ids (--image-ids), " if by_id else ""
@@ -115,7 +115,7 @@ def chance_notes(fit: int, by_chance: int, best_fit: int, *, foreign_ids: bool, 
     return [Note(f"{message} {advice}", "warning")]
 
 
-def _through(numbering: Numbering, keys: list[str], index: ImageIndex, where: str) -> Rows:
+def _rows_via_numbering(numbering: Numbering, keys: list[str], index: ImageIndex, where: str) -> Rows:
     numbered = numbering.index.rows_by_id(keys)
     unnumbered = [key for key, row in zip(keys, numbered, strict=True) if row == NO_ROW]
     if any(as_number(key) is not None for key in unnumbered):

@@ -1,4 +1,4 @@
-"""What each detection format yields, before it is matched to the labels."""
+"""The columns that every detection reader returns, before they are matched to the labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from pi_mmdet.tables import Note
 
 @dataclass
 class DetectionParts:
-    """A detection file's columns, in its own terms.
+    """A detection file's columns, with the file's own names, ids and box format.
 
     Attributes:
         images: the distinct images, each a name (str) or, unless `named`, an id. It may list some with no detection.
@@ -22,7 +22,7 @@ class DetectionParts:
         numbers: shape (n, 4), to be read as `box_format`; as fractions of the image's size if `normalised`.
         indexed: class numbers are positions in a class list, from 0, and not category ids.
         fallback_ids: an id for each of `images`, to try if none of the names is known.
-        trusted: written by us, so that nothing about it has to be second-guessed.
+        trusted: pi_mmdet wrote the file, so its box format and scale are not checked.
     """
 
     format: str

@@ -1,4 +1,4 @@
-"""`read_detections`: any detection format, matched to the labels and checked against them."""
+"""`read_detections` reads any detection format, matches it to the labels and checks it against them."""
 
 import os
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ from pi_mmdet.tables import Detections, Labels, Note
 from pi_mmdet.vocabulary import PERSON_CLASSES
 
 #: Evaluation keeps scores down to 0.05 or less; tools that draw boxes cut them at 0.25 or more.
-_HIGH_CUT_OFF = 0.2
-_FEWEST_TO_SHOW_A_CUT_OFF = 20
+_HIGH_THRESHOLD = 0.2
+_MIN_SCORES_TO_CHECK = 20
 
 
 def read_detections(
@@ -39,16 +39,16 @@ def read_detections(
     """Read one run's detections of people, in any of the formats in docs/formats.md.
 
     Args:
-        source: a file, a folder with a file an image, loaded JSON, or `Detections`.
+        source: a file, a folder with one file per image, loaded JSON, or `Detections`.
         name: the run's name; by default the file's.
         classes: the names of the classes that are people.
         image_ids: the COCO file (or its JSON) that numbered the images and classes.
         person_ids: the detector's own ids, indices or names for people, as a list or as `"1,2"`.
         box_format: `xywh`, `xyxy`, `xyxy-inclusive` or `cxcywh`, where it is not the format's own.
-        box_scale: what multiplies the boxes: a factor, one each for x and y, `normalised`, or `resized=1333,800`.
+        box_scale: the scale of the boxes: a factor, one each for x and y, `normalised`, or `resized=1333,800`.
 
     Raises:
-        InputError: for a malformed file, or one that is surely not meant as it reads. It names the flag that mends it.
+        InputError: for a malformed file, or one that clearly needs another flag. The message names that flag.
     """
     if isinstance(source, Detections):
         return replace(source, name=name) if name else source
@@ -75,7 +75,7 @@ def read_detections(
     rows, by_id = detection_images.image_rows(parts, labels, numbering, fit, where)
     notes += detection_images.coverage_notes(parts, rows, labels, is_person, where)
     if parts.trusted:
-        # Flags that mend another of an audit's files must not bend this one.
+        # Flags that are meant for another file of the same audit must not change this one.
         layout, stated_scale = parts.box_format, None
     sample, scale, sample_scale = sampled(rows, notes)
     sample_numbers = parts.numbers[sample.detections]
@@ -127,16 +127,16 @@ def _check_numbers(parts: DetectionParts, where: str) -> None:
         raise InputError(
             f"{where}: no box has a `score`, so it looks like labels. Give the labels, then the detections."
         )
-    faults = {
+    problems = {
         "has no finite score": ~(np.abs(parts.scores) < 1e100),
         "has no box of four finite numbers": unusable(parts.numbers),
     }
-    for fault, found in faults.items():
+    for problem, found in problems.items():
         if found.any():
             row = int(found.argmax())
             raise InputError(
-                f"{where}, detection {row + 1:,} (image {parts.images[parts.image[row]]!r:.80}) {fault}. "
-                f"Mend or remove it ({found.sum():,} in all)."
+                f"{where}, detection {row + 1:,} (image {parts.images[parts.image[row]]!r:.80}) {problem}. "
+                f"Fix or remove it ({found.sum():,} in all)."
             )
 
 
@@ -159,9 +159,10 @@ def _score_notes(scores: NDArray[np.float64], where: str) -> list[Note]:
     low, high = scores.min(), scores.max()
     if low < 0 or high > 1 + 1e-6:
         message = (
-            f"scores run from {low:.3g} to {high:.3g}, not 0 to 1. AP is unaffected; set the miss rate's score to suit."
+            f"scores run from {low:.3g} to {high:.3g}, not 0 to 1. AP is unaffected, but the miss rate needs a "
+            "confidence threshold (--score) on that scale."
         )
-    elif len(scores) < _FEWEST_TO_SHOW_A_CUT_OFF or low < _HIGH_CUT_OFF:
+    elif len(scores) < _MIN_SCORES_TO_CHECK or low < _HIGH_THRESHOLD:
         return []
     elif low == high:
         message = f"every score is {low:.3g}, so AP depends on the order of the file. Save the model's own scores."

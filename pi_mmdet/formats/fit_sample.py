@@ -1,4 +1,4 @@
-"""A sample of images on which to see, cheaply, how well a reading of the detections fits the labels."""
+"""A sample of images, used to test quickly how well an interpretation of the detections fits the labels."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from pi_mmdet.formats.boxes import Boxes, Rows, paired_iou, same_image_pairs
 from pi_mmdet.tables import BOX_COLUMNS, Labels
 
-#: In logarithms: the width of a vote for a scale, and how far a box's size may be from the scale of its place.
+#: As log ratios: the bin width when voting for a scale, and how far a box's size ratio may be from its position's.
 SCALE_BIN, SIZE_SLACK = 0.02, 0.25
 
-_MOST_IMAGES = 300
-_MOST_PAIRS = 100_000
-_MOST_BOXES_AN_IMAGE = 150
+_MAX_IMAGES = 300
+_MAX_PAIRS = 100_000
+_MAX_BOXES_PER_IMAGE = 150
 _SPARE_DETECTIONS = 20
 
 
@@ -28,20 +28,20 @@ class FitSample:
         """`image` is each detection's row of `Labels.images`, or -1."""
         box_image, count = labels.boxes["image"].to_numpy(), len(labels.images)
         single = ~labels.boxes["crowd"].to_numpy()
-        box_counts = np.bincount(box_image[single], minlength=count).clip(max=_MOST_BOXES_AN_IMAGE)
+        box_counts = np.bincount(box_image[single], minlength=count).clip(max=_MAX_BOXES_PER_IMAGE)
         kept_counts = np.minimum(np.bincount(image + 1, minlength=count + 1)[1:], 2 * box_counts + _SPARE_DETECTIONS)
         has_people = np.bincount(box_image[single & is_person], minlength=count) > 0
-        # Seeded, so that one input always gets one answer; shuffled, so that neighbours are not frames of one clip.
-        images = np.random.default_rng(0).permutation(np.flatnonzero(has_people & (kept_counts > 0)))[:_MOST_IMAGES]
+        # The seed makes the result repeatable. The shuffle keeps the frames of one clip from being neighbours.
+        images = np.random.default_rng(0).permutation(np.flatnonzero(has_people & (kept_counts > 0)))[:_MAX_IMAGES]
         pair_counts = (box_counts * kept_counts)[images]
-        images = images[np.cumsum(pair_counts) - pair_counts < _MOST_PAIRS]
+        images = images[np.cumsum(pair_counts) - pair_counts < _MAX_PAIRS]
         # The last slot is for image -1.
         slot = np.full(count + 1, -1)
         slot[images] = np.arange(len(images))
 
         self.image_count = len(images)
-        self.truth = _leading(np.where(single, slot[box_image], -1), is_person.astype(float), box_counts[images])
-        self.detections = _leading(slot[image], scores, kept_counts[images])
+        self.truth = _top_per_slot(np.where(single, slot[box_image], -1), is_person.astype(float), box_counts[images])
+        self.detections = _top_per_slot(slot[image], scores, kept_counts[images])
         self.true_boxes: Boxes = labels.boxes.iloc[self.truth][BOX_COLUMNS].to_numpy()
         self.image_sizes: Boxes = labels.images[["width", "height"]].to_numpy()[image[self.detections]]
         self.true_is_person = is_person[self.truth]
@@ -49,7 +49,7 @@ class FitSample:
         self.pairs = same_image_pairs(self._slot, self._true_slot)
 
     def fit(self, boxes: Boxes) -> int:
-        """The labelled boxes that these overlap at IoU 0.5, plus those at 0.75."""
+        """The number of labelled boxes that are matched at IoU 0.5, plus the number matched at 0.75."""
         return self._fit(boxes, self.pairs)
 
     def fit_by_chance(self, boxes: Boxes) -> int:
@@ -90,7 +90,7 @@ def commonest(votes: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (np.abs(bins - bins[first[counts.argmax()]]) <= 1).all(axis=1)
 
 
-def _leading(slots: Rows, priority: NDArray[np.float64], counts: Rows) -> Rows:
+def _top_per_slot(slots: Rows, priority: NDArray[np.float64], counts: Rows) -> Rows:
     """The positions of each slot's `counts[slot]` items of highest priority."""
     rows = np.flatnonzero(slots >= 0)
     rows = rows[np.lexsort((-priority[rows], slots[rows]))]

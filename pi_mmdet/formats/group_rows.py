@@ -1,4 +1,4 @@
-"""Finding the image or box that each row of a group table is about."""
+"""Find the image or box that each row of a group table describes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ from pi_mmdet.formats.numbers import without_grouping
 from pi_mmdet.tables import BOX_COLUMNS, Labels
 
 MIN_IOU = 0.5
-#: A second row this close to a box is about that box, and not about a neighbour whom the labels lack.
+#: A second row with this IoU describes the same box, and not an unlabelled neighbour.
 _SAME_BOX_IOU = 0.9
 _AMBIGUOUS = -2
 
@@ -59,7 +59,7 @@ def boxes_by_id(table: GroupTable, images: Rows | None, labels: Labels) -> Rows:
 
 
 def boxes_by_overlap(table: GroupTable, images: Rows, labels: Labels, classes: Sequence[str]) -> Rows:
-    """Each row's person: the best overlaps pair off first, and a person takes one distinct box."""
+    """Each row's person, by greedy one-to-one matching in order of IoU."""
     near = boxes_in(images, labels)
     people = near[are_people(near, labels, classes)]
     keyed = np.column_stack([images, np.nan_to_num(table_boxes(table, labels))])
@@ -81,7 +81,7 @@ def boxes_by_overlap(table: GroupTable, images: Rows, labels: Labels, classes: S
 
 
 def boxes_in(images: Rows, labels: Labels) -> Rows:
-    """The rows of the boxes in these images, which in a large data set are few."""
+    """The rows of the boxes in these images. In a large data set they are a small part of all rows."""
     return np.flatnonzero(np.isin(labels.boxes["image"].to_numpy(), images, kind="table"))
 
 

@@ -1,4 +1,4 @@
-"""Group tables: which image or box each row is about, and the attributes that it gives."""
+"""Read a group table: the image or box that each row describes, and the attributes that it gives."""
 
 import hashlib
 from collections import Counter
@@ -33,7 +33,7 @@ _BOX_KEYS: dict[tuple[str, ...], str] = {
 
 @dataclass
 class GroupTable:
-    """A table's rows. Each list and column has an item a row; a key that the table lacks is None."""
+    """A table's rows. Each list and column has one item per row. A key that the table lacks is None."""
 
     source: Source
     lines: list[int]
@@ -43,7 +43,7 @@ class GroupTable:
     attributes: dict[str, pd.Series]
     images_are_ids: bool = False
     boxes_are_corners: bool = False
-    #: The rows are the people of a label file, whose other attributes only fill in for those that the labels lack.
+    #: The rows come from a label file. Except for skin tones, its attributes are used only if the labels lack them.
     from_labels: bool = False
     notes: list[Note] = field(default_factory=list)
 
@@ -110,7 +110,7 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
     if image_key is None and label_key in (None, "id"):
         raise InputError(
             f"{where} has no `image` column; its columns are {examples(header, 8)}. A group table has a header of "
-            "`image`, then `label_id` or `x1,y1,x2,y2` or neither, then a column an attribute."
+            "`image`, then `label_id` or `x1,y1,x2,y2` or neither, then one column per attribute."
         )
     if not box_keys and (partial := set(keys) & {"x1", "y1", "x2", "y2", "bbox"}) and not label_key:
         raise InputError(f"{where} has {examples(sorted(partial))}, but a box needs the columns x1, y1, x2 and y2.")
@@ -118,7 +118,7 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
         raise InputError(f"{where} has a header and no rows. Check that it was saved whole.")
 
     structural = {*_IMAGE_KEYS, *_LABEL_KEYS, *box_keys}
-    # In a table, a column such as `height` or `category` is there to be grouped by.
+    # In a table, a column such as `height` or `category` is an attribute, not part of a format.
     names = {
         key: attribute_name(key) or key for key in keys if key not in structural and not key.startswith("unnamed:")
     }
@@ -143,7 +143,7 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
 def _attribute(name: str, cells: pd.Series, tone_scale: str | None, where: str, notes: list[Note]) -> pd.Series:
     column = column_of(name, cells, where, notes)
     if name == SKIN_TONE or name in TONE_SCALES:
-        # Tried a value at a time, so that the message can name the line.
+        # Values are checked one at a time, so that the message can name the line.
         for line, text in cells.drop_duplicates().items():
             read_tones([text], tone_scale if name == SKIN_TONE else name, f"{where}, line {line}")
     elif column.dtype == np.float64:
@@ -169,6 +169,6 @@ def _boxes(cells: pd.DataFrame, keys: tuple[str, ...], where: str) -> Boxes:
     if numbers is None or max(map(abs, numbers.values()), default=0) > MAX_COORDINATE:
         odd = [(row, text) for row, four in enumerate(texts) for text in four if text and not is_number(text)]
         place = f"{where}, line {cells.index[odd[0][0]]}: {odd[0][1][:60]!r}" if odd else f"{where}: a coordinate"
-        raise InputError(f"{place} is not a number of pixels, written like the others. Mend {', '.join(keys)}.")
+        raise InputError(f"{place} is not a number of pixels, written like the others. Fix {', '.join(keys)}.")
     values = np.array([numbers.get(text, np.nan) for text in texts.flat]).reshape(-1, 4)
     return to_xywh(values, _BOX_KEYS[keys])

@@ -1,4 +1,4 @@
-"""Joining group tables onto labels, and noticing a table that was made for other labels."""
+"""Join group tables to the labels, and detect a table that was made for other labels."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -29,15 +29,15 @@ _OTHER_VERSION = (
     "Use the labels that it was made for, or give x1,y1,x2,y2 in place of `label_id`."
 )
 _OTHER_BOXES = "Check that its boxes are corners in pixels, and that it was made for these labels."
-#: More of a table's skin tones than this on cars and signs is no slip of the hand.
-_MOST_ASTRAY = 0.2
-#: A table that loses a larger share of its rows than this may not be for these labels.
-_FEW_LOST = 0.1
+#: If a larger share of a table's skin tones is on objects such as cars, the table is for other labels.
+_MAX_NON_PERSON_SHARE = 0.2
+#: If a larger share of a table's rows matches no box, the table may be for other labels.
+_MAX_UNMATCHED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class _Joined:
-    """A table, and the image or box row that each of its rows is about."""
+    """A table, and the image or box row that each of its rows describes."""
 
     table: GroupTable
     of_boxes: bool
@@ -52,7 +52,7 @@ def join_groups(labels: Labels, sources: Sequence[Any], tone_scale: str | None, 
     notes: list[Note] = []
     for source in sources:
         tables = list(_tables(source, tone_scale))
-        # A folder of the paper's release has files for each split, of which some must fit.
+        # A folder of the paper's release has files for every split, so only some of them need to match.
         located = [(table, None if table.images is None else group_rows.image_rows(table, index)) for table in tables]
         fitting = [(table, images) for table, images in located if images is None or (images != NO_ROW).any()]
         if not fitting:
@@ -60,7 +60,7 @@ def join_groups(labels: Labels, sources: Sequence[Any], tone_scale: str | None, 
             named = dict.fromkeys(name for table in tables for name in table.images or ())
             raise InputError(
                 f"{where} matches no box: none of its images ({examples(named)}) is in the labels "
-                f"({examples(index.names)}). Check that both are of the same split."
+                f"({examples(index.names)}). Check that both are from the same split."
             )
         joined += [_join(table, images, labels, people, notes) for table, images in fitting]
     return _with_attributes(labels, joined, notes)
@@ -107,16 +107,16 @@ def _join(table: GroupTable, images: Rows | None, labels: Labels, people: Sequen
         return _Joined(table, False, images)
 
     targets, fix = _box_targets(table, images, labels, people)
-    lost = np.flatnonzero(in_labels & (targets == NO_ROW))
-    if len(lost):
-        lines = examples(table.lines[row] for row in lost)
+    unmatched = np.flatnonzero(in_labels & (targets == NO_ROW))
+    if len(unmatched):
+        lines = examples(table.lines[row] for row in unmatched)
         unit = "boxes" if table.from_labels else "lines"
-        message = f"{where}: {len(lost):,} of {in_labels.sum():,} rows match no box ({unit} {lines})."
-        # Relabelling loses some people; ids or coordinates that are wrong lose most.
-        if len(lost) == in_labels.sum() or (len(lost) > max(3, in_labels.sum() / 2) and images is not None):
+        message = f"{where}: {len(unmatched):,} of {in_labels.sum():,} rows match no box ({unit} {lines})."
+        # After relabelling a few rows do not match. With wrong ids or coordinates, most do not.
+        if len(unmatched) == in_labels.sum() or (len(unmatched) > max(3, in_labels.sum() / 2) and images is not None):
             raise InputError(f"{message} {fix}")
-        # An overlap that is found is its own proof. An id is none.
-        doubtful = table.boxes is None and len(lost) > max(3, _FEW_LOST * in_labels.sum())
+        # A match by overlap confirms the person, but a matching id may belong to someone else.
+        doubtful = table.boxes is None and len(unmatched) > max(3, _MAX_UNMATCHED_SHARE * in_labels.sum())
         doubt = f" The rest may name the wrong people. {fix}" if doubtful else ""
         notes.append(Note(f"{message} They are left out.{doubt}", "warning"))
     notes += _check_on_people(table, targets, labels, people)
@@ -124,7 +124,7 @@ def _join(table: GroupTable, images: Rows | None, labels: Labels, people: Sequen
 
 
 def _shared_tone_notes(table: GroupTable, images: Rows, labels: Labels, people: Sequence[str]) -> list[Note]:
-    """A table whose key column has a name that we do not know reads as one about whole images."""
+    """Warn when a table may be about people but is read per image, because its key column has an unknown name."""
     if SKIN_TONE not in table.attributes:
         return []
     boxes = group_rows.boxes_in(images, labels)
@@ -145,7 +145,7 @@ def _box_targets(table: GroupTable, images: Rows | None, labels: Labels, people:
     by_overlap = group_rows.boxes_by_overlap(table, images, labels, people)
     if table.label_ids is None or not any(labels.boxes["label_id"]):
         return by_overlap, _OTHER_BOXES
-    # With both, an id holds unless the row's box shows that it now belongs to someone else.
+    # With both keys, the id is used unless the row's box shows that it now belongs to someone else.
     by_id = group_rows.boxes_by_id(table, images, labels)
     boxes = group_rows.table_boxes(table, labels)
     overlap = paired_iou(np.nan_to_num(boxes), labels.boxes[BOX_COLUMNS].to_numpy()[by_id])
@@ -159,19 +159,21 @@ def _check_on_people(table: GroupTable, targets: Rows, labels: Labels, people: S
     has_tones = SKIN_TONE in table.attributes
     if has_tones:
         described &= table.attributes[SKIN_TONE].isin([LS, DS]).to_numpy()
-    astray = np.flatnonzero(described & ~group_rows.are_people(targets, labels, people))
-    if not len(astray) or not labels.is_person(people).any():
+    on_others = np.flatnonzero(described & ~group_rows.are_people(targets, labels, people))
+    if not len(on_others) or not labels.is_person(people).any():
         return []
     named = np.unique(targets[targets != NO_ROW])
     lists_every_box = len(group_rows.boxes_in(labels.boxes["image"].to_numpy()[named], labels)) == len(named)
     if lists_every_box and not has_tones:
         return []
-    kinds = examples(labels.boxes["category"].take(targets[astray]).unique())
+    kinds = examples(labels.boxes["category"].take(targets[on_others]).unique())
     message = (
-        f"{table.place(astray[0])}: {len(astray):,} of {described.sum():,} rows name a box that is not a person "
+        f"{table.place(on_others[0])}: {len(on_others):,} of {described.sum():,} rows name a box that is not a person "
         f"({kinds})."
     )
-    if len(astray) == described.sum() or (has_tones and len(astray) > max(2, _MOST_ASTRAY * described.sum())):
+    if len(on_others) == described.sum() or (
+        has_tones and len(on_others) > max(2, _MAX_NON_PERSON_SHARE * described.sum())
+    ):
         raise InputError(f"{message} {_OTHER_VERSION} If those classes are people, name them in --classes.")
     return [Note(f"{message} Check that the table was made for this version of the labels.", "warning")]
 
@@ -179,15 +181,15 @@ def _check_on_people(table: GroupTable, targets: Rows, labels: Labels, people: S
 def _with_attributes(labels: Labels, joined: list[_Joined], notes: list[Note]) -> Labels:
     image = labels.boxes["image"].to_numpy()
     tables = {False: dict(labels.image_attributes.items()), True: dict(labels.box_attributes.items())}
-    givers: dict[tuple[bool, str], list[_Joined]] = {}
+    providers: dict[tuple[bool, str], list[_Joined]] = {}
     for each in joined:
         for name in each.table.attributes:
             is_tone = name == SKIN_TONE or name in TONE_SCALES
             if is_tone or not each.table.from_labels or name not in labels.attribute_names:
-                givers.setdefault((each.of_boxes, name), []).append(each)
-    for (of_boxes, name), found in sorted(givers.items(), key=lambda item: item[0][0]):
+                providers.setdefault((each.of_boxes, name), []).append(each)
+    for (of_boxes, name), found in sorted(providers.items(), key=lambda item: item[0][0]):
         where = found[0].table.source.path
-        column = _agreed_column(name, found, len(image) if of_boxes else len(labels.images))
+        column = _merged_column(name, found, len(image) if of_boxes else len(labels.images))
         if name in labels.attribute_names:
             per_box = column if of_boxes else column.take(image).reset_index(drop=True)
             notes += _replacement_notes(name, labels.attribute(name), per_box, where)
@@ -205,25 +207,25 @@ def _with_attributes(labels: Labels, joined: list[_Joined], notes: list[Note]) -
     )
 
 
-def _agreed_column(name: str, givers: list[_Joined], count: int) -> pd.Series:
+def _merged_column(name: str, providers: list[_Joined], count: int) -> pd.Series:
     """One attribute for each of `count` boxes or images, from every row that gives it."""
-    columns = [each.table.attributes[name] for each in givers]
+    columns = [each.table.attributes[name] for each in providers]
     values = (
         columns[0] if len(columns) == 1 else pd.concat([each.astype(object) for each in columns], ignore_index=True)
     )
     if len(columns) > 1:
-        values = column_of(name, values, givers[0].table.source.path)
+        values = column_of(name, values, providers[0].table.source.path)
         values = values.astype(object).astype(float) if name in TONE_SCALES else values
-    targets = np.concatenate([each.targets for each in givers])
+    targets = np.concatenate([each.targets for each in providers])
     codes = pd.factorize(values)[0]
     given = np.flatnonzero((targets != NO_ROW) & (codes >= 0))
     first = np.full(count, NO_ROW)
     first[targets[given[::-1]]] = given[::-1]
     clashes = given[codes[first[targets[given]]] != codes[given]]
     if len(clashes):
-        places = [each.table.place(row) for each in givers for row in range(len(each.targets))]
+        places = [each.table.place(row) for each in providers for row in range(len(each.targets))]
         one, other = first[targets[clashes[0]]], clashes[0]
-        subject, fix = ("box", "") if givers[0].of_boxes else ("image", " If rows are people, add `label_id`.")
+        subject, fix = ("box", "") if providers[0].of_boxes else ("image", " If rows are people, add `label_id`.")
         raise InputError(
             f"{places[one]} and {places[other]} disagree about one {subject}: `{name}` is {id_text(values[one])} "
             f"and {id_text(values[other])}. Keep one of them ({len(clashes):,} such rows in all).{fix}"

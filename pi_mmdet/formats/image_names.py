@@ -1,4 +1,4 @@
-"""Finding the labels' images from the names and numbers by which other files call them."""
+"""Look up the labels' images by the names and ids that other files use for them."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ _WHOLE_NUMBER = re.compile(r"([0-9]{1,30})(?:[.,]0*)?")
 
 
 def path_parts(name: str) -> tuple[str, ...]:
-    """A name's folders and stem: no extension, letter case or kind of slash."""
+    """A name's folders and stem: in lower case, without the extension, and with either kind of slash."""
     name = unicodedata.normalize("NFC", name.strip()).lower().replace("\\", "/")
     if name.endswith(IMAGE_SUFFIXES):
         name = name.rpartition(".")[0]
@@ -39,7 +39,7 @@ def id_texts(values: Sequence[Any]) -> list[str]:
 
 
 def as_number(text: str) -> int | None:
-    """The whole number that a spreadsheet may have made of, or written as, this text."""
+    """The whole number in a text such as `007` or `7.0`, or None. Spreadsheets turn one form into the other."""
     match = _WHOLE_NUMBER.fullmatch(text)
     return int(match[1]) if match else None
 
@@ -126,7 +126,7 @@ class ImageIndex:
 
 
 def _are_one_path(names: Collection[str]) -> bool:
-    """Whether these names' folders differ only in how far up they go."""
+    """Whether these names are the same path, given with more or fewer parent folders."""
     if len(names) < 2:
         return True
     folders = [path_parts(name)[-2::-1] for name in names]

@@ -1,4 +1,4 @@
-"""Image files: finding them, opening them, and the brightness and contrast of a box."""
+"""Find and open image files, and measure the brightness and contrast of a box."""
 
 import os
 import warnings
@@ -40,7 +40,7 @@ def locate_images(names: Iterable[str], folder: PathLike) -> list[Path | None]:
 
 
 def open_image(path: PathLike) -> Image.Image:
-    """An image as RGB, turned upright by its EXIF tag as MMDetection's loader turns it."""
+    """An image as RGB, rotated by its EXIF tag as MMDetection's loader rotates it."""
     return open_reduced(path, 1)[0]
 
 
@@ -61,12 +61,12 @@ def open_reduced(path: PathLike, factor: int) -> tuple[Image.Image, float]:
             return image if image.mode == "RGB" else image.convert("RGB"), width / draft[1][2] if draft else 1
     except Image.DecompressionBombError:
         raise InputError(f"{path} is over the limit of {limits.MAX_IMAGE_PIXELS:,} pixels. Tile it.") from None
-    except Exception as error:  # Pillow's parsers raise many kinds on a damaged file
+    except Exception as error:  # Pillow's parsers raise many kinds of error on a damaged file
         raise InputError(f"Cannot read the image {path}: {error}. Copy it again, as JPEG or PNG.") from None
 
 
 def with_photometry(labels: Labels, folder: PathLike, rows: ArrayLike) -> Labels:
-    """Add `brightness` and `contrast` for these box rows (or this mask): the mean and deviation of grey, 0 to 255.
+    """Add `brightness` and `contrast` for these box rows (or this mask): the mean and SD of grey levels, 0 to 255.
 
     An attribute of either name that the labels already have is kept.
     """

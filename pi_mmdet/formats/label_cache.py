@@ -1,4 +1,4 @@
-"""Parsed label files, kept as plain arrays under the hash of the file's content."""
+"""Cache parsed label files as plain arrays, keyed by the hash of the file's content."""
 
 import os
 import time
@@ -35,7 +35,7 @@ def cached_labels(path: PathLike, *, masks: bool) -> Labels:
     with suppress(Exception):
         if (labels := _stored_labels(path, masks)) is not None:
             return labels
-    # The entry is named after the very bytes that are parsed, in case the file changes meanwhile.
+    # The entry is named after the exact bytes that are parsed, in case the file changes meanwhile.
     stored = read_bytes(path)
     labels = parse_labels(stored, str(path), masks=masks)
     with suppress(InputError, OSError, RuntimeError, ValueError):
@@ -121,7 +121,7 @@ def _stored_labels(path: PathLike, masks: bool) -> Labels | None:
 
 
 def _entry(size: int, digest: str, masks: bool) -> Path:
-    # The size in the name spares a file that was never seen from being hashed twice.
+    # The size in the name avoids hashing a new file twice.
     kind = "masks" if masks else "boxes"
     return cache_folder() / f"labels-v{VERSION}-{__version__}-{kind}-{size}-{digest}.npz"
 

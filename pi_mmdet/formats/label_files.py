@@ -1,4 +1,4 @@
-"""Telling label formats apart by their content."""
+"""Detect the format of a label file from its content."""
 
 import hashlib
 import os
@@ -47,7 +47,7 @@ def release_files(folder: Path) -> list[Path]:
 
 
 def frames_in_folder(folder: Path) -> tuple[list[Raw], str]:
-    """The frames of a folder with a file an image or a video, and one hash of them all."""
+    """The frames of a folder with one file per image or video, and one hash of them all."""
     paths = files_in(folder, "*.[jJ][sS][oO][nN]")
     if not paths:
         raise InputError(f"{folder} holds no JSON files. Name a label file, or the folder of one split's files.")

@@ -1,4 +1,4 @@
-"""What each label format yields, and the checks and conventions that make it `Labels`."""
+"""The columns that every label reader returns, and the checks that turn them into `Labels`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ CROWD_CLASSES = {"other person": "person", "other vehicle": "car", "trailer": "t
 
 @dataclass
 class LabelParts:
-    """A label file's columns. The first group has an item an image; the second, an item a box."""
+    """A label file's columns. The first block of fields has one item per image, and the second one per box."""
 
     format: str
     names: list[str]
@@ -45,12 +45,12 @@ class LabelParts:
 
 
 def class_name(name: Any) -> str:
-    """A category's name as the tables hold it."""
+    """A category's name, normalised and in lower case."""
     return plain_text(str(name)).lower()
 
 
 def assemble(parts: LabelParts, where: str, sha256: str) -> Labels:
-    """Check a file's columns and make them tables."""
+    """Check a file's columns and build the tables from them."""
     _check_images(parts, where)
     _check_boxes(parts, where)
     sizes = np.full((len(parts.names), 2), np.nan) if parts.sizes is None else parts.sizes
@@ -126,7 +126,7 @@ def _take_flags(columns: dict[str, pd.Series], names: Sequence[str], count: int,
         if column.dtype == np.float64:
             flags |= (column > 0).to_numpy()
         elif odd := set(column.cat.categories) - {"true", "false"}:
-            raise InputError(f"{where}: `{name}` must be 0, 1, true or false, and one is {min(odd)[:60]!r}. Mend it.")
+            raise InputError(f"{where}: `{name}` must be 0, 1, true or false, and one is {min(odd)[:60]!r}. Fix it.")
         else:
             flags |= (column == "true").to_numpy()
     return flags
@@ -141,19 +141,19 @@ def _check_images(parts: LabelParts, where: str) -> None:
 
 
 def _check_boxes(parts: LabelParts, where: str) -> None:
-    faults = {
+    problems = {
         "is missing, or is not four finite numbers": unusable(parts.boxes),
         "has a negative width or height (are its corners swapped, or sizes given for corners?)": (
             parts.boxes[:, 2:] < 0
         ).any(axis=1),
     }
-    for fault, found in faults.items():
+    for problem, found in problems.items():
         if found.any():
             row = int(found.argmax())
             label = f"label {parts.label_ids[row]}" if parts.label_ids[row] else f"record {row + 1:,}"
             raise InputError(
-                f"{where}, image {parts.names[parts.image[row]]!r}, {label}: the box {fault}. "
-                f"Mend or remove it ({found.sum():,} in all)."
+                f"{where}, image {parts.names[parts.image[row]]!r}, {label}: the box {problem}. "
+                f"Fix or remove it ({found.sum():,} in all)."
             )
     corners, sizes = parts.boxes[:, :2], parts.boxes[:, 2:]
     # Inclusive corners have added 1 to each size.

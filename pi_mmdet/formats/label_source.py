@@ -1,4 +1,4 @@
-"""Which files hold a data set, as a config names them, and how to read them."""
+"""The files and options of a data set, as a config gives them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ class LabelSource:
 
     @classmethod
     def from_dataset_config(cls, config: Mapping[str, Any]) -> "LabelSource":
-        """Find the files of a `GroupedDataset`'s config. What it names overrides what `split` would find.
+        """Find the files of a `GroupedDataset`'s config. Explicit paths override those that `split` implies.
 
         Relative paths start at `data_root`, as in MMDetection.
         """
@@ -64,7 +64,7 @@ class LabelSource:
         )
 
     def as_plain(self) -> dict[str, Any]:
-        """The same in built-in types, which a checkpoint may hold."""
+        """The fields as built-in types, so that a checkpoint can store them."""
         paths = {"labels": str(self.labels), "groups": [str(path) for path in self.groups]}
         return {**asdict(self), **paths, "images": self.images and str(self.images)}
 

@@ -1,4 +1,4 @@
-"""`load_labels`: any label format, joined with group tables."""
+"""`load_labels` reads ground truth in any format, and joins group tables to it."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Noticing boxes that were left in a letterboxed image: one that was scaled, and then padded on two sides."""
+"""Detect boxes that are still in the coordinates of a letterboxed (scaled and then padded) image."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.fit_sample import SCALE_BIN, SIZE_SLACK, FitSample, commonest
 
-_FEWEST_VOTES = 12
+_MIN_VOTES = 12
 _SHIFT_BIN_PIXELS = 6
 
 
@@ -37,7 +37,7 @@ def likely_letterboxes(sample: FitSample, boxes: Boxes) -> list[Letterbox]:
     found_centre, true_centre = (each[:, :2] + each[:, 2:] / 2 for each in (found, true))
     with np.errstate(all="ignore"):
         by_size = np.log(true[:, 2:] / found[:, 2:])
-        # The axis that was not padded tells the scale.
+        # The axis that was not padded gives the scale.
         factors = (true_centre / found_centre)[:, ::-1]
         paddings = found_centre - true_centre / factors
         by_place = np.log(factors)
@@ -45,7 +45,7 @@ def likely_letterboxes(sample: FitSample, boxes: Boxes) -> list[Letterbox]:
     likely = []
     for axis in (0, 1):
         voters = np.flatnonzero(consistent[:, axis])
-        if len(voters) < _FEWEST_VOTES:
+        if len(voters) < _MIN_VOTES:
             continue
         shift = paddings[voters, axis] * factors[voters, axis]
         voters = voters[commonest(np.column_stack([by_place[voters, axis] / SCALE_BIN, shift / _SHIFT_BIN_PIXELS]))]
@@ -54,6 +54,6 @@ def likely_letterboxes(sample: FitSample, boxes: Boxes) -> list[Letterbox]:
         )
         # Boxes that are shifted along both axes seem scaled too, but keep their size.
         sizes_agree = abs(size - scale) <= abs(size) + SCALE_BIN / 2
-        if len(voters) >= _FEWEST_VOTES and sizes_agree and padding * np.exp(scale) >= _SHIFT_BIN_PIXELS:
+        if len(voters) >= _MIN_VOTES and sizes_agree and padding * np.exp(scale) >= _SHIFT_BIN_PIXELS:
             likely.append(Letterbox(axis, float(padding), float(np.exp(scale))))
     return likely

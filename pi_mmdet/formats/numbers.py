@@ -1,4 +1,4 @@
-"""Numbers as people type them: decimal commas, grouped digits, a typographic minus."""
+"""Parse numbers as people type them, with decimal commas, thousands separators or a typographic minus."""
 
 import math
 import re
@@ -35,7 +35,7 @@ def parse_numbers(texts: Collection[str], where: str) -> dict[str, float] | None
 
 
 def refuse_unclear_points(texts: Collection[str], where: str) -> None:
-    """In a typed column of `900` and `1.037`, the point most likely groups thousands."""
+    """Refuse a column such as `900` and `1.037`, in which the point may be a thousands separator."""
     pointed = [text for text in texts if "." in text]
     if not pointed or any("," in text for text in texts) or not all(map(_POINT_THEN_THREE.fullmatch, pointed)):
         return

@@ -1,4 +1,4 @@
-"""Our own `detections.json`: people's boxes by file name, so that it fits the labels in any format."""
+"""Our own `detections.json`. It lists boxes by file name, so that it works with labels in any format."""
 
 from dataclasses import replace
 
@@ -15,10 +15,10 @@ from pi_mmdet.tables import Detections, Labels, Note
 
 FORMAT = "pi_mmdet.detections"
 VERSION = 1
-#: How the warning starts that a run did not see every image.
+#: The start of the warning that the model did not run on every image.
 PARTIAL_RUN = "The model ran on only"
 
-_RECORDS_A_WRITE = 50_000
+_RECORDS_PER_WRITE = 50_000
 
 
 class _Record(msgspec.Struct, gc=False):
@@ -34,8 +34,8 @@ def write_detections(path: PathLike, detections: Detections, labels: Labels) -> 
     head = msgspec.json.encode({"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings})
     with replacing(path) as scratch, scratch.open("wb") as stream, within_limits(str(path)):
         stream.write(head[:-1] + b',"detections":[')
-        for start in range(0, len(detections.scores), _RECORDS_A_WRITE):
-            rows = slice(start, start + _RECORDS_A_WRITE)
+        for start in range(0, len(detections.scores), _RECORDS_PER_WRITE):
+            rows = slice(start, start + _RECORDS_PER_WRITE)
             boxes, scores = np.asarray(detections.boxes[rows]).tolist(), np.asarray(detections.scores[rows]).tolist()
             records = list(map(_Record, names[detections.image[rows]], boxes, scores))
             stream.write((b"," if start else b"") + msgspec.json.encode(records)[1:-1])
@@ -52,7 +52,7 @@ def read_detections(document: JsonDocument) -> DetectionParts:
     version = document.part("version")
     if version != VERSION:
         raise InputError(
-            f"{document.where} is of version {version!r:.20}, and this pi_mmdet reads version {VERSION}. Upgrade it."
+            f"{document.where} has version {version!r:.20}, and this pi_mmdet reads version {VERSION}. Upgrade it."
         )
     if "detections" not in document.top:
         raise InputError(f"{document.where} has no `detections`. Save it again.")

@@ -97,7 +97,7 @@ class _Columns:
             self.label_ids += id_texts([label.id for label in labels])
             self.image_attributes.extend([frame.attributes for frame in frames], {VIDEO: videos})
             self.box_attributes.extend([label.attributes for label in labels], {})
-            # A few tools write a score of 1 on ground truth; scores that vary are a model's.
+            # A few tools write a score of 1 on ground truth; scores that vary come from a model.
             scores.append(np.array([label.score for label in labels[:20]], dtype=np.float64))
         self.image = np.repeat(np.arange(len(counts)), counts)
         self.corners, self.scores = joined(corners, width=4), joined(scores)
@@ -129,7 +129,7 @@ def frames_in(document: JsonDocument) -> list[Raw] | None:
 
 
 def checked_frames_in(document: JsonDocument) -> list[Raw] | None:
-    """`frames_in` for one of many files, so that a fault is laid to its own file."""
+    """`frames_in` for one of many files, so that an error names the file that it is in."""
     frames = frames_in(document) if document.top else []
     for _ in decode_chunks(frames or [], _Frame, document.where, "frame"):
         pass
@@ -180,7 +180,7 @@ def read_detections(frames: Sequence[Raw], where: str) -> DetectionParts:
 
 
 def _unread_key_notes(frames: Sequence[Raw], where: str) -> list[Note]:
-    """The decoder skips keys that the format lacks, so the first frames are searched for any that were meant."""
+    """The decoder skips keys that the format lacks, so the first frames are searched for misplaced ones."""
     keys: set[str] = set()
     for frame in next(decode_chunks(frames[:_FRAMES_SAMPLED], dict[str, Raw], where, "frame"), [])[:_FRAMES_SAMPLED]:
         keys.update(frame, *msgspec.json.decode(frame.get("labels", NULL), type=list[dict[str, Raw]] | None) or ())

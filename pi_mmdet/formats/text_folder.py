@@ -1,4 +1,4 @@
-"""Detections as a folder with a text file an image: Ultralytics' `save_txt`, or `score x1 y1 x2 y2`."""
+"""Detections as a folder with one text file per image: Ultralytics' `save_txt`, or `score x1 y1 x2 y2`."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Skin tones as people type them, folded to the paper's two groups."""
+"""Read skin tones as people type them, and map them to the paper's two groups."""
 
 import math
 import re
