@@ -75,6 +75,10 @@ def _one_long_clip(random: np.random.Generator, count: int) -> np.ndarray:
     return np.append(random.integers(1, 4, count - 1), 30)
 
 
+def _uneven_lengths(random: np.random.Generator, count: int) -> np.ndarray:
+    return np.ceil(random.lognormal(0.7, 1.2, count)).clip(max=40).astype(int)
+
+
 # fmt: off
 SYNTHETIC = {
     "blind": Case("A blind detector", World().draw, Truth("no gap", (*UNBIASED.targets, targets.DOES_NOT_WARN))),
@@ -140,8 +144,12 @@ SYNTHETIC = {
 
     "long-clip": Case("One of B's 40 clips is fifteen times as long as the rest",
         Recipe((detector(miss=0.1), frames(_one_long_clip)), (300, 80), together=True), NO_GAP),
+    "uneven-clips": Case("Clips of 1 to 40 frames, of which B has 15; a fifth are missed as a whole",
+        Recipe((detector(miss=0.2), shared_misses, frames(_uneven_lengths)), (200, 30), together=True), NO_GAP),
     "duplicates": Case("Half of all people are boxed twice; B scores lower, and has 20 people",
         Recipe((detector(duplicate=0.5, score=(0.99, 0.9)),), (600, 20)), NO_GAP),
+    "duplicate-bursts": Case("3% of all people are boxed ten more times, and B has 30 people",
+        Recipe((detector(duplicate=0.03, copies=10),), (600, 30)), NO_GAP),
     "tied-scores": Case("Scores are rounded to 0 or 1, and a third of people are boxed twice",
         Recipe((detector(duplicate=0.33),), of_image=True, decimals=0), NO_GAP),
     "many-slices": Case("24 small slices, and an image's people are missed together",
@@ -158,6 +166,16 @@ SYNTHETIC = {
         Recipe((detector(miss=0.08), measurement("blur", (0, 0.8), 1.0), measurement("distance", (0, 0.8), 1.0)),
             (2400, 800)),
         NOTHING_LEFT, {"adjust": ("blur", "distance")}),
+    "distant-groups": Case("Distance causes the whole gap, and the groups are 2.5 deviations apart in it",
+        Recipe((detector(miss=0.04), measurement("distance", (0, 2.5), 1.2)), LARGE),
+        NOTHING_LEFT, {"adjust": ("distance",)}),
+    "steep-measurement": Case("Distance causes the whole gap, steeply, and B has 45 people",
+        Recipe((detector(miss=0.1), measurement("distance", (0, 1), 3.0)), (400, 45)),
+        NOTHING_LEFT, {"adjust": ("distance",)}),
+    "sparse-strata": Case("Adjusting makes 128 strata for B's 100 people",
+        Recipe((detector(miss=0.15), flag("occluded", (0.2, 0.6)), _OCCLUSION_HIDES, category("place", 8),
+            category("pose", 8))),
+        NOTHING_LEFT, {"adjust": ("occluded", "place", "pose")}),
     "half-explained": Case("Occlusion causes half of the gap",
         Recipe((*_BOTH_MISS_MORE, detector({"occluded": "true"}, miss=(0.205, 0.275))), LARGE),
         Truth("half is explained", targets.share_covered(0.5)), OCCLUDED),

@@ -13,8 +13,8 @@ from pi_mmdet.synthetic.worlds import ATTRIBUTE, PAPER_SIZES, synthetic_labels
 from pi_mmdet.tables import BOX_COLUMNS, Detections, Labels
 
 #: What the detector does with a person, unless a step says otherwise: the chance of a miss, the box's error as a
-#: share of its size, the typical score, and the chance of a second, looser box.
-DETECTOR = {"miss": 0.03, "box_error": 0.045, "score": 0.95, "duplicate": 0.0}
+#: share of its size, the typical score, the chance of further, looser boxes, and how many those are.
+DETECTOR = {"miss": 0.03, "box_error": 0.045, "score": 0.95, "duplicate": 0.0, "copies": 1.0}
 #: The mean number of background false positives in an image, with low scores and with high ones.
 BACKGROUND = {"clutter": 0.5, "phantoms": 0.0}
 #: Each person's standard normal errors, in the box and the score. They last over frames and between models.
@@ -108,10 +108,11 @@ class Recipe:
         image, error = people["image"].to_numpy(), people["box_error"].to_numpy()[:, None] * truth[:, [2, 3, 2, 3]]
         logits = logit(people["score"].to_numpy()) + 0.4 * noise[:, 4]
         found = people["luck"].to_numpy() >= people["miss"].to_numpy()
-        twice = found & (random.random(len(found)) < people["duplicate"].to_numpy())
+        repeated = found & (random.random(len(found)) < people["duplicate"].to_numpy())
+        again = np.repeat(np.arange(len(found)), repeated * people["copies"].to_numpy(int))
         parts = [
             (image[found], (truth + error * noise[:, :4])[found], logits[found]),
-            (image[twice], (truth + 2 * error * random.normal(size=truth.shape))[twice], logits[twice] - 0.3),
+            (image[again], truth[again] + 2 * error[again] * random.normal(size=(len(again), 4)), logits[again] - 0.3),
         ]
         for column, mean, spread in (("clutter", -1.5, 1.5), ("phantoms", 3.0, 0.5)):
             holder = np.repeat(np.arange(len(world.images)), random.poisson(world.images[column].to_numpy()))
