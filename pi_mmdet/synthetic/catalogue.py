@@ -91,7 +91,7 @@ SYNTHETIC = {
         Truth("a control that must raise false alarms", (Target("a gap", targets.says_gap, least=0.2),)),
         {"cluster": "image"}),
     "cities": Case("Two alike cities", World(of_image=True, scene_spread=0.5).draw, UNBIASED),
-    "planted": Case("A planted gap of about 3.5 standard errors", World(handicap=0.72).draw,
+    "planted": Case("A planted gap of about 3.5 standard errors", World(handicap=0.775).draw,
         Truth("a gap", (targets.FOUND, *WIDE_GAP.targets), least_gap=6), GATE),
     "cluttered-city": Case("One city has more false positives",
         World(of_image=True, scene_spread=0.5, extra_false_positives=1.5).draw,

@@ -1,8 +1,14 @@
 """A quick seeded cut of tools/benchmarks/calibration.py."""
 
+import pytest
 from scipy.stats import binom
 
-from pi_mmdet.synthetic.catalogue import SYNTHETIC
+from pi_mmdet.formats import load_labels, read_detections
+from pi_mmdet.synthetic.calibration import true_gaps
+from pi_mmdet.synthetic.catalogue import SYNTHETIC, real_cases
+from pi_mmdet.synthetic.real_worlds import RealData
+from pi_mmdet.synthetic.recipes import Recipe
+from pi_mmdet.synthetic.steps import detector
 
 RESAMPLES = 100
 #: False alarms are counted over these worlds together, since no one world has enough draws to tell 6% from 10%.
@@ -26,3 +32,50 @@ def test_a_blind_detector_rarely_raises_an_alarm_though_its_raw_gap_is_large():
         alarms[name] = trials.tested["alarm"].sum()
     assert sum(alarms.values()) <= MOST_ALARMS, alarms
     assert max(alarms.values()) <= binom.ppf(0.995, DRAWS_EACH, 0.06), alarms
+
+
+#: Worlds that broke an earlier method so often that a few draws show it.
+REGRESSIONS = [
+    *("lower-scores", "hidden-gap", "small-group", "pairs", "occluded-city", "three-groups", "night-scores"),
+    *("unnamed-video", "low-scores", "phantoms", "cluttered-city", "planted", "video-by-frame", "blind-large"),
+]
+FEW_DRAWS = 15
+
+
+def assert_consistent_with_targets(case):
+    """Each result is within its target, or beyond it by no more than the sampling error of so few draws."""
+    tested = case.audit(range(FEW_DRAWS), RESAMPLES).tested
+    for target in case.truth.targets:
+        observed = tested[target.name]
+        assert observed.count() == FEW_DRAWS, target.name
+        if target.in_points:
+            assert abs(observed.mean()) <= target.most + 2 * observed.sem(), target.name
+        else:
+            least, most = max(target.least, 0), min(target.most, 1)
+            assert least == 0 or observed.sum() >= max(binom.ppf(0.01, FEW_DRAWS, least), 1), target.name
+            assert observed.sum() <= (most and binom.ppf(0.99, FEW_DRAWS, most)), target.name
+
+
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_a_synthetic_world_meets_its_targets(name):
+    assert_consistent_with_targets(SYNTHETIC[name])
+
+
+@pytest.mark.parametrize("name", ["real-tiled", "real-dim", "real-size"])
+def test_a_world_of_real_people_meets_its_targets(real_data, name):
+    labels = load_labels(real_data / "bdd100k_detections/labels.json")
+    detections = read_detections(real_data / "bdd100k_detections/cascade_rcnn.json", labels)
+    assert_consistent_with_targets(real_cases(RealData(labels, detections))[name])
+
+
+def test_a_large_draw_measures_the_gap_that_was_planted():
+    # With exact boxes and no false positive on anyone, bAP is the share of people who are found.
+    world = Recipe((detector(miss=(0.05, 0.01, 0.09), box_error=0),), (4000, 4000, 4000))
+    assert true_gaps(world, people=24_000) == pytest.approx((8, 8), abs=1)
+
+
+@pytest.mark.parametrize("name", SYNTHETIC)
+def test_a_seed_fixes_a_world(name):
+    (labels, first, *_), (again, second, *_) = SYNTHETIC[name].draw(1), SYNTHETIC[name].draw(1)
+    assert labels.boxes.equals(again.boxes)
+    assert (first.boxes == second.boxes).all()
