@@ -16,7 +16,7 @@ from pi_mmdet.formats.image_names import path_parts
 from pi_mmdet.formats.spreadsheet import plain_key, read_table
 from pi_mmdet.formats.tones import fold_tones
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.terminal import to_text, wrapped
 from pi_mmdet.tables import Note
 from pi_mmdet.vocabulary import DS, NO_GROUP, SKIN_TONE
@@ -46,12 +46,25 @@ class LabelSetComparison:
 
     def __str__(self) -> str:
         rows = [
-            Row(
-                [Cell(name), *map(Cell, map(numbers.count, (sample.hits.sum(), len(sample.hits)))), figure_cell(*share)]
+            TableRow(
+                [
+                    TableCell(name),
+                    *map(TableCell, map(numbers.count, (sample.hits.sum(), len(sample.hits)))),
+                    value_cell(*share),
+                ]
             )
             for name, sample, share in zip(self.names, self.samples, self.shares, strict=False)
         ]
-        rows.append(Row([Cell("difference"), Cell(""), Cell(""), figure_cell(*self.shares.difference, signed=True)]))
+        rows.append(
+            TableRow(
+                [
+                    TableCell("difference"),
+                    TableCell(""),
+                    TableCell(""),
+                    value_cell(*self.shares.difference, signed=True),
+                ]
+            )
+        )
         columns = [Column("Labels", numeric=False), Column(self.group), Column("In a group"), Column("Share (%)")]
         caption = "The 95% confidence intervals allow for people who share an image or a video, if the files say so."
         return f"{wrapped(self.verdict)}\n\n{to_text(Table('shares', caption, columns, rows))}"

@@ -7,7 +7,7 @@ from pi_mmdet.metrics import BAP, JUDGED, MAIN_METRICS, MISS_RATE, shown_in
 from pi_mmdet.report import numbers
 from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
@@ -57,12 +57,12 @@ class AuditTables:
         census = self._result.census
         total = census["people"].sum()
         rows = [
-            Row(
+            TableRow(
                 [
-                    Cell(group_label(row.who)),
-                    Cell(numbers.count(row.people)),
-                    figure_cell(row.people / max(total, 1)),
-                    Cell(numbers.count(row.images)),
+                    TableCell(group_label(row.who)),
+                    TableCell(numbers.count(row.people)),
+                    value_cell(row.people / max(total, 1)),
+                    TableCell(numbers.count(row.images)),
                 ],
                 "Counted" if row.counted else "Left out of the groups" if self._result.groups else "Left out",
             )
@@ -124,9 +124,9 @@ class AuditTables:
             for metric, share in shares.items():
                 if JUDGED[metric] in self._lookup.metrics:
                     cells = [self._lookup.cell(each.run, each.gap, name) for name in (metric, JUDGED[metric])]
-                    cells.append(figure_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
-                    label = Cell(f"{each.gap}: {metric_label(self._result, metric)}")
-                    rows.append(Row([label, *cells], self._section(each.run, "")))
+                    cells.append(value_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
+                    label = TableCell(f"{each.gap}: {metric_label(self._result, metric)}")
+                    rows.append(TableRow([label, *cells], self._section(each.run, "")))
         columns = [Column("Gap", numeric=False), *map(Column, ("Unadjusted", "Adjusted", "Share explained (%)"))]
         mix = ", ".join(self._result.settings.adjust)
         caption = self._caption(f"Each gap at an equal mix of {mix}, in points{self._with_intervals}.")
@@ -158,7 +158,7 @@ class AuditTables:
                         self._lookup.cell(run, gap, prefix + metric, signed=metric.endswith("difference"))
                         for metric in titles
                     ]
-                    rows.append(Row([Cell(gap), *cells], self._section(run, loss)))
+                    rows.append(TableRow([TableCell(gap), *cells], self._section(run, loss)))
         caption = self._caption(f"Predictive inequity (the paper's Eq. 1), in points{self._with_intervals}.")
         return Table("inequity", caption, [Column("Pair", numeric=False), *map(Column, titles.values())], rows)
 
@@ -169,16 +169,16 @@ class AuditTables:
         if not is_earlier(self._result):
             effects = {"Recall (AR)": ("cost", "explained"), "Miss rate": ("miss_rate_cost", "miss_rate_explained")}
         rows = [
-            Row(
+            TableRow(
                 [
-                    Cell(row.attribute),
-                    figure_cell(row.imbalance),
+                    TableCell(row.attribute),
+                    value_cell(row.imbalance),
                     *(
-                        figure_cell(getattr(row, name), signed=name == gap_caused)
+                        value_cell(getattr(row, name), signed=name == gap_caused)
                         for cost, gap_caused in effects.values()
                         for name in (cost, gap_caused)
                     ),
-                    Cell(with_ranges(row.detail)),
+                    TableCell(with_ranges(row.detail)),
                 ],
                 self._section(run, gap),
             )
@@ -219,9 +219,12 @@ class AuditTables:
                     stored = next(filter(None, (lookup.row(run, group, m, slice_name) for m in metrics)), None)
                     if stored is None:
                         continue
-                    cells = [Cell(group_label(group)), Cell("" if stored.is_gap else numbers.count(stored.people))]
+                    cells = [
+                        TableCell(group_label(group)),
+                        TableCell("" if stored.is_gap else numbers.count(stored.people)),
+                    ]
                     cells += [lookup.cell(run, group, metric, slice_name, interval=intervals) for metric in metrics]
-                    rows.append(Row(cells, section, strong=bool(stored.is_gap)))
+                    rows.append(TableRow(cells, section, strong=bool(stored.is_gap)))
         columns = [Column("Group", numeric=False), Column("People")]
         columns += [Column(metric_label(self._result, metric)) for metric in metrics]
         untested = any(row.strong and cell.interval for row in rows for cell in row.cells)
@@ -230,12 +233,12 @@ class AuditTables:
     def _cautioned(self, table: Table | None) -> Table | None:
         return replace(table, notes=[RAW_GAP_CAUTION]) if table and self._lookup.gaps else table
 
-    def _paper_row(self, run: str, slice_name: str, cells: list[Cell]) -> Row:
+    def _paper_row(self, run: str, slice_name: str, cells: list[TableCell]) -> TableRow:
         if len(self._result.slices) == 1:
-            return Row([Cell(run), *cells])
+            return TableRow([TableCell(run), *cells])
         if len(self._result.runs) == 1:
-            return Row([Cell(slice_label(slice_name)), *cells])
-        return Row([Cell(run), *cells], slice_label(slice_name))
+            return TableRow([TableCell(slice_label(slice_name)), *cells])
+        return TableRow([TableCell(run), *cells], slice_label(slice_name))
 
     def _paper_caption(self) -> str:
         if not self._result.groups:

@@ -7,7 +7,7 @@ import pandas as pd
 from pi_mmdet.metrics import JUDGED, is_rate
 from pi_mmdet.report import numbers
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import captioned, metric_label, slice_label
 from pi_mmdet.result import AuditResult, Finding
 from pi_mmdet.vocabulary import ALL
@@ -25,12 +25,12 @@ def findings_table(result: AuditResult, most: int | None = None) -> Table | None
         return None
     kept = set(sorted(result.findings, key=lambda finding: (finding.p, -abs(finding.value)))[:most])
     rows = [
-        Row(
+        TableRow(
             [
-                Cell(finding.gap if finding.slice == ALL else f"{finding.gap}, {slice_label(finding.slice)}"),
-                Cell(metric_label(result, finding.metric)),
+                TableCell(finding.gap if finding.slice == ALL else f"{finding.gap}, {slice_label(finding.slice)}"),
+                TableCell(metric_label(result, finding.metric)),
                 _value_cell(finding),
-                Cell(numbers.p_value(finding.p)),
+                TableCell(numbers.p_value(finding.p)),
             ],
             finding.run if len(result.runs) > 1 else "",
         )
@@ -56,8 +56,8 @@ def pairs_table(result: AuditResult) -> Table | None:
     for run in result.runs:
         for gap in pairs.gaps:
             named = ", ".join(title for metric, title in titles.items() if (run, gap, metric) in found)
-            cells = [Cell(gap), *(pairs.cell(run, gap, metric) for metric in titles), Cell(named)]
-            rows.append(Row(cells, run if len(result.runs) > 1 else "", strong=bool(named)))
+            cells = [TableCell(gap), *(pairs.cell(run, gap, metric) for metric in titles), TableCell(named)]
+            rows.append(TableRow(cells, run if len(result.runs) > 1 else "", strong=bool(named)))
     if not rows:
         return None
     rows.sort(key=lambda row: not row.strong)
@@ -67,9 +67,9 @@ def pairs_table(result: AuditResult) -> Table | None:
     return Table("pairs", captioned(result, caption), columns, rows, section_title="Model")
 
 
-def _value_cell(finding: Finding) -> Cell:
+def _value_cell(finding: Finding) -> TableCell:
     data = {"run": finding.run, "slice": finding.slice, "group": finding.gap, "metric": finding.metric}
-    return figure_cell(
+    return value_cell(
         *(finding.value, finding.low, finding.high),
         signed=True,
         write=writer(finding.metric),

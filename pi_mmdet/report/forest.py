@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import groupby
 
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Column, Footnotes, Row, Table
+from pi_mmdet.report.table import Column, Footnotes, Table, TableCell, TableRow
 from pi_mmdet.report.wording import STATUS_WORDS
 from pi_mmdet.result import Status
 
@@ -24,7 +24,7 @@ class ForestLine:
     """One line of the plot. Values are fractions, and `status` is None where a `remark` stands for a verdict."""
 
     label: str
-    cell: Cell
+    cell: TableCell
     value: float | None
     low: float | None
     high: float | None
@@ -107,8 +107,13 @@ class Forest:
     def table(self) -> Table:
         columns = [Column("", numeric=False), Column("Points"), Column("p"), Column("Verdict", numeric=False)]
         rows = [
-            Row(
-                [Cell(line.label), line.cell, Cell(numbers.p_value(line.p) if line.test else ""), Cell(line.verdict)],
+            TableRow(
+                [
+                    TableCell(line.label),
+                    line.cell,
+                    TableCell(numbers.p_value(line.p) if line.test else ""),
+                    TableCell(line.verdict),
+                ],
                 line.section,
             )
             for line in self.lines

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pi_mmdet.metrics import is_rate, needs_group
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, figure_cell
+from pi_mmdet.report.table import TableCell, value_cell
 from pi_mmdet.vocabulary import ALL
 
 
@@ -27,13 +27,13 @@ class Lookup:
 
     def cell(
         self, run: str, group: str, metric: str, slice_name: str = ALL, *, interval: bool = True, signed: bool = True
-    ) -> Cell:
+    ) -> TableCell:
         """A value as a cell. Gaps and changes show their sign, unless `signed` is off."""
         row = self.row(run, group, metric, slice_name)
         if row is None:
-            return figure_cell(None, reason=_why_absent(group, metric))
+            return value_cell(None, reason=_why_absent(group, metric))
         shows_reason = interval or not numbers.is_defined(row.value)
-        return figure_cell(
+        return value_cell(
             row.value,
             *((row.low, row.high) if interval else ()),
             signed=signed and (self._source == "comparisons" or bool(row.is_gap)),

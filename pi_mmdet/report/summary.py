@@ -7,7 +7,7 @@ from pi_mmdet.report import numbers
 from pi_mmdet.report.findings import findings_table
 from pi_mmdet.report.headline import paragraphs
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.table import Cell, Column, Row, Table
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report.wording import EARLIER_DEFINITION, STATUS_WORDS, SYNTHETIC, is_earlier
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
@@ -71,13 +71,13 @@ def _metrics_table(result: AuditResult) -> Table:
             for name in [*names, ALL] if slice_name == ALL or not names else names:
                 if (row := lookup.row(run, name, AP, slice_name)) is None:
                     continue
-                cells = [Cell(name), Cell("" if row.is_gap else numbers.count(row.people))]
-                last = lookup.cell(run, name, tested, slice_name) if name != ALL or not names else Cell("")
+                cells = [TableCell(name), TableCell("" if row.is_gap else numbers.count(row.people))]
+                last = lookup.cell(run, name, tested, slice_name) if name != ALL or not names else TableCell("")
                 others = [lookup.cell(run, name, metric, slice_name, interval=False) for metric in plain]
                 cells += [*others, last] if names else [last, *others]
                 if statuses:
-                    cells.append(Cell(statuses.get((run, slice_name, name), "")))
-                rows.append(Row(cells, ", ".join(parts), strong=bool(row.is_gap)))
+                    cells.append(TableCell(statuses.get((run, slice_name, name), "")))
+                rows.append(TableRow(cells, ", ".join(parts), strong=bool(row.is_gap)))
 
     titles = [_HEADINGS[metric] for metric in plain]
     columns = [Column(result.settings.attribute or "Group", numeric=False), Column("People")]

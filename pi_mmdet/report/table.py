@@ -12,7 +12,7 @@ TOO_FEW_NOTE = "Too few people, or too few independent images, for a verdict. Re
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     """Plain text: each format escapes it.
 
     Attributes:
@@ -32,7 +32,7 @@ class Cell:
         return self.text == numbers.DASH
 
 
-def figure_cell(
+def value_cell(
     value: float | None,
     low: float | None = None,
     high: float | None = None,
@@ -42,14 +42,14 @@ def figure_cell(
     reason: str = "",
     too_few: bool = False,
     data: Mapping[str, str] | None = None,
-) -> Cell:
+) -> TableCell:
     """A value with its interval, by default a fraction shown in points."""
     if not numbers.is_defined(value):
-        return Cell(numbers.DASH, reason=reason or "it is not defined for this data", data=data or {})
+        return TableCell(numbers.DASH, reason=reason or "it is not defined for this data", data=data or {})
     bounded = numbers.is_defined(low) and numbers.is_defined(high)
     write_end = numbers.gap_end if signed and write is numbers.points else partial(write, signed=signed)
     interval = (write_end(low), write_end(high)) if bounded else None
-    return Cell(write(value, signed=signed), interval, "" if bounded else reason, too_few, data or {})
+    return TableCell(write(value, signed=signed), interval, "" if bounded else reason, too_few, data or {})
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """Neighbouring rows of one `section` stand under its name. `strong` sets off a gap or an average."""
 
-    cells: Sequence[Cell]
+    cells: Sequence[TableCell]
     section: str = ""
     strong: bool = False
 
@@ -77,7 +77,7 @@ class Table:
     name: str
     caption: str
     columns: Sequence[Column]
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
     notes: Sequence[str] = ()
     section_title: str = "Section"
 
@@ -87,7 +87,7 @@ class Table:
             return []
         return [(over, len(list(run))) for over, run in groupby(column.over for column in self.columns)]
 
-    def sections(self) -> list[tuple[str, list[Row]]]:
+    def sections(self) -> list[tuple[str, list[TableRow]]]:
         return [(name, list(rows)) for name, rows in groupby(self.rows, lambda row: row.section)]
 
     def shortened(self, most: int, home: str) -> "Table":
@@ -97,7 +97,7 @@ class Table:
         note = f"Only the first {most:,} of {len(self.rows):,} rows are shown. All are in {home}."
         return replace(self, rows=self.rows[:most], notes=[*self.notes, note])
 
-    def cells(self) -> Iterator[Cell]:
+    def cells(self) -> Iterator[TableCell]:
         return (cell for row in self.rows for cell in row.cells)
 
     def footnotes(self) -> "Footnotes":
@@ -107,7 +107,7 @@ class Table:
 class Footnotes:
     """The marks beside cells, and the lines under a table that explain them."""
 
-    def __init__(self, cells: Sequence[Cell], notes: Sequence[str] = ()) -> None:
+    def __init__(self, cells: Sequence[TableCell], notes: Sequence[str] = ()) -> None:
         reasons = dict.fromkeys(cell.reason for cell in cells if cell.reason and cell.undefined)
         self._marks = {reason: _letter(index) for index, reason in enumerate(reasons)}
         unbounded = dict.fromkeys(cell.reason for cell in cells if cell.reason and not cell.undefined)
@@ -118,7 +118,7 @@ class Footnotes:
         self.lines += [("", _sentence(f"Where no interval is shown: {reason}")) for reason in unbounded]
         self.lines += [("", note) for note in notes]
 
-    def mark(self, cell: Cell) -> str:
+    def mark(self, cell: TableCell) -> str:
         if cell.undefined:
             return self._marks.get(cell.reason, "")
         return TOO_FEW_MARK if cell.too_few else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from pi_mmdet.formats.spreadsheet import csv_text
-from pi_mmdet.report.table import TOO_FEW_MARK, Cell, Column, Footnotes, Row, Table
+from pi_mmdet.report.table import TOO_FEW_MARK, Column, Footnotes, Table, TableCell, TableRow
 
 _CONTROLS = re.compile(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+")
 # An underscore between two letters or digits starts no emphasis, and is common in names.
@@ -63,7 +63,7 @@ def to_markdown(table: Table) -> str:
     def line(texts: Iterable[str]) -> str:
         return f"| {' | '.join(texts)} |"
 
-    def shown(cell: Cell, column: Column, row: Row) -> str:
+    def shown(cell: TableCell, column: Column, row: TableRow) -> str:
         text = escape_markdown(typeset_number(_with_interval(cell)) if column.numeric else cell.text).strip()
         mark = footnotes.mark(cell)
         return (f"**{text}**" if row.strong and text else text) + (f" ({mark})" if mark else "")
@@ -110,7 +110,7 @@ def to_latex(table: Table) -> str:
     def line(texts: Iterable[str]) -> str:
         return " & ".join(texts) + r" \\"
 
-    def shown(cell: Cell, column: Column, row: Row) -> str:
+    def shown(cell: TableCell, column: Column, row: TableRow) -> str:
         text = escape_latex(typeset_number(cell.text) if column.numeric else cell.text).replace("–", "--")
         text = (rf"\textbf{{{text}}}" if row.strong else text) + _superscript(footnotes.mark(cell))
         if cell.interval:
@@ -155,7 +155,7 @@ def _full_title(column: Column) -> str:
     return f"{column.over} {column.title}".strip()
 
 
-def _with_interval(cell: Cell) -> str:
+def _with_interval(cell: TableCell) -> str:
     return f"{cell.text} ({cell.interval[0]} to {cell.interval[1]})" if cell.interval else cell.text
 
 

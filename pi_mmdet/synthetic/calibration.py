@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.auditing import measure
+from pi_mmdet.metrics import AP_SHARED, BAP, MISS_RATE
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.targets import Target, first_gap, raises_alarm
 from pi_mmdet.synthetic.worlds import ATTRIBUTE, Draw, synthetic_labels
@@ -34,10 +35,10 @@ class Trials:
         """The share of the tested draws that have a gap or a finding."""
         return float(self.tested["alarm"].mean())
 
-    def mean_points(self, metric: str = "bAP") -> float:
+    def mean_points(self, metric: str = BAP) -> float:
         return float(100 * self.draws[metric].mean())
 
-    def spread_points(self, metric: str = "bAP") -> float:
+    def spread_points(self, metric: str = BAP) -> float:
         return float(100 * self.draws[metric].std())
 
 
@@ -50,7 +51,7 @@ def audit_worlds(
         labels, *runs = draw(seed)
         result = measure(labels, runs, Settings(ATTRIBUTE, reference="A", resamples=resamples, seed=seed, **options))
         tested = any(each.status in ("gap", "no_evidence") for each in result.verdicts if each.slice == ALL)
-        gaps = {metric: first_gap(result.results, metric) for metric in ("bAP", "miss_rate", "AP_shared")}
+        gaps = {metric: first_gap(result.results, metric) for metric in (BAP, MISS_RATE, AP_SHARED)}
         observed = {target.name: float(target.observe(result)) for target in targets}
         rows.append({"tested": tested, "alarm": raises_alarm(result), **gaps, **observed})
     return Trials(pd.DataFrame(rows))
@@ -73,4 +74,4 @@ def true_gaps(draw: Draw, people: int = LARGE_DRAW) -> tuple[float, float]:
     result = measure(labels, [Detections("joined", images, boxes, scores)], Settings(ATTRIBUTE, resamples=0))
     values = result.results[result.results["group"].isin(result.groups)].groupby("metric")["value"]
     widest = 100 * (values.max() - values.min())
-    return float(widest["bAP"]), float(widest["miss_rate"])
+    return float(widest[BAP]), float(widest[MISS_RATE])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pi_mmdet.metrics import BAP
 from pi_mmdet.synthetic import targets
 from pi_mmdet.synthetic.calibration import Trials, audit_worlds
 from pi_mmdet.synthetic.real_worlds import RealData
@@ -53,7 +54,7 @@ class Case:
 
 
 NO_GAP = Truth("no gap", (false_alarms(),))
-UNBIASED = Truth("no gap", (false_alarms(), mean_gap("bAP", 0.004)))
+UNBIASED = Truth("no gap", (false_alarms(), mean_gap(BAP, 0.004)))
 WIDE_GAP = Truth("a gap", (gate_passes(most=0.03),), least_gap=6)
 NOTHING_LEFT = Truth("no gap after adjusting", targets.NOTHING_LEFT)
 AT_THE_LIMIT = Truth("B is at the limit", (gate_passes(most=0.03),))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pi_mmdet.metrics import BAP, BAP_ADJUSTED, MISS_RATE
 from pi_mmdet.result import AuditResult
 from pi_mmdet.vocabulary import ALL
 
@@ -84,7 +85,7 @@ def share_covered(truth: float) -> tuple[Target, ...]:
 
         return observe
 
-    names = {"": "bAP", "miss_rate_": "miss-rate"}
+    names = {"": BAP, "miss_rate_": "miss-rate"}
     return tuple(Target(f"the {name} share is covered", covered(prefix), 0.92) for prefix, name in names.items())
 
 
@@ -95,7 +96,7 @@ def _is_significant(table: pd.DataFrame, metric: str, level: float) -> float:
 
 
 def _either(table: pd.DataFrame, suffix: str = "") -> float:
-    levels = {"bAP": VERDICT_LEVEL, "miss_rate": FINDING_LEVEL}
+    levels = {BAP: VERDICT_LEVEL, MISS_RATE: FINDING_LEVEL}
     return min(sum(_is_significant(table, metric + suffix, level) for metric, level in levels.items()), 1)
 
 
@@ -115,7 +116,7 @@ NOTHING_LEFT = (
         lambda result: _is_significant(result.results, "miss_rate_adjusted", VERDICT_LEVEL),
         most=MOST_FALSE_ALARMS,
     ),
-    mean_gap("bAP_adjusted", 0.015),
+    mean_gap(BAP_ADJUSTED, 0.015),
     mean_gap("miss_rate_adjusted", 0.015),
 )
 NO_CHANGE = Target("a change in the gap", lambda result: _either(result.comparisons), most=MOST_FALSE_ALARMS)

@@ -2,7 +2,10 @@
 
 import dataclasses
 import math
+import re
+from pathlib import Path
 
+import pi_mmdet
 from pi_mmdet.measures.cells import Scorer
 from pi_mmdet.metrics import METRICS, Metric
 from pi_mmdet.report.exports import export_files
@@ -36,3 +39,8 @@ def test_a_new_metric_needs_only_its_computation_and_its_entry(monkeypatch, tmp_
     page, table = page_html(result, None), export_files(result, None, tmp_path, ["md"])[tmp_path / "misses.md"]
     assert all("FP per ten images" in text and f"{row.value:.3f}" in text for text in (page, table))
     assert "Counted at a score of 0.2." in page
+
+
+def test_only_the_table_spells_out_balanced_aps_name():
+    sources = [path for pattern in ("*.py", "*.html") for path in Path(pi_mmdet.__file__).parent.rglob(pattern)]
+    assert [path.name for path in sources if re.search(r"""["']bAP\w*["']""", path.read_text())] == ["metrics.py"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.table_files import escape_latex, to_csv, to_latex, to_markdown
 
 TABLE = Table(
@@ -17,16 +17,18 @@ TABLE = Table(
     "AP at α = 5 & 95% intervals.",
     [Column("Model", numeric=False), Column("LS", "AP"), Column("DS", "AP"), Column("Gap")],
     [
-        Row(
+        TableRow(
             [
-                Cell("=r_50"),
-                figure_cell(0.598),
-                figure_cell(0.61, too_few=True),
-                figure_cell(-0.012, -0.05, 0.03, signed=True),
+                TableCell("=r_50"),
+                value_cell(0.598),
+                value_cell(0.61, too_few=True),
+                value_cell(-0.012, -0.05, 0.03, signed=True),
             ]
         ),
-        Row(
-            [Cell("[c4]"), figure_cell(0.5), figure_cell(math.nan, reason="nobody of DS"), Cell("1,200")], "night", True
+        TableRow(
+            [TableCell("[c4]"), value_cell(0.5), value_cell(math.nan, reason="nobody of DS"), TableCell("1,200")],
+            "night",
+            True,
         ),
     ],
 )
@@ -75,7 +77,9 @@ def test_csv_has_numbers_blanks_and_no_formula():
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.text(st.sampled_from(list("\\`*_[]()<>|&!#~$ \nab;")), max_size=12))
 def test_a_markdown_parser_reads_any_name_as_text(name):
-    table = Table("t", "T", [Column("Who", numeric=False), Column("AP")], [Row([Cell(name), Cell("1.0")])])
+    table = Table(
+        "t", "T", [Column("Who", numeric=False), Column("AP")], [TableRow([TableCell(name), TableCell("1.0")])]
+    )
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(to_markdown(table))
     who, figure = (tokens[index + 1].children for index, token in enumerate(tokens) if token.type == "td_open")
     assert {token.type for token in who} <= {"text"}

@@ -9,7 +9,7 @@ from pi_mmdet.measures.resampling import LANES
 from pi_mmdet.measures.scenes import SHOWN_SCORE
 from pi_mmdet.report import notebook_html, terminal_text
 from pi_mmdet.report.headline import title_and_lead
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.terminal import to_text
 from pi_mmdet.settings import Settings
 from tests.report.audits import HOSTILE, audit_of
@@ -73,7 +73,7 @@ def test_writing_the_page_does_not_load_matplotlib(full_folder, tmp_path):
 
 def test_a_name_is_neither_markup_nor_cut_and_no_value_is_lost():
     names = ["[red]a[/red] :smile: [/x]", "long" * 40]
-    rows = [Row([Cell(name), figure_cell(-0.123, -0.2, -0.05, signed=True)], "[b]") for name in names]
+    rows = [TableRow([TableCell(name), value_cell(-0.123, -0.2, -0.05, signed=True)], "[b]") for name in names]
     text = to_text(Table("t", "[bold]Caption", [Column("Who", numeric=False), Column("Gap")], rows))
     assert names[0] in text and "[[b]]" in text and "[bold]Caption" in text
     assert text.count("-12.3  -20.0 to -5.0") == 2 and text.count("g") == 40

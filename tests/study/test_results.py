@@ -15,7 +15,7 @@ from pi_mmdet.errors import InputError
 from pi_mmdet.formats import write_detections
 from pi_mmdet.measures.intervals import Side
 from pi_mmdet.measures.seeds import Pooled, difference, pool_seeds
-from pi_mmdet.report.table import Cell, Row
+from pi_mmdet.report.table import TableCell, TableRow
 from pi_mmdet.study.execution import worker
 from pi_mmdet.study.jobs import read_record
 from pi_mmdet.study.planning.digests import key_of
@@ -260,8 +260,8 @@ def test_the_widest_of_the_papers_tables_shows_its_last_column_whole(finished, o
     cells, sections = finished
     monkeypatch.chdir(cells.plan.work_dir.parent)
     table = sections["scores"].table
-    figures = [Cell("43.0 ± 11.8", too_few=True)] * 6 + [Cell("+9.0", ("-42.9", "+60.9"))]
-    wide = replace(table, rows=[Row([Cell("Night"), Cell("this study"), *figures])])
+    figures = [TableCell("43.0 ± 11.8", too_few=True)] * 6 + [TableCell("+9.0", ("-42.9", "+60.9"))]
+    wide = replace(table, rows=[TableRow([TableCell("Night"), TableCell("this study"), *figures])])
     elsewhere = Cells(plan_of("mine.py", work_dir=tmp_path))
     visit = open_page(page.write_results([replace(sections["scores"], table=wide)], elsewhere))
     assert visit.page.locator("#output-scores .scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0

@@ -9,7 +9,7 @@ from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.measures.intervals import ALPHA, holm
 from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report.numbers import points
-from pi_mmdet.report.table import Cell, Column, Row, Table
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow
 from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.schema import Changes
 from pi_mmdet.study.results.cells import Cells, Reading, Where
@@ -35,7 +35,7 @@ def changes_table(section: OutputSection, output: Changes, cells: Cells) -> None
     rows, notes = [], []
     for variant in others:
         readings = [changes[variant, where] for where in wanted]
-        rows.append(Row([Cell(variant.title), *map(interval_cell, readings)]))
+        rows.append(TableRow([TableCell(variant.title), *map(interval_cell, readings)]))
         notes += missing_seeds_note(variant.title, readings)
     notes.append(
         f"Points gained over {baseline.title}, paired by seed and by resample. Each 95% confidence interval "

@@ -12,7 +12,7 @@ from pi_mmdet.atomic import write_files
 from pi_mmdet.formats.spreadsheet import csv_text
 from pi_mmdet.report.plotting import figure_address, figure_files
 from pi_mmdet.report.stale_exports import stale_files, with_list
-from pi_mmdet.report.table import Cell, Column, Row, Table
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report.table_files import table_files
 from pi_mmdet.report.templating import data_address, render
 from pi_mmdet.study.planning import schema
@@ -115,7 +115,7 @@ def _provenance(plan: Plan) -> dict[str, Table]:
 
 def _listing(caption: str, titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     columns = [Column(title, numeric=False) for title in titles]
-    return Table(caption.lower(), caption, columns, [Row([Cell(str(text)) for text in row]) for row in rows])
+    return Table(caption.lower(), caption, columns, [TableRow([TableCell(str(text)) for text in row]) for row in rows])
 
 
 def _jpeg(picture: Image.Image) -> bytes:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Table, figure_cell
+from pi_mmdet.report.table import Table, TableCell, value_cell
 from pi_mmdet.study.planning.schema import AnyOutput
 from pi_mmdet.study.results.cells import Reading, Where
 
@@ -41,17 +41,17 @@ class OutputSection:
         return reading
 
 
-def spread_cell(reading: Reading) -> Cell:
+def spread_cell(reading: Reading) -> TableCell:
     """The mean and the standard deviation over seeds, as the paper prints them."""
     if not reading.defined:
-        return figure_cell(None, reason=reading.reason)
+        return value_cell(None, reason=reading.reason)
     deviation = f" ± {numbers.points(reading.pooled.deviation)}" if reading.seeds > 1 else ""
-    return Cell(numbers.points(reading.pooled.value) + deviation, too_few=reading.too_few)
+    return TableCell(numbers.points(reading.pooled.value) + deviation, too_few=reading.too_few)
 
 
-def interval_cell(reading: Reading) -> Cell:
+def interval_cell(reading: Reading) -> TableCell:
     pooled = reading.pooled
-    return figure_cell(
+    return value_cell(
         pooled.value, pooled.low, pooled.high, signed=True, reason=reading.reason, too_few=reading.too_few
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pi_mmdet.measures.design import gaps_from_reference
 from pi_mmdet.metrics import PRIMARY
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.study.planning.design import Variant, as_columns
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.planning.schema import Counts, Scores
@@ -24,7 +24,7 @@ class _Line:
 
     key: str
     label: tuple[str, ...]
-    values: dict[str, Cell]
+    values: dict[str, TableCell]
 
 
 def counts_table(section: OutputSection, output: Counts, cells: Cells) -> None:
@@ -36,7 +36,9 @@ def counts_table(section: OutputSection, output: Counts, cells: Cells) -> None:
         for group in groups:
             people = data.people(group) if data else None
             reason = "" if data else plan.obstacle(variant, split)
-            values[f"{group}/{_PEOPLE}"] = figure_cell(None, reason=reason) if reason else Cell(numbers.count(people))
+            values[f"{group}/{_PEOPLE}"] = (
+                value_cell(None, reason=reason) if reason else TableCell(numbers.count(people))
+            )
             section.keep("", Where(split, group, _PEOPLE), Reading(people=people, reason=reason), value=people)
         lines.append(_Line(split, (split,), values))
     section.table = _table(section, plan, ("Split",), [Column(group) for group in groups], lines, [])
@@ -112,13 +114,13 @@ def _table(
 
     rows = []
     for line in lines:
-        source = [Cell("this study")] if theirs else []
+        source = [TableCell("this study")] if theirs else []
         strong = line.key.split("/")[0] == AVERAGE
-        rows.append(Row([*map(Cell, padded(line.label)), *source, *line.values.values()], strong=strong))
+        rows.append(TableRow([*map(TableCell, padded(line.label)), *source, *line.values.values()], strong=strong))
         if theirs and line.key in theirs.rows:
             printed = dict(zip(theirs.columns, theirs.rows[line.key], strict=True))
-            values = [Cell(printed.get(name, "")) for name in line.values]
-            rows.append(Row([*map(Cell, padded([])), Cell("published"), *values]))
+            values = [TableCell(printed.get(name, "")) for name in line.values]
+            rows.append(TableRow([*map(TableCell, padded([])), TableCell("published"), *values]))
     if published and theirs:
         notes = [*notes, f"Published values: {published.credit}"]
     names = [Column(title, numeric=False) for title in [*padded(heading), *(["Source"] if theirs else [])]]

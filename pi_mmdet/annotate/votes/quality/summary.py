@@ -6,7 +6,7 @@ from pi_mmdet.annotate.votes.consensus import DISCARDED, UNFINISHED
 from pi_mmdet.annotate.votes.quality.assessment import Interval, Quality
 from pi_mmdet.annotate.votes.quality.left_out import COMPARED
 from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Cell, Column, Row, Table, figure_cell
+from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.terminal import to_text, wrapped
 from pi_mmdet.vocabulary import ALL, NO_GROUP, UNKNOWN
 
@@ -29,8 +29,10 @@ def count_table(quality: Quality) -> Table:
     """The paper's Table 1, with extra columns for the people that it leaves out."""
     totals = quality.consensus | {DISCARDED: quality.discarded, UNFINISHED: quality.unfinished}
 
-    def row(name: str, counts: dict[str, int], strong: bool = False) -> Row:
-        return Row([Cell(name), *(Cell(numbers.count(counts[outcome])) for outcome in totals)], strong=strong)
+    def row(name: str, counts: dict[str, int], strong: bool = False) -> TableRow:
+        return TableRow(
+            [TableCell(name), *(TableCell(numbers.count(counts[outcome])) for outcome in totals)], strong=strong
+        )
 
     if len(quality.subsets) > 1:
         rows = [row(name or "(not in a task set)", counts) for name, counts in quality.subsets.items()]
@@ -49,7 +51,12 @@ def agreement_table(quality: Quality) -> Table:
     undefined = "it needs items with two votes, and more than one label in use"
     unbounded = "it needs resamples, 10 items and some disagreement"
     rows = [
-        Row([Cell(name), _cell(value, interval, write=four_digits, reason=undefined if value is None else unbounded)])
+        TableRow(
+            [
+                TableCell(name),
+                _cell(value, interval, write=four_digits, reason=undefined if value is None else unbounded),
+            ]
+        )
         for name, value, interval in (
             ("Fleiss' kappa", quality.fleiss_kappa, quality.fleiss_kappa_interval),
             ("Krippendorff's alpha", quality.krippendorff_alpha, quality.krippendorff_alpha_interval),
@@ -67,10 +74,10 @@ def labeller_table(quality: Quality, most: int | None = None) -> Table:
     shown = sorted(quality.labellers, key=lambda labeller: -labeller.votes)[:most]
     reason = "too few items shared with others"
     rows = [
-        Row(
+        TableRow(
             [
-                Cell(labeller.name),
-                Cell(numbers.count(labeller.votes)),
+                TableCell(labeller.name),
+                TableCell(numbers.count(labeller.votes)),
                 _cell(labeller.agreement, labeller.agreement_interval, reason=reason),
                 _cell(labeller.lean, labeller.lean_interval, signed=True, reason=reason),
                 _cell(labeller.unknown_lean, labeller.unknown_lean_interval, signed=True, reason=reason),
@@ -91,14 +98,14 @@ def labeller_table(quality: Quality, most: int | None = None) -> Table:
 
 def left_out_table(quality: Quality) -> Table:
     rows = [
-        Row(
+        TableRow(
             [
-                Cell(contrast.trait),
-                Cell(numbers.count(contrast.people)),
-                figure_cell(contrast.share),
-                figure_cell(contrast.grouped_share),
-                figure_cell(contrast.difference, contrast.low, contrast.high, signed=True),
-                Cell(_VERDICTS[contrast.verdict]),
+                TableCell(contrast.trait),
+                TableCell(numbers.count(contrast.people)),
+                value_cell(contrast.share),
+                value_cell(contrast.grouped_share),
+                value_cell(contrast.difference, contrast.low, contrast.high, signed=True),
+                TableCell(_VERDICTS[contrast.verdict]),
             ],
             section=_WHO[contrast.who],
         )
@@ -155,6 +162,6 @@ def _cell(
     reason: str,
     signed: bool = False,
     write: Callable[..., str] = numbers.points,
-) -> Cell:
+) -> TableCell:
     low, high = interval or (None, None)
-    return figure_cell(value, low, high, signed=signed, write=write, reason=reason)
+    return value_cell(value, low, high, signed=signed, write=write, reason=reason)
