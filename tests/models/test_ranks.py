@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -103,3 +104,18 @@ def test_slurms_ranks_join_up_and_train_a_mask_rcnn_without_masks(config, tmp_pa
     assert "only the box branch is trained" in result.stdout
     assert "GPU number: 2" in next((tmp_path / "run").glob("*/*[0-9].log")).read_text()
     assert (tmp_path / "run" / "iter_2.pth").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names in /proc")
+def test_no_thread_of_gloo_outlives_the_command(config, tmp_path):
+    """One that is still running as Python exits sometimes aborts a run that has succeeded."""
+    code = """
+import pathlib, sys
+from pi_mmdet.cli import main
+assert main(sys.argv[1:]) == 0
+names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+assert not any("gloo" in name for name in names), names
+"""
+    one_rank = dict(RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0", CUDA_VISIBLE_DEVICES="")
+    arguments = ["train", config, "--work-dir", tmp_path, "--launcher", "pytorch"]
+    subprocess.run([sys.executable, "-c", code, *arguments], env=os.environ | one_rank, check=True)

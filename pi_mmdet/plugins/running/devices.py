@@ -1,5 +1,6 @@
 """The ops, devices and ranks that a run uses."""
 
+import gc
 import os
 from collections.abc import Iterator
 
@@ -25,6 +26,8 @@ def try_ops() -> str:
 
 def disconnect_ranks() -> None:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
+        # A finished runner still holds the process group, whose threads can abort Python if they outlive it.
+        gc.collect()
         torch.distributed.destroy_process_group()
 
 
