@@ -64,7 +64,12 @@ class AuditForests:
             adjusted = _line(self._lookup, run, gap, MISS_RATE_ADJUSTED, "Whole set, adjusted", section)
             lines += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
         caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
-        return self._gated("miss_rate_gaps", caption, lines)
+        forest = self._gated("miss_rate_gaps", caption, lines)
+        if forest and forest.band is not None and len(self._result.slices) > 1:
+            return replace(
+                forest, notes=["In a slice, the gate fails only on a finding whose value is beyond the band."]
+            )
+        return forest
 
     def changes(self) -> Forest | None:
         changes = Lookup(self._result.comparisons, "comparisons")

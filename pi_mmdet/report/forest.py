@@ -46,8 +46,7 @@ class ForestLine:
     def test(self) -> str:
         if not (self.shows_gap or self.status == "no_evidence") or not numbers.is_defined(self.p):
             return ""
-        written = numbers.p_value(self.p)
-        return f"p < {written[1:]}" if written.startswith("<") else f"p = {written}"
+        return numbers.p_statement(self.p)
 
 
 @dataclass(frozen=True)

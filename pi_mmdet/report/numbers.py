@@ -48,3 +48,9 @@ def p_value(p: float | None) -> str:
         return "<0.001"
     # Two digits would print 0.046 and 0.054 alike, on either side of a verdict.
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_statement(p: float | None) -> str:
+    """`p = 0.080`, or `p < 0.001`."""
+    written = p_value(p)
+    return f"p < {written[1:]}" if written.startswith("<") else f"p = {written}"

@@ -88,6 +88,7 @@ def test_every_gate_shows(plain):
         assert all(f"On {option}." in shown for option in options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "earlier"), [(1, True), (2, False)])
 def test_every_output_names_the_earlier_definition_and_only_then(version, earlier, tmp_path, capsys):
     sample = SAMPLES / f"audit_v{version}.json"
@@ -112,6 +113,7 @@ def test_exports_that_an_earlier_release_made_from_the_same_file_are_kept(tmp_pa
     assert (tmp_path / "export/paper.md").exists()
 
 
+@pytest.mark.slow
 def test_sixty_groups_and_six_adjusted_attributes_make_a_small_page():
     sizes = {f"group {number}": 36 for number in range(60)}
     names = [f"condition_{number}" for number in range(6)]

@@ -3,6 +3,8 @@ import subprocess
 import sys
 import unicodedata
 
+import pytest
+
 from pi_mmdet.measures.design import FEWEST_CLUSTERS, FEWEST_PEOPLE
 from pi_mmdet.measures.precision import MOST_FULLY_RESAMPLED
 from pi_mmdet.measures.resampling import LANES
@@ -65,6 +67,7 @@ def test_printing_a_result_loads_no_plotting_library(full_folder):
     assert "pi_mmdet.report.terminal" in loaded and not {"matplotlib", "jinja2", "torch"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_writing_the_page_does_not_load_matplotlib(full_folder, tmp_path):
     code = "import sys, pi_mmdet; pi_mmdet.AuditResult.load(sys.argv[1]).save(sys.argv[2]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, full_folder / "audit.json", tmp_path], text=True)

@@ -5,13 +5,9 @@ from collections.abc import Sequence
 
 from pi_mmdet.measures.intervals import Estimate
 from pi_mmdet.metrics import AP, BACKGROUND_FPPI, BAP, MISS_RATE
-from pi_mmdet.report.numbers import gap_end
+from pi_mmdet.report.numbers import gap_end, p_statement
 
 METRIC_NAMES = {AP: "AP", BAP: "balanced AP", MISS_RATE: "miss rate", BACKGROUND_FPPI: "background false positives"}
-
-
-def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
 def span(estimate: Estimate) -> str:
@@ -21,7 +17,7 @@ def span(estimate: Estimate) -> str:
 def with_interval(estimate: Estimate, unit: str = "points", p: float = math.nan) -> str:
     """`+3.1 points (95% confidence interval -0.4 to +6.6, p = 0.080)`, less whatever is undefined."""
     details = [] if math.isnan(estimate.low) else [f"95% confidence interval {span(estimate)}"]
-    details += [] if math.isnan(p) else [p_value(p)]
+    details += [] if math.isnan(p) else [p_statement(p)]
     return f"{gap_end(estimate.value)} {unit}" + (f" ({', '.join(details)})" if details else "")
 
 

@@ -8,8 +8,8 @@ from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.rows import Row
 from pi_mmdet.measures.verdicts import Judged
 from pi_mmdet.metrics import AP, BACKGROUND_FPPI, METRICS, MISS_RATE, PRIMARY
-from pi_mmdet.report.numbers import points
-from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, p_value, with_interval
+from pi_mmdet.report.numbers import p_statement, points
+from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
 from pi_mmdet.report.wording import slice_label
 from pi_mmdet.result import Finding, Verdict
 from pi_mmdet.vocabulary import ALL
@@ -78,7 +78,7 @@ def _finding(row: Row, design: Design) -> str:
         return (
             f"{worse} has more background false positives than {better}, both per image and per person: {row.group} "
             f"is {estimate.value:+.3g} per image (95% confidence interval {estimate.low:+.3g} to {estimate.high:+.3g}, "
-            f"{p_value(row.p)})."
+            f"{p_statement(row.p)})."
         )
     where = "" if row.slice == ALL else f"Where {slice_label(row.slice)}, "
     claim = "is missed more often" if row.metric == MISS_RATE else "is served worse"
