@@ -71,3 +71,11 @@ def test_a_worse_model_is_not_said_to_close_a_gap_that_was_never_there(real_data
     result = audit(folder / "labels.json", runs, groups=folder / "coin_flips.csv", attribute="coin", resamples=100)
     assert row_of(result, "A", "bAP", table="comparisons").high < -0.4
     assert not result.changes[0].levelled_down
+
+
+def test_wider_face_by_skin_type(real_data):
+    folder = real_data / "widerface"
+    result = audit(folder / "labels.json.gz", folder / "yolov7_face.json.gz", groups=folder / "groups.csv", resamples=0)
+    expected = {"AP": ([59.7, 53.0], 0.05), "bAP": ([62.85, 60.52], 0.005), "miss_rate": ([8.0702, 9.0629], 5e-5)}
+    for metric, (values, tolerance) in expected.items():
+        assert [points(result, group, metric) for group in ("LS", "DS")] == pytest.approx(values, abs=tolerance)

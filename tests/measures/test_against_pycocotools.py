@@ -77,7 +77,7 @@ def test_a_large_run_resamples_the_papers_ap_for_one_block(monkeypatch):
     ap, balanced = (("run", "all", "LS - DS", metric) for metric in ("AP", "bAP"))
     assert np.array_equal(cut.draws[ap][: LANES - 1], full[ap][: LANES - 1]) and np.isnan(cut.draws[ap][LANES:]).all()
     assert np.array_equal(cut.draws[balanced], full[balanced])
-    assert row_of(cut, "LS - DS", "AP").standard_error == pytest.approx(np.std(full[ap]), rel=0.1)
+    assert row_of(cut, "LS", "AP").standard_error == pytest.approx(np.std(full["run", "all", "LS", "AP"]), rel=0.1)
 
 
 @pytest.mark.parametrize("cap", [1, 5, 1000])

@@ -1,12 +1,23 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pi_mmdet.auditing import measure
+from pi_mmdet.measures import smoothing
 from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World
-from tests.oracle import make_detections, make_labels, row_of
+from tests.oracle import (
+    countable,
+    having,
+    literal_balanced_ap,
+    make_detections,
+    make_labels,
+    matches_against_everyone,
+    random_scenes,
+    row_of,
+)
 
 BOX = [0, 0, 100, 100]
 
@@ -56,15 +67,67 @@ def test_equal_mixes_leave_balanced_ap_as_it_is():
     assert result.adjustments[0].share_explained is None
 
 
-def test_a_citys_own_false_positives_are_reweighted_too():
-    city, night = np.repeat(["A", "B"], 100), np.r_[np.arange(100) < 20, np.arange(100) < 80]
-    labels = make_labels(range(200), [BOX] * 200, 200, None, {"city": city, "night": night.astype(str)})
-    rows = [[image, *BOX, 0.5] for image in range(200)] + [
-        [image, 500, 0, 9, 9, 0.9] for image in np.flatnonzero(night)
-    ]
-    result = measure(labels, [make_detections(rows)], Settings(attribute="city", adjust=("night",), resamples=0))
-    assert row_of(result, "A - B", "bAP").value > 0.25
-    assert row_of(result, "A - B", "bAP_adjusted").value == pytest.approx(0, abs=0.001)
+def test_the_miss_rate_is_adjusted_too_and_each_share_has_an_interval():
+    result = measure(*one_person_an_image(CONFOUNDED), Settings(adjust=("pose",), resamples=500))
+    assert [row_of(result, group, "miss_rate_adjusted").value for group in ("LS", "DS")] == pytest.approx(
+        [30 / 160] * 2
+    )
+    (one,) = result.adjustments
+    assert 0.3 < one.share_low < 0.8 and one.share_high > 1.3
+    assert (one.miss_rate_share_low, one.miss_rate_share_high) == pytest.approx((one.share_low, one.share_high))
+
+
+def test_a_persons_weight_applies_to_the_false_positives_on_them():
+    labels, detections = random_scenes(1, images=40, people=300)
+    result = measure(labels, [detections], Settings(attribute="time_of_day", adjust=("occluded",), resamples=0))
+    own, hidden = having(labels, "time_of_day", "night"), having(labels, "occluded", "true")
+    pooled, share = hidden[countable(labels)].mean(), hidden[own].mean()
+    weights = own * np.where(hidden, pooled / share, (1 - pooled) / (1 - share))
+    expected = literal_balanced_ap(matches_against_everyone(labels, detections), weights).mean()
+    assert row_of(result, "night", "bAP_adjusted").value == pytest.approx(expected, abs=1e-9)
+
+
+def by_distance(seed, people=600):
+    """Distance alone decides who is found, and B stands further away, within every bin too."""
+    random = np.random.default_rng(seed)
+    distance = random.random(people)
+    group = np.where(random.random(people) < 0.05 + 0.9 * distance, "B", "A")
+    found = np.flatnonzero(random.random(people) > distance)
+    labels = make_labels(range(people), [BOX] * people, people, {"group": group, "distance": distance})
+    return labels, [make_detections([[image, *BOX, 0.9] for image in found])]
+
+
+def test_a_measurement_leaves_no_remainder_and_the_error_is_the_true_spread():
+    settings = Settings(attribute="group", reference="A", adjust=("distance/2",), resamples=100)
+    rows = [row_of(measure(*by_distance(seed), settings), "A - B", "miss_rate_adjusted") for seed in range(80)]
+    values, errors = np.array([[row.value, row.standard_error] for row in rows]).T
+    assert abs(values.mean()) < 0.015, "two bins alone leave 0.1"
+    assert errors.mean() == pytest.approx(values.std(ddof=1), rel=0.25)
+
+
+def test_smooth_weights_reach_the_pooled_means_and_shares():
+    random = np.random.default_rng(0)
+    size, stratum = random.lognormal(size=2000), random.integers(3, size=2000)
+    own, basis = random.random(2000) < 1 / (1 + size), smoothing.rank_basis([size], 500)
+    shares = np.bincount(stratum) / 2000
+    weights = smoothing.balancing_weights(basis[own], stratum[own], shares, basis.mean(axis=0))
+    assert np.average(basis[own], axis=0, weights=weights) == pytest.approx(basis.mean(axis=0), abs=1e-4)
+    assert np.bincount(stratum[own], weights) / own.sum() == pytest.approx(shares)
+
+
+def test_groups_whose_measurements_do_not_overlap_cannot_be_adjusted():
+    labels, runs = by_distance(0, people=200)
+    apart = pd.Categorical(np.where(labels.box_attributes["distance"] > 0.5, "B", "A"))
+    labels = replace(labels, box_attributes=labels.box_attributes.assign(group=apart))
+    result = measure(labels, runs, Settings(attribute="group", adjust=("distance",), resamples=50))
+    assert "cannot be adjusted" in result.adjustments[0].sentence
+
+
+def test_a_confounder_that_only_lowers_scores_ranks_by_the_miss_rate():
+    labels, (detections,) = one_person_an_image([(*person[:2], True, person[3]) for person in CONFOUNDED])
+    scores = np.where(labels.box_attributes["pose"] == "seated", 0.3, 0.9)
+    (row,) = measure(labels, [replace(detections, scores=scores)], Settings(resamples=0)).confounders.itertuples()
+    assert (row.explained, row.miss_rate_cost, row.miss_rate_explained) == pytest.approx((0, 1, 0.2 - 2 / 3))
 
 
 def test_a_confounders_imbalance_and_cost():

@@ -44,7 +44,10 @@ def test_curves(four_fates):
     points = curves[curves["group"] == "LS"].set_index(["curve", "x"])["y"].sort_index()
     assert points["recall_by_iou"].tolist() == [0.75] * 3 + [0.5] * 7
     assert points["miss_rate_by_score"][[0.0, 0.3, 0.32, 0.9, 1.0]].tolist() == [0.25, 0.25, 0.5, 0.75, 1.0]
-    assert points["precision_recall_50"][[0.0, 0.25, 0.5, 0.75]].tolist() == pytest.approx([1, 1, 2 / 3, 3 / 5])
+    assert points["precision_recall_50"].tolist() == [1] * 76, "background false positives lie on nobody of LS"
+    everyone = curves[curves["group"] == "all"].set_index(["curve", "x"])["y"].sort_index()
+    assert everyone["precision_recall_50"][[0.0, 0.25, 0.5, 0.75]].tolist() == pytest.approx([1, 1, 2 / 3, 3 / 5])
+    assert points["precision_recall_75"][0.5] == pytest.approx(2 / 3), "the loose box does"
     assert points["precision_recall_75"].index.max() == 0.5
 
 

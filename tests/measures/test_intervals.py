@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from pi_mmdet.auditing import measure
 from pi_mmdet.measures import intervals
@@ -69,3 +69,28 @@ def test_the_seed_alone_decides_the_draws():
     assert first.results.equals(again.results)
     assert first.results["value"].equals(other.results["value"])
     assert row_of(first, "LS", "AP").low != row_of(other, "LS", "AP").low
+
+
+def test_the_small_sample_allowance_by_hand():
+    sides = [intervals.Side(0.9, 198), intervals.Side(1.0, 18, sign=-1)]
+    assert intervals.small_sample(sides) == pytest.approx((-0.8 / 200 + 1 / 20, 0.82 / 200**2 + 1 / 20**2))
+
+
+@pytest.mark.parametrize(("first", "second"), [((25, 500), (0, 30)), ((40, 200), (3, 40))])
+def test_a_gap_between_independent_people_is_near_agresti_and_caffos(first, second):
+    series = [resampled_mean(1.0 * (np.arange(people) < misses), 4000) for misses, people in (first, second)]
+    sides = [intervals.Side(series[0][0], first[1]), intervals.Side(series[1][0], second[1], -1)]
+    estimate = intervals.of_difference(series[0] - series[1], second[1], *intervals.small_sample(sides))
+    expected = confint_proportions_2indep(*first, *second, method="agresti-caffo")
+    assert (estimate.low, estimate.high) == pytest.approx(expected, abs=0.008)
+
+
+def test_fiellers_interval_ends_where_the_test_of_that_ratio_is_at_5_percent():
+    random = np.random.default_rng(0)
+    bottom = np.append(0.1, random.normal(0.1, 0.02, 500))
+    top = 0.3 * bottom + np.append(0.02, random.normal(0.02, 0.01, 500))
+    estimate = intervals.of_ratio(top, (), bottom, (), clusters=50)
+    assert estimate.value == pytest.approx(0.5)
+    ends = [intervals.of_difference(top - end * bottom, clusters=50).p for end in (estimate.low, estimate.high)]
+    assert ends == pytest.approx([0.05, 0.05])
+    assert np.isnan(intervals.of_ratio(top, (), bottom - 0.09, (), clusters=50).low)

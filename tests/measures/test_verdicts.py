@@ -101,9 +101,15 @@ class TestComparing:
         runs = [replace(self.unfair, name="old"), replace(other, name="new")]
         return measure(self.labels, runs, Settings(attribute="group", resamples=200))
 
-    def test_a_run_against_itself_changes_by_exactly_nothing(self):
+    def test_a_run_against_itself_changes_by_nothing_within_the_small_sample_allowance(self):
         result = self.compared(self.unfair)
-        assert (result.comparisons[["value", "low", "high"]] == 0).all(axis=None)
+        assert (result.comparisons["value"] == 0).all()
+        assert result.comparisons["low"].tolist() == pytest.approx((-result.comparisons["high"]).tolist())
+        assert (
+            0
+            < row_of(result, "A", "bAP", table="comparisons").high
+            < row_of(result, "B", "bAP", table="comparisons").high
+        )
         assert not result.changes[0].levelled_down
 
     def test_lifting_the_worse_served_group_is_no_warning(self):
@@ -111,11 +117,8 @@ class TestComparing:
         change = row_of(result, "A - B", "bAP", table="comparisons")
         assert change.high < 0 and (change.run, change.baseline) == ("new", "old")
         assert not result.changes[0].levelled_down
-        paired, alone = (
-            row_of(result, "A", "bAP", table="comparisons"),
-            result.results.query("group == 'A' and metric == 'bAP'"),
-        )
-        assert paired.standard_error < alone["standard_error"].min() / 3
+        before, after = (result.draws[run, "all", "A", "bAP"] for run in ("old", "new"))
+        assert np.std(after - before) < row_of(result, "A", "bAP", table="comparisons").standard_error < np.std(after)
 
     def test_closing_the_gap_by_losing_the_better_served_group_is(self):
         boxes = self.labels.boxes
