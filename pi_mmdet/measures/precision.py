@@ -27,22 +27,25 @@ def average_precision(ranking: Ranking, matching: Matching, images: Flags, draws
     image, contenders, tied = (row[:count] for row in steps)
     found = np.full((_COLUMNS, draws.length), np.nan)
     for part, weights in draws.parts():
-        peaks = np.zeros((_COLUMNS, len(COCO_RECALLS), weights.shape[1]))
-        _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, _hits_needed(counted[part]), peaks)
-        envelope = np.maximum.accumulate(peaks[:, ::-1], axis=1)
-        found[:, part] = np.where(counted[part] > 0, envelope.mean(axis=1), np.nan)
+        precision = _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, counted[part])
+        found[:, part] = np.where(counted[part] > 0, precision, np.nan)
         if len(ranking.image) > MOST_FULLY_RESAMPLED:
             break
     return found
 
 
+@kernel
 def _hits_needed(counted: Floats) -> Floats:
     """The true positives that reach each recall point after 0, comparing `hits / n` in floating point as COCO does."""
-    total, recall = np.maximum(counted, 1), COCO_RECALLS[1:, None]
-    hits = np.ceil(recall * total) - 1
-    for _ in range(2):
-        hits += hits / total < recall
-    return np.vstack([hits, np.full(len(total), np.inf)])
+    needed = np.full((len(COCO_RECALLS), len(counted)), np.inf)
+    for point in range(len(COCO_RECALLS) - 1):
+        recall = COCO_RECALLS[point + 1]
+        for lane in range(len(counted)):
+            total = max(counted[lane], 1.0)
+            hits = np.ceil(recall * total) - 1
+            hits += hits / total < recall
+            needed[point, lane] = hits + (hits / total < recall)
+    return needed
 
 
 @kernel
@@ -97,15 +100,15 @@ def _walk(
     outcome: NDArray[np.int32],
     weights: Weights,
     cluster: Ints,
-    hits_needed: Floats,
-    peaks: Floats,
-) -> None:
-    """Fill `peaks` with the best precision between recall points.
+    counted: Floats,
+) -> Floats:
+    """The AP of each threshold and lane, by way of `peaks`, the best precision between recall points.
 
     Every innermost loop runs over the lanes, and is vectorised. False positives are counted as changes from one IoU
     threshold to the next, so that a detection that is wrong from some threshold upwards costs one integer addition.
     """
     lanes = weights.shape[1]
+    hits_needed, peaks = _hits_needed(counted), np.zeros((_COLUMNS, len(COCO_RECALLS), lanes))
     more_wrong = np.zeros((_COLUMNS, lanes), np.int32)
     drawn, wrong = np.zeros(lanes, np.int32), np.zeros(lanes, np.int32)
     hits, peak, goal = np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes))
@@ -172,6 +175,12 @@ def _walk(
                             reached[column, lane], goal[column, lane] = point, hits_needed[point, lane]
                             peak[column, lane] = found / (found + wrong[lane] + _TINY)
 
+    envelope, sums = np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes))
     for column in range(_COLUMNS):
         for lane in range(lanes):
             peaks[column, reached[column, lane], lane] = peak[column, lane]
+        for point in range(len(COCO_RECALLS) - 1, -1, -1):
+            for lane in range(lanes):
+                envelope[column, lane] = max(envelope[column, lane], peaks[column, point, lane])
+                sums[column, lane] += envelope[column, lane]
+    return sums / len(COCO_RECALLS)

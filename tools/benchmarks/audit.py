@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-IMAGES, PEOPLE_AN_IMAGE, DETECTIONS_AN_IMAGE, GROUPED_SHARE = 10_000, 15, 100, 16_000 / 150_000
+IMAGES, PEOPLE_PER_IMAGE, DETECTIONS_PER_IMAGE, GROUPED_SHARE = 10_000, 15, 100, 16_000 / 150_000
 TIMES_OF_DAY = ("daytime", "night", "dawn/dusk")
 
 
@@ -33,7 +33,7 @@ def write_work(folder: Path, images: int) -> None:
     import numpy as np
 
     random = np.random.default_rng(0)
-    people = images * PEOPLE_AN_IMAGE
+    people = images * PEOPLE_PER_IMAGE
     image = np.sort(random.integers(images, size=people))
 
     def boxes(count: int) -> "np.ndarray":
@@ -54,7 +54,7 @@ def write_work(folder: Path, images: int) -> None:
         truth[found]
         + random.normal(size=(len(found), 4)) * np.where(is_first, 0.06, 0.15)[:, None] * truth[found][:, [2, 3, 2, 3]]
     )
-    stray = np.repeat(np.arange(images), DETECTIONS_AN_IMAGE - np.bincount(image[found], minlength=images))
+    stray = np.repeat(np.arange(images), DETECTIONS_PER_IMAGE - np.bincount(image[found], minlength=images))
     scores = np.append(random.beta(np.where(is_first, 4, 1), np.where(is_first, 2, 4)), random.beta(1, 8, len(stray)))
     owner, guesses = np.append(image[found], stray), np.vstack([near, boxes(len(stray))]).clip(min=1)
     order = np.lexsort((-scores, owner))
@@ -124,6 +124,7 @@ def measure(scratch: Path, repeats: int) -> bool:
         "audit, `--resamples 0`": ours(work, 0),
         "hotcoco, the same 18 cells": peer("hotcoco", work, "--cells"),
         "hotcoco, one AP": peer("hotcoco", work),
+        "audit, 2,000 resamples, a hundredth of the work": ours(small, 2000),
     }
     rounds = [{name: run(command) for name, command in quick.items()} for _ in range(repeats)]
     costs = {
@@ -132,7 +133,7 @@ def measure(scratch: Path, repeats: int) -> bool:
     }
     costs |= {f"{library}, one AP": run(peer(library, work)) for library in ("faster-coco-eval", "pycocotools")}
     costs["audit, 2,000 resamples, ten times the work"] = run(ours(large, 2000))
-    whole, bare, cells, _, _, reference, tenfold = costs.values()
+    whole, bare, cells, _, _, _, reference, tenfold = costs.values()
 
     print("| Process | Seconds | Peak GB | Of one pycocotools pass |\n|---|---|---|---|")
     for name, cost in costs.items():
@@ -145,7 +146,8 @@ def measure(scratch: Path, repeats: int) -> bool:
     theirs = [json.loads(cost.output.splitlines()[-1]) for name, cost in costs.items() if not name.startswith("audit")]
     targets = {
         "The whole audit over one pycocotools pass": (whole.seconds / reference.seconds, 0.25),
-        "Its peak GB": (whole.gigabytes, 1.5),
+        "The whole audit over hotcoco on the same cells": (whole.seconds / cells.seconds, 1.25),
+        "Its peak GB": (whole.gigabytes, 1),
         "`--resamples 0` over hotcoco on the same cells": (bare.seconds / cells.seconds, 1),
         "Growth in time at ten times the work": (tenfold.seconds / whole.seconds, 12),
         "Growth in memory": (tenfold.gigabytes / whole.gigabytes, 12),
@@ -155,9 +157,9 @@ def measure(scratch: Path, repeats: int) -> bool:
         ),
     }
     print("\n| Target | Measured | At most |\n|---|---|---|")
-    for name, (figure, limit) in targets.items():
-        print(f"| {name} | {figure:.3g} | {limit:g}{'' if figure <= limit else ': MISSED'} |")
-    return all(figure <= limit for figure, limit in targets.values())
+    for name, (value, limit) in targets.items():
+        print(f"| {name} | {value:.3g} | {limit:g}{'' if value <= limit else ': MISSED'} |")
+    return all(value <= limit for value, limit in targets.values())
 
 
 def main() -> int:
