@@ -38,7 +38,7 @@ def test_only_plugins_compat_and_study_import_the_stack():
 
 
 def test_measures_depend_on_nothing_that_reads_or_shows():
-    allowed = {"measures", "tables", "result", "settings", "vocabulary", "errors"}
+    allowed = {"measures", "tables", "result", "settings", "vocabulary", "errors", "metrics"}
     for path in (PACKAGE / "measures").glob("*.py"):
         names = [name.split(".") for name in imports_of(path)]
         assert {name[1] for name in names if name[0] == "pi_mmdet"} <= allowed, path

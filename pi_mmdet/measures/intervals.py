@@ -47,16 +47,15 @@ def small_sample(sides: Iterable[Side]) -> tuple[float, float]:
     return shift, variance
 
 
-def rare_events(sides: Sequence[tuple[Floats, float]]) -> float:
-    """What the variance of a gap in rates gains, given each side's series and effective clusters.
+def unseen_spread(errors: Sequence[float], *countings: Sequence[float]) -> float:
+    """What a gap's variance lacks of the variance that it would have if both groups varied alike.
 
-    A small group may hold no false positive at all, and so show no spread. The gap is given at least the error that it
-    would have if the clusters of both groups varied alike, and one more event on each side.
+    A small group may hold none of the rare bursts of false positives that a large one shows. Each of `countings` gives
+    the two groups' sizes, as in people and in clusters. The least shortfall counts, since clusters may differ in size.
     """
-    clusters = np.array([max(count, 1.0) for _, count in sides])
-    own = np.array([standard_error(series, count) ** 2 for series, count in sides])
-    pooled = (own @ clusters**2) / clusters.sum() * (1 / clusters).sum()
-    return float(np.maximum(pooled - own.sum(), 0.0) + (1 / (clusters + 2) ** 2).sum())
+    own, sizes = np.square(errors), np.maximum(countings, 1.0)
+    pooled = (sizes**2 @ own) / sizes.sum(axis=1) * (1 / sizes).sum(axis=1)
+    return float(np.maximum(pooled.min() - own.sum(), 0.0))
 
 
 def t_quantile(clusters: float, probability: float = 1 - ALPHA / 2) -> float:

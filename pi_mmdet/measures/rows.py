@@ -16,7 +16,7 @@ from pi_mmdet.measures.inequity import inequity_series, losses
 from pi_mmdet.measures.intervals import Estimate, Side
 from pi_mmdet.measures.planning import holdout_bound
 from pi_mmdet.measures.resampling import Draws
-from pi_mmdet.metrics import AR, HOLDOUT_BOUND, JUDGED, is_rate
+from pi_mmdet.metrics import AR, BAP, HOLDOUT_BOUND, JUDGED, is_rate
 from pi_mmdet.vocabulary import ALL
 
 
@@ -95,13 +95,15 @@ def gap_row(run: str, within: str, metric: str, pair: Mapping[str, Measured]) ->
     first, second = pair.values()
     series, supports = first.series - second.series, {name: one.support for name, one in pair.items()}
     clusters = _fewest_clusters(supports.values())
-    sides: tuple[Side, ...] = ()
+    sides = () if is_rate(metric) else (_side(first, 1), _side(second, -1))
+    shift, gained = intervals.small_sample(sides)
     if is_rate(metric):
-        gained = intervals.rare_events([(one.series, one.support.effective_clusters) for one in pair.values()])
-        estimate = intervals.of_difference(series, clusters, gained=gained, limit=math.inf)
-    else:
-        sides = _side(first, 1), _side(second, -1)
-        estimate = intervals.of_difference(series, clusters, *intervals.small_sample(sides))
+        one_more_event = sum(1 / (support.effective_clusters + 2) ** 2 for support in supports.values())
+        gained = one_more_event + _unseen_spread(pair, [_image_count([one]) for one in pair.values()])
+    elif metric.startswith(BAP):
+        # A person's false positives lower everyone's precision, so one person can cost more than the allowance.
+        gained = max(gained, _unseen_spread(pair, [support.people for support in supports.values()]))
+    estimate = intervals.of_difference(series, clusters, shift, gained, math.inf if is_rate(metric) else 1.0)
     estimate, images = guarded(estimate, supports.values()), _image_count(pair.values())
     return Row(run, within, " - ".join(pair), metric, estimate, supports, sides, images, series)
 
@@ -156,6 +158,12 @@ def _inequity_rows(run: str, within: str, pair: Mapping[str, Cell], draws: Draws
 
 def _mean_loss(cell: Cell, name: str, draws: Draws) -> Measured:
     return replace(cell.measured[AR], series=draws.mean(cell.outcomes.image, losses(cell.outcomes)[name]))
+
+
+def _unseen_spread(pair: Mapping[str, Measured], sizes: Sequence[int]) -> float:
+    clusters = [one.support.effective_clusters for one in pair.values()]
+    errors = [intervals.standard_error(one.series, count) for one, count in zip(pair.values(), clusters, strict=True)]
+    return intervals.unseen_spread(errors, sizes, clusters)
 
 
 def _side(measured: Measured, sign: int) -> Side:

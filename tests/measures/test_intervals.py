@@ -94,3 +94,9 @@ def test_fiellers_interval_ends_where_the_test_of_that_ratio_is_at_5_percent():
     ends = [intervals.of_difference(top - end * bottom, clusters=50).p for end in (estimate.low, estimate.high)]
     assert ends == pytest.approx([0.05, 0.05])
     assert np.isnan(intervals.of_ratio(top, (), bottom - 0.09, (), clusters=50).low)
+
+
+def test_a_steady_small_group_gets_the_large_groups_spread():
+    assert intervals.unseen_spread([0.01, 0.0], [900, 100]) == pytest.approx(0.09 * 0.9 * (1 / 900 + 1 / 100) - 0.01**2)
+    assert intervals.unseen_spread([0.01, 0.05], [900, 100]) == 0
+    assert intervals.unseen_spread([0.01, 0.01], [900, 20], [900, 900]) == pytest.approx(0), "twenty long clips"

@@ -25,10 +25,11 @@ def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, desig
             f"At an equal mix of {mix}, {row.group} {_effect(explanations[BAP])}",
             f"It also {_effect(explanations[MISS_RATE])}",
         ]
-        if strata.in_lacking:
-            sentences.append(f"This leaves out {strata.in_lacking:,} people, in strata that a group lacks.")
-        if strata.out_of_range:
-            sentences.append(f"It leaves out {strata.out_of_range:,} people, outside the range that the groups share.")
+        if not row.too_few and not any(one.share for one in explanations.values()):
+            sentences.append("No gap was shown before adjusting, so there is no share to explain.")
+        left_out = {"in strata that a group lacks": strata.in_lacking, "outside the shared range": strata.out_of_range}
+        if counts := [f"{count:,} people {where}" for where, count in left_out.items() if count]:
+            sentences.append(f"This leaves out {listed(counts)}.")
     (share, low, high), of_misses = (_share_numbers(explanations[metric].share) for metric in (BAP, MISS_RATE))
     lacking = tuple(stratum for group in row.supports for stratum in strata.lacking.get(group, ()))
     return Adjustment(row.run, row.group, share, lacking, " ".join(sentences), low, high, *of_misses)
@@ -69,7 +70,7 @@ def _effect(explanation: Explanation) -> str:
         return f"{moves} {_share_in_words(share)}"
     if after.too_few and not before.too_few:
         return f"{moves} Too few people share the same strata to say how much the mix explains."
-    return f"{moves} No gap was shown before adjusting, so there is no share to explain."
+    return moves
 
 
 def _share_in_words(share: Estimate) -> str:
