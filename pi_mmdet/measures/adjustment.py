@@ -71,7 +71,7 @@ class Adjuster:
 
     def _smooth(self, measurements: Sequence[Floats]) -> None:
         kept, stratum, groups = self._kept, self._strata.stratum, self._strata.groups.values()
-        basis = smoothing.rank_basis(measurements, min(map(np.count_nonzero, groups)))
+        basis = smoothing.rank_basis(measurements, min(int(members.sum()) for members in groups))
         shares = np.bincount(stratum[kept], minlength=self._strata.count) / np.count_nonzero(kept)
         for members in groups:
             own = basis[members[kept]]

@@ -58,7 +58,9 @@ def slopes_of(outcome: Floats, basis: Floats, stratum: Ints, weights: Floats) ->
     """How an outcome follows `basis` within the strata, by weighted least squares."""
     centred = _within_strata(basis, stratum, weights)
     ridge = _PENALTY * np.eye(basis.shape[1])
-    return np.linalg.solve((centred.T * weights) @ centred + ridge, (centred.T * weights) @ outcome)
+    return np.asarray(
+        np.linalg.solve((centred.T * weights) @ centred + ridge, (centred.T * weights) @ outcome), np.float64
+    )
 
 
 def _within_strata(basis: Floats, stratum: Ints, weights: Floats) -> Floats:

@@ -54,7 +54,7 @@ def stratify(design: Design) -> Strata:
         if factor.numbers is not None:
             in_range &= _in_shared_range(factor.numbers, groups)
     counts = np.stack([np.bincount(stratum[own & in_range], minlength=len(combinations)) for own in groups.values()])
-    kept = in_range & counts.all(axis=0)[stratum]
+    kept = in_range & (counts.min(axis=0) > 0)[stratum]
     described = [_describe(design.adjust, combination) for combination in combinations]
     lacking = {
         name: tuple(f"{name}: {described[index]}" for index in np.flatnonzero((own == 0) & counts.any(axis=0)))
