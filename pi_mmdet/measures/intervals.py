@@ -105,20 +105,33 @@ def of_rate(series: Floats, clusters: float) -> Estimate:
 
 
 def of_difference(
-    series: Floats, clusters: float, shift: float = 0.0, gained: float = 0.0, limit: float = 1.0
+    series: Floats, clusters: float, shift: float = 0.0, gained: float = 0.0, limit: float = 1.0, slack: float = 0.0
 ) -> Estimate:
     """A gap or a change, at most `limit` in size, with its two-sided test against 0.
 
     `shift` moves the centre of the interval and of the test, but not the value. `gained` is added to the variance.
+    `slack` is a continuity correction, which widens each end.
     """
     value, error = float(series[0]), math.sqrt(standard_error(series, clusters) ** 2 + gained)
     if math.isnan(error):
         return Estimate(value)
-    from scipy.special import stdtr
-
-    centre, half = value + shift, t_quantile(clusters) * error
-    p = 2 * float(stdtr(_degrees(clusters), -abs(centre) / error)) if error else float(abs(value) < _ROUNDING)
+    centre, half = value + shift, t_quantile(clusters) * error + slack
+    p = _two_sided(max(abs(centre) - slack, 0.0) / error, clusters) if error else float(abs(value) < _ROUNDING)
     return Estimate(value, max(min(centre - half, value), -limit), min(max(centre + half, value), limit), error, p)
+
+
+def p_of_proportions(series: Floats, sides: Sequence[Side]) -> float:
+    """A keener p for a gap in miss rates, whose variance is moved halfway to that of a common miss rate.
+
+    A group that is often missed varies far more than it would with no gap, which hides the gap in a small slice. Moving
+    all the way, as the score test does, raises too many false alarms at 1%.
+    """
+    rates, sizes = np.array([(side.value, side.clusters) for side in sides]).T
+    common, clusters = rates @ sizes / sizes.sum(), float(sizes.min())
+    own, pooled = (rates * (1 - rates) / sizes).sum(), common * (1 - common) * (1 / sizes).sum()
+    excess = standard_error(series, clusters) ** 2 * (1 - pooled / own) if own > pooled else 0.0
+    shift, gained = small_sample(sides)
+    return of_difference(series, clusters, shift, gained - excess / 2).p
 
 
 def of_ratio(
@@ -152,6 +165,12 @@ def holm(p_values: Sequence[float]) -> Floats:
     corrected = np.full(len(raw), np.nan)
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return corrected
+
+
+def _two_sided(statistic: float, clusters: float) -> float:
+    from scipy.special import stdtr
+
+    return 2 * float(stdtr(_degrees(clusters), -statistic))
 
 
 def _degrees(clusters: float) -> float:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.measures.intervals import ALPHA, detectable_gap
+from pi_mmdet.measures.intervals import ALPHA, detectable_gap, p_of_proportions
 from pi_mmdet.measures.rows import Row, corrected_together
 from pi_mmdet.metrics import BACKGROUND_FPPI, BACKGROUND_PER_PERSON, JUDGED, MISS_RATE, PRIMARY
 from pi_mmdet.result import Status
@@ -42,7 +42,7 @@ def find(rows: Sequence[Row], pairs: Sequence[Row]) -> list[Row]:
     gaps = [row for row in rows if row.is_gap]
     families = (
         [*(row for row in gaps if (row.slice, row.metric) == (ALL, MISS_RATE)), *_background_gaps(gaps)],
-        [row for row in gaps if row.slice != ALL and row.metric in JUDGED],
+        [_in_slice(row) for row in gaps if row.slice != ALL and row.metric in JUDGED],
         pairs,
     )
     shown = ([row for row in corrected_together(family) if row.p < FINDING_ALPHA] for family in families)
@@ -54,6 +54,12 @@ def _judge(row: Row, tests: int) -> Judged:
         return Judged(row, "too_few" if row.too_few else "not_tested", tests, math.nan)
     detectable = detectable_gap(row.estimate.standard_error, row.effective_clusters, tests)
     return Judged(row, "gap" if row.p < ALPHA else "no_evidence", tests, detectable)
+
+
+def _in_slice(row: Row) -> Row:
+    if row.metric != MISS_RATE or math.isnan(row.estimate.p):
+        return row
+    return replace(row, estimate=replace(row.estimate, p=p_of_proportions(row.series, row.sides)))
 
 
 def _background_gaps(gaps: Sequence[Row]) -> list[Row]:

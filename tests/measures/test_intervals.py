@@ -100,3 +100,16 @@ def test_a_steady_small_group_gets_the_large_groups_spread():
     assert intervals.unseen_spread([0.01, 0.0], [900, 100]) == pytest.approx(0.09 * 0.9 * (1 / 900 + 1 / 100) - 0.01**2)
     assert intervals.unseen_spread([0.01, 0.05], [900, 100]) == 0
     assert intervals.unseen_spread([0.01, 0.01], [900, 20], [900, 900]) == pytest.approx(0), "twenty long clips"
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.15, 0.4])
+def test_the_keener_test_of_miss_rates_keeps_its_level(rate):
+    """The exact chance of a false alarm, for 96 and 48 independent people."""
+    sizes, chance = np.array([96, 48]), 0.0
+    for misses in np.ndindex(*(stats.binom.ppf(0.9999, sizes, rate).astype(int) + 1)):
+        rates = misses / sizes
+        gap, spread = rates[0] - rates[1], np.sqrt((rates * (1 - rates) / sizes).sum() / 2)
+        sides = [intervals.Side(rates[0], 96), intervals.Side(rates[1], 48, -1)]
+        p = intervals.p_of_proportions(np.array([gap, gap - spread, gap + spread]), sides)
+        chance += stats.binom.pmf(misses, sizes, rate).prod() * (p < 0.01)
+    assert chance <= 0.01
