@@ -14,7 +14,7 @@ from pi_mmdet.synthetic.worlds import ATTRIBUTE, Draw, synthetic_labels
 from pi_mmdet.tables import BOX_COLUMNS, Detections
 from pi_mmdet.vocabulary import ALL
 
-#: The true gap is measured on at least this many people, which puts it within a few tenths of a point.
+#: The true gap is measured on at least this many people. Its error is largest where a group is small.
 LARGE_DRAW = 200_000
 
 
