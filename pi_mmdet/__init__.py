@@ -3,17 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.version import __version__
 
 if TYPE_CHECKING:
-    from pi_mmdet.auditing import audit
-    from pi_mmdet.result import AuditResult
+    from pi_mmdet.auditing import AuditResult, audit
 
-__version__ = "0.1.0"
-__all__ = ["AuditResult", "InputError", "audit"]
+__all__ = ["AuditResult", "InputError", "audit", "__version__"]
 
 # Loaded on first use: pandas alone would use up the time that `pi-mmdet --help` may take.
-_HOMES = {"audit": "pi_mmdet.auditing", "AuditResult": "pi_mmdet.result"}
+_HOMES = {"audit": "pi_mmdet.auditing", "AuditResult": "pi_mmdet.auditing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,20 +10,41 @@ from typing import Any
 
 import numpy as np
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.images import with_photometry
-from pi_mmdet.measures.design import Design, lay_out
+from pi_mmdet.grouping.factors import PHOTOMETRIC
+from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
+from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
-from pi_mmdet.measures.factors import PHOTOMETRIC
-from pi_mmdet.progress import track
+from pi_mmdet.report import notebook_html, terminal_text, write_audit
+from pi_mmdet.report.audit_file import read_audit
 from pi_mmdet.report.sentences.assembling import assemble
-from pi_mmdet.result import AuditResult
-from pi_mmdet.settings import Settings
-from pi_mmdet.tables import Detections, Labels
 
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
+
+
+class AuditResult(Result):
+    """The result of `pi_mmdet.audit`. `Result` describes its attributes."""
+
+    def save(self, out: PathLike) -> Path:
+        """Write `audit.json`, `results.csv` and `report.html` into a folder, and return the page's path."""
+        return write_audit(self, Path(out))
+
+    @staticmethod
+    def load(path: PathLike) -> "AuditResult":
+        """Read an `audit.json`."""
+        return AuditResult(**vars(read_audit(Path(path))))
+
+    def __repr__(self) -> str:
+        return terminal_text(self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
 
 def audit(
@@ -98,8 +119,8 @@ def audit(
     runs = _read_runs(detections, truth, classes=settings.classes, **hints)
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
-    truth, design = _plan(truth, settings)
-    result = _measure(truth, runs, design, lambda cells, run, count: track(cells, f"Measuring {run}", count))
+    truth, plan = _plan(truth, settings)
+    result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if out is not None:
         result.save(out)
     return result
@@ -107,16 +128,16 @@ def audit(
 
 def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> AuditResult:
     """Audit tables that are already read and checked, with no file read or written."""
-    return _measure(labels, runs, lay_out(labels, settings), lambda cells, *_: cells)
+    return _measure(labels, runs, make_plan(labels, settings), lambda cells, *_: cells)
 
 
-def _measure(labels: Labels, runs: Sequence[Detections], design: Design, track: Tracker) -> AuditResult:
-    if design.settings.max_drop is not None and len(runs) < 2:
+def _measure(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> AuditResult:
+    if plan.settings.max_drop is not None and len(runs) < 2:
         raise InputError(
             "--max-drop compares a candidate with a baseline, and only one set of detections was given. "
             "Name the baseline's detections first, and then the candidate's."
         )
-    return assemble(labels, runs, measure_runs(labels, runs, design, track), design)
+    return AuditResult(**vars(assemble(labels, runs, measure_runs(labels, runs, plan, track), plan)))
 
 
 def _names(names: Names | None) -> tuple[str, ...]:
@@ -173,17 +194,17 @@ def _distinct_names(names: Sequence[str], sources: Sequence[Any]) -> list[str]:
     return distinct
 
 
-def _plan(labels: Labels, settings: Settings) -> tuple[Labels, Design]:
+def _plan(labels: Labels, settings: Settings) -> tuple[Labels, EvaluationPlan]:
     """The evaluation plan, and the labels with brightness and contrast where the images are at hand.
 
     Everyone is measured where a setting names one of the two, and otherwise only those whom the confounders concern.
     """
     wanted = set(PHOTOMETRIC) - set(labels.attribute_names)
     if not (settings.images and wanted):
-        return labels, lay_out(labels, settings)
+        return labels, make_plan(labels, settings)
     folder, specs = Path(settings.images), " ".join([settings.attribute or "", *settings.by, *settings.adjust]).lower()
     if wanted & set(re.findall(r"\w+", specs)):
         labels = with_photometry(labels, folder, np.flatnonzero(labels.is_person(settings.classes)))
-        return labels, lay_out(labels, settings)
-    design = lay_out(labels, settings)
-    return with_photometry(labels, folder, design.people.rows[design.grouped]) if design.gaps else labels, design
+        return labels, make_plan(labels, settings)
+    plan = make_plan(labels, settings)
+    return with_photometry(labels, folder, plan.people.rows[plan.grouped]) if plan.gaps else labels, plan

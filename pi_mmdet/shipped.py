@@ -4,7 +4,7 @@ import difflib
 import os
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 PREFIX = "pi_mmdet::"
 

@@ -9,7 +9,7 @@ from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from pi_mmdet.tables import BOX_COLUMNS, Detections, Labels
+from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
 
 
 def make_labels(image, boxes, image_count, of_boxes=None, of_images=None, crowd=False, ignore=False, ids=None):

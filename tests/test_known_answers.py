@@ -6,7 +6,7 @@ import pytest
 
 from pi_mmdet import audit
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.synthetic.calibration import audit_worlds
+from pi_mmdet.synthetic.calibration.trials import audit_worlds
 from pi_mmdet.synthetic.worlds import draw_lots
 from tests.oracle import row_of
 

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from pi_mmdet import progress
+from pi_mmdet.io import progress
 
 
 @pytest.mark.parametrize(("terminal", "delay", "drawn"), [(True, 0, True), (True, 60, False), (False, 0, False)])

@@ -19,10 +19,10 @@ from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.readers.files import read_votes
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile
 from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import NO_GROUP
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import NO_GROUP
+from pi_mmdet.io.raw_file import sha256_of
 
 
 class _Ballot(NamedTuple):

@@ -11,15 +11,15 @@ from pi_mmdet.annotate.tasks.items import CORNERS
 from pi_mmdet.annotate.votes.quality.left_out import clusters_of, enough
 from pi_mmdet.annotate.votes.quality.shares import Sample, ShareComparison, compare_shares
 from pi_mmdet.annotate.votes.readers.table import VOTER_NAMES
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import DS, NO_GROUP, SKIN_TONE
 from pi_mmdet.formats.image_names import path_parts
-from pi_mmdet.formats.spreadsheet import plain_key, read_table
 from pi_mmdet.formats.tones import fold_tones
-from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.terminal import to_text, wrapped
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import DS, NO_GROUP, SKIN_TONE
+from pi_mmdet.io.spreadsheet import plain_key, read_table
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.report.render.text import to_text, wrapped
 
 
 @dataclass(frozen=True)

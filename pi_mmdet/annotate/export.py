@@ -13,12 +13,12 @@ import pandas as pd
 from pi_mmdet.annotate.choices import LABEL_STUDIO, PLATFORMS, VOTES_PER_ITEM
 from pi_mmdet.annotate.tasks.folder import TASKS_NAME, VIEWS, picture_name, read_tasks, showable_items
 from pi_mmdet.annotate.tasks.scheme import Scheme
-from pi_mmdet.atomic import replacing, write_files
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.spreadsheet import csv_text
-from pi_mmdet.progress import track
-from pi_mmdet.report.templating import render
-from pi_mmdet.tables import Note
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.io.atomic import replacing, write_files
+from pi_mmdet.io.progress import track
+from pi_mmdet.io.spreadsheet import csv_text
+from pi_mmdet.report.render.templating import render
 
 #: Where Label Studio serves the files under its `LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT`.
 _LOCAL_FILES = "/data/local-files/?d="

@@ -9,10 +9,10 @@ from pi_mmdet.annotate.choices import MAJORITY
 from pi_mmdet.annotate.votes.consensus import find_consensus, group_table
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.quality.assessment import Quality, assess
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.spreadsheet import csv_text
-from pi_mmdet.tables import Note
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.spreadsheet import csv_text
 
 CONSENSUS_NAME = "consensus.csv"
 GROUPS_NAME = "groups.csv"

@@ -15,11 +15,11 @@ from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
 from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, Item
 from pi_mmdet.annotate.tasks.scheme import Scheme, load_scheme
 from pi_mmdet.annotate.votes.readers.store import STORE_NAME, read_store
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
+from pi_mmdet.core.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 from pi_mmdet.formats import load_labels
-from pi_mmdet.tables import BOX_COLUMNS, Labels, Note
-from pi_mmdet.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
+from pi_mmdet.io.atomic import write_files
 
 
 def item_id(image: str, corners: Sequence[float]) -> str:

@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from pi_mmdet import __version__
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.version import __version__
 
 COMMANDS = {
     "demo": "train and audit a small detector on synthetic street scenes",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME, LABEL_STUDIO, PLATFORMS, VOTES_PER_ITEM
 from pi_mmdet.cli.notes import print_notes
-from pi_mmdet.errors import InputError
-from pi_mmdet.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 
 _HOST, _PORT = "127.0.0.1", 8765
 _ACTIONS = {
@@ -142,7 +142,7 @@ def _serve(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.server.store import Rules, VoteStore
     from pi_mmdet.annotate.tasks.folder import read_tasks, showable_items
     from pi_mmdet.annotate.votes.readers.store import STORE_NAME
-    from pi_mmdet.tables import Note
+    from pi_mmdet.core.tables import Note
 
     rules = Rules(args.votes, args.split_votes, 60 * args.lease_minutes)
     tasks = read_tasks(args.tasks)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pi_mmdet.cli import GATE_FAILED
 from pi_mmdet.cli.notes import print_notes
-from pi_mmdet.settings import Settings
-from pi_mmdet.vocabulary import PROTOCOLS, SKIN_TONE
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.vocabulary import PROTOCOLS, SKIN_TONE
 
 EXAMPLE = """\
 pi-mmdet audit labels.json detections.json --groups skin_tone.csv --by occluded,time_of_day --out audit

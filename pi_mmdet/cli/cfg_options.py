@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 
 def add_cfg_options(parser: argparse.ArgumentParser, summary: str) -> None:

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.atomic import write_files
 
 if TYPE_CHECKING:
-    from pi_mmdet.result import AuditResult
+    from pi_mmdet.auditing import AuditResult
 
 EXAMPLE = """\
 pi-mmdet demo

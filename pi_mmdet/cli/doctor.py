@@ -2,8 +2,8 @@
 
 import argparse
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.vocabulary import SKIN_TONE
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import SKIN_TONE
 
 EXAMPLE = """\
 pi-mmdet doctor

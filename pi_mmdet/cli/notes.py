@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 # The tables need pandas, which `--help` must not wait for.
 if TYPE_CHECKING:
-    from pi_mmdet.tables import Note
+    from pi_mmdet.core.tables import Note
 
 
 def print_notes(notes: Iterable["Note"]) -> None:

@@ -5,12 +5,12 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.metrics import PRIMARY
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.metrics import PRIMARY
+from pi_mmdet.core.vocabulary import ALL
 
 if TYPE_CHECKING:
-    from pi_mmdet.result import AuditResult
+    from pi_mmdet.auditing import AuditResult
 
 EXAMPLE = """\
 pi-mmdet plan --gap 5
@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pi_mmdet.measures.planning import people_by_bound
-    from pi_mmdet.result import AuditResult
+    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.measures.statistics.sample_size import people_by_bound
 
     _check(args)
     ratio, from_data = PAPER_RATIO, ["For an estimate from your own data, which is usually lower, name an audit.json."]
@@ -70,7 +70,7 @@ def _check(args: argparse.Namespace) -> None:
 
 def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float, list[str]]:
     """The most uneven pair's ratio, and a paragraph for each gap."""
-    from pi_mmdet.measures.planning import clusters_behind, people_by_error
+    from pi_mmdet.measures.statistics.sample_size import clusters_behind, people_by_error
     from pi_mmdet.report.wording import EARLIER_DEFINITION, is_earlier
 
     if len(result.groups) < 2 or not result.settings.resamples:

@@ -5,7 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 EXAMPLE = (
     "pi-mmdet report audit/audit.json\npi-mmdet report audit/audit.json --no-gallery --out for_review --export tex,pdf"
@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pi_mmdet.auditing import AuditResult
     from pi_mmdet.report import terminal_text
     from pi_mmdet.report.writing import AUDIT_FILE, redraw
-    from pi_mmdet.result import AuditResult
 
     path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
     result = AuditResult.load(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, MAJORITY, RULES
 from pi_mmdet.cli.notes import print_notes
-from pi_mmdet.vocabulary import DS, SKIN_TONE
+from pi_mmdet.core.vocabulary import DS, SKIN_TONE
 
 _MERGE_EXAMPLE = """\
 pi-mmdet votes merge tasks --out merged

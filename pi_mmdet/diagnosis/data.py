@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.diagnosis.check_result import CheckResult
-from pi_mmdet.errors import InputError
 from pi_mmdet.formats.bdd100k_layout import DEFAULT_ROOT, ROOT_VARIABLE, default_root
 from pi_mmdet.formats.images import locate_images
-from pi_mmdet.formats.label_source import LabelSource
-from pi_mmdet.measures.census import census
+from pi_mmdet.formats.labels.source import LabelSource
+from pi_mmdet.grouping.counts import group_counts
 from pi_mmdet.shipped import find_config
 
 Datasets = dict[str, Mapping[str, Any]]
@@ -79,7 +79,7 @@ def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
     else:
         yield CheckResult("ok", f"every image is in {source.images}")
 
-    table = census(labels, source.attribute, source.person_classes)
+    table = group_counts(labels, source.attribute, source.person_classes)
     counts = ", ".join(f"{who} {people:,}" for who, _, people, _ in table.itertuples(index=False))
     has_groups = any(counted and who != "all" for who, counted, _, _ in table.itertuples(index=False))
     if has_groups:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from importlib import metadata
 
-from pi_mmdet import __version__
+from pi_mmdet.core.version import __version__
 from pi_mmdet.diagnosis.check_result import CheckResult
 
 # Each entry lists the distributions that can supply one package.

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from msgspec import Raw
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats import limits
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import ATTRIBUTE_ALIASES, SKIN_TONE
 from pi_mmdet.formats.column_types import categorical, hashable, missing_notes, typed_column
 from pi_mmdet.formats.records import Codes
-from pi_mmdet.formats.spreadsheet import plain_key
 from pi_mmdet.formats.tones import TONE_SCALES, read_tones
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import ATTRIBUTE_ALIASES, SKIN_TONE
+from pi_mmdet.io import limits
+from pi_mmdet.io.spreadsheet import plain_key
 
 _STRUCTURAL = re.compile(
     r"id|(image|category|label|scalabel|frame)_?id|(im_|file_?|category_)?name|category|supercategory"

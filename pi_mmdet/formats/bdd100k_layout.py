@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 ROOT_VARIABLE = "BDD100K_ROOT"
 DEFAULT_ROOT = "data/bdd100k"

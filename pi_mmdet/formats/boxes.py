@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pi_mmdet.formats.limits import MAX_COORDINATE
+#: Pixel coordinates past this are corrupt, and their products would overflow.
+MAX_COORDINATE = 1e9
+
 
 Boxes = NDArray[np.float64]
 Rows = NDArray[np.int64]

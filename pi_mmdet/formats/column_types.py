@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import MOST_DISTINCT_NUMBERS, NO_GROUP, SKIN_TONE, VIDEO, is_id_name, is_measurement_name
 from pi_mmdet.formats.image_names import examples, id_text
-from pi_mmdet.formats.numbers import parse_numbers
 from pi_mmdet.formats.records import Codes
-from pi_mmdet.formats.spreadsheet import plain_text
 from pi_mmdet.formats.tones import TONE_SCALES
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import MOST_DISTINCT_NUMBERS, NO_GROUP, SKIN_TONE, VIDEO, is_id_name, is_measurement_name
+from pi_mmdet.io.numbers import parse_numbers
+from pi_mmdet.io.spreadsheet import plain_text
 
 #: These describe an image, even in files that repeat them on each box.
 IMAGE_LEVEL = ("weather", "scene", "time_of_day", VIDEO)

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats import limits
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, examples
-from pi_mmdet.formats.raw_file import PathLike
-from pi_mmdet.progress import track
-from pi_mmdet.tables import BOX_COLUMNS, Labels, Note
+from pi_mmdet.io import limits
+from pi_mmdet.io.progress import track
+from pi_mmdet.io.raw_file import PathLike
 
 PHOTOMETRY = ("brightness", "contrast")
 # Pillow would hand some other formats, such as EPS, to an outside program.

@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats import limits
-from pi_mmdet.formats.spreadsheet import plain_key
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io import limits
+from pi_mmdet.io.spreadsheet import plain_key
 
 Identifier = int | float | str | None
 Box = tuple[float, float, float, float]

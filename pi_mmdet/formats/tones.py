@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.spreadsheet import plain_text
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import DS, LS, NOT_PERSON, UNKNOWN
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import DS, LS, NOT_PERSON, UNKNOWN
+from pi_mmdet.io.spreadsheet import plain_text
 
 FITZPATRICK = "fitzpatrick"
 MONK = "monk"

@@ -6,20 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from pi_mmdet.measures import adjustment, comparison, confounders, gates, verdicts
-from pi_mmdet.measures.blind_spots import BlindSpots, blind_spots
-from pi_mmdet.measures.cells import Cell, Scorer
-from pi_mmdet.measures.curves import curve_rows
-from pi_mmdet.measures.design import Design
-from pi_mmdet.measures.matching import COCO_IOUS
-from pi_mmdet.measures.ranking import rank, tie_order
-from pi_mmdet.measures.resampling import Draws
-from pi_mmdet.measures.rows import Row, pair_rows, slice_rows, with_corrected_p
-from pi_mmdet.measures.scenes import choose_examples
-from pi_mmdet.measures.strata import Strata, stratify
-from pi_mmdet.result import Example
-from pi_mmdet.tables import Detections, Labels
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.result import Example
+from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.grouping.strata import Strata, stratify
+from pi_mmdet.measures.analysis import adjustment, comparison, confounders, gates, verdicts
+from pi_mmdet.measures.analysis.blind_spots import BlindSpots, blind_spots
+from pi_mmdet.measures.scoring.cells import Cell, Scorer
+from pi_mmdet.measures.scoring.curves import curve_rows
+from pi_mmdet.measures.scoring.matching import COCO_IOUS
+from pi_mmdet.measures.scoring.ranking import rank, tie_order
+from pi_mmdet.measures.scoring.rows import Row, pair_rows, slice_rows, with_corrected_p
+from pi_mmdet.measures.scoring.scenes import choose_examples
+from pi_mmdet.measures.statistics.resampling import Draws
 
 #: Wraps long work, given its items, the run's name and the number of items.
 Tracker = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -52,9 +52,9 @@ class MeasuredRun:
     blind_spots: BlindSpots
 
 
-def measure_runs(labels: Labels, runs: Sequence[Detections], design: Design, track: Tracker) -> list[MeasuredRun]:
+def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> list[MeasuredRun]:
     """Measure one or more runs. The first is the baseline that the others are compared with."""
-    engine = _Engine(labels, design, runs, track)
+    engine = _Engine(labels, plan, runs, track)
     baseline = engine.measure(runs[0], None)
     return [baseline, *(engine.measure(detections, baseline) for detections in runs[1:])]
 
@@ -62,31 +62,31 @@ def measure_runs(labels: Labels, runs: Sequence[Detections], design: Design, tra
 class _Engine:
     """What all runs share: the plan, the draws, the strata and the candidate confounders."""
 
-    def __init__(self, labels: Labels, design: Design, runs: Sequence[Detections], track: Tracker) -> None:
-        self.labels, self.design, self.run_count, self.track = labels, design, len(runs), track
+    def __init__(self, labels: Labels, plan: EvaluationPlan, runs: Sequence[Detections], track: Tracker) -> None:
+        self.labels, self.plan, self.run_count, self.track = labels, plan, len(runs), track
         self.saw_every_image = not any(run.skips_uncounted for run in runs)
-        self.draws = Draws.of(design.cluster, design.settings.resamples, design.settings.seed)
+        self.draws = Draws.of(plan.cluster, plan.settings.resamples, plan.settings.seed)
         self.image_order = tie_order(labels.images)
-        self.strata = stratify(design) if design.adjust else None
-        self.adjuster = adjustment.Adjuster(design, self.strata, self.draws) if self.strata else None
-        self.candidates = confounders.candidates(labels, design) if design.gaps else []
+        self.strata = stratify(plan) if plan.adjust else None
+        self.adjuster = adjustment.Adjuster(plan, self.strata, self.draws) if self.strata else None
+        self.candidates = confounders.candidates(labels, plan) if plan.gaps else []
 
     def measure(self, detections: Detections, baseline: MeasuredRun | None) -> MeasuredRun:
-        design, settings, name = self.design, self.design.settings, detections.name
+        plan, settings, name = self.plan, self.plan.settings, detections.name
         least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
-        ranking = rank(detections, self.image_order, design.people, least_iou, settings.max_detections)
-        scorer = Scorer(design, self.draws, ranking, self.saw_every_image)
+        ranking = rank(detections, self.image_order, plan.people, least_iou, settings.max_detections)
+        scorer = Scorer(plan, self.draws, ranking, self.saw_every_image)
         cells = self._cells(scorer, name)
-        by_slice = (slice_rows(name, within, cells[within], design, self.draws, self.run_count) for within in cells)
-        rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], design)
+        by_slice = (slice_rows(name, within, cells[within], plan, self.draws, self.run_count) for within in cells)
+        rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
         paired = comparison.paired_rows(baseline.rows, rows) if baseline else []
         findings = verdicts.find(rows, pairs)
 
-        outcomes = {group: cells[ALL][group].outcomes for group in design.groups or [ALL]}
+        outcomes = {group: cells[ALL][group].outcomes for group in plan.groups or [ALL]}
         examples = []
         if settings.images and settings.gallery:
             count, image_names = max(settings.gallery // self.run_count, 1), self.labels.images["name"].tolist()
-            examples = choose_examples(detections, ranking, outcomes, design, image_names, count)
+            examples = choose_examples(detections, ranking, outcomes, plan, image_names, count)
         return MeasuredRun(
             name=name,
             rows=rows,
@@ -94,11 +94,11 @@ class _Engine:
             paired=paired,
             verdicts=verdicts.judge(rows),
             findings=findings,
-            changes=comparison.gap_changes(baseline.rows, paired, design) if baseline else [],
-            gates=gates.decide(rows, pairs, findings, paired, design),
+            changes=comparison.gap_changes(baseline.rows, paired, plan) if baseline else [],
+            gates=gates.decide(rows, pairs, findings, paired, plan),
             strata=self.strata,
-            explanations=adjustment.explain(rows, design) if self.strata else [],
-            confounders=confounders.rank_confounders(name, self.candidates, outcomes, design),
+            explanations=adjustment.explain(rows, plan) if self.strata else [],
+            confounders=confounders.rank_confounders(name, self.candidates, outcomes, plan),
             curves=[
                 row for group, cell in cells[ALL].items() for row in curve_rows(name, group, cell.outcomes, scorer)
             ],
@@ -107,8 +107,8 @@ class _Engine:
         )
 
     def _cells(self, scorer: Scorer, run: str) -> dict[str, dict[str, Cell]]:
-        design = self.design
-        wanted = [(within, group) for within in design.slices for group in (ALL, *design.groups)]
+        plan = self.plan
+        wanted = [(within, group) for within in plan.slices for group in (ALL, *plan.groups)]
 
         def one(index: int) -> Cell:
             within, group = wanted[index]
@@ -117,7 +117,7 @@ class _Engine:
                 return self.adjuster.with_adjusted(cell, group, scorer)
             return cell
 
-        cells: dict[str, dict[str, Cell]] = {within.name: {} for within in design.slices}
+        cells: dict[str, dict[str, Cell]] = {within.name: {} for within in plan.slices}
         threads = ThreadPoolExecutor(_thread_count())
         try:
             done = self.track(threads.map(one, range(len(wanted))), run, len(wanted))

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from pi_mmdet.metrics import AP, AP_OWN, AP_SHARED, BAP, BAP_ADJUSTED, MISS_RATE, MISS_RATE_ADJUSTED, PRIMARY
+from pi_mmdet.core.metrics import AP, AP_OWN, AP_SHARED, BAP, BAP_ADJUSTED, MISS_RATE, MISS_RATE_ADJUSTED, PRIMARY
+from pi_mmdet.core.result import Result, Verdict
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.wording import captioned, is_earlier, metric_label, slice_label
-from pi_mmdet.result import AuditResult, Verdict
-from pi_mmdet.vocabulary import ALL
 
 
 class AuditForests:
-    def __init__(self, result: AuditResult, lookup: Lookup) -> None:
+    def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
         self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pi_mmdet.metrics import BAP, JUDGED, MAIN_METRICS, MISS_RATE, shown_in
-from pi_mmdet.report import numbers
+from pi_mmdet.core.metrics import BAP, JUDGED, MAIN_METRICS, MISS_RATE, shown_in
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
@@ -18,8 +20,6 @@ from pi_mmdet.report.wording import (
     slice_label,
     with_ranges,
 )
-from pi_mmdet.result import AuditResult
-from pi_mmdet.vocabulary import ALL
 
 # With more groups than this, a column for each under each metric would not fit a page.
 _MOST_GROUPS_ACROSS = 3
@@ -31,7 +31,7 @@ _INTERVALS = ", with 95% intervals"
 class AuditTables:
     """Each method gives one table, or None where the audit has nothing to put in it."""
 
-    def __init__(self, result: AuditResult, lookup: Lookup) -> None:
+    def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
         self._with_intervals = _INTERVALS if result.settings.resamples else ""

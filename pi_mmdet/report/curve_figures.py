@@ -4,8 +4,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pi_mmdet.report.curves import PER_CENT, Y_LIMITS, Panel
-from pi_mmdet.report.palette import MUTED, Style
-from pi_mmdet.report.plotting import figure_style, line_style, plain_label
+from pi_mmdet.report.render.palette import MUTED, Style
+from pi_mmdet.report.render.plotting import figure_style, line_style, plain_label
 from pi_mmdet.report.wording import group_label
 
 

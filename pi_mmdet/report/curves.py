@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pi_mmdet.report.palette import DISTINCT_STYLES, Style, group_styles
-from pi_mmdet.result import AuditResult
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.render.palette import DISTINCT_STYLES, Style, group_styles
 
 PER_CENT = (0, 25, 50, 75, 100)
 Y_LIMITS = (-2, 103)
@@ -19,7 +19,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 318, 5, 208
 
 @dataclass(frozen=True)
 class CurveKind:
-    """A curve of `AuditResult.curves`. Its x is multiplied by `x_scale`, and its y is always shown in per cent."""
+    """A curve of `Result.curves`. Its x is multiplied by `x_scale`, and its y is always shown in per cent."""
 
     title: str
     x_label: str
@@ -84,13 +84,13 @@ class Panel:
         return list(zip(self.svg_x(x).tolist(), self.svg_y(y).tolist(), strict=True))
 
 
-def drawn_groups(result: AuditResult) -> dict[str, Style]:
+def drawn_groups(result: Result) -> dict[str, Style]:
     """The groups that get a line: as many as can be told apart."""
     styles = group_styles(result.groups or (ALL,))
     return dict(list(styles.items())[:DISTINCT_STYLES])
 
 
-def panels(result: AuditResult) -> list[Panel]:
+def panels(result: Result) -> list[Panel]:
     points = dict(iter(result.curves.dropna(subset=["x", "y"]).groupby(["run", "curve", "group"], sort=False)))
     found = []
     for run in result.runs:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from pi_mmdet.report import numbers
+from pi_mmdet.core.result import ErrorKind, Result
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.render import numbers
 from pi_mmdet.report.wording import ERROR_WORDS, group_label
-from pi_mmdet.result import AuditResult, ErrorKind
-from pi_mmdet.vocabulary import ALL
 
 #: From dark to light, so that the order survives in grey.
 ERROR_COLOURS: dict[ErrorKind, str] = {
@@ -25,7 +25,7 @@ class Bar:
     too_few: bool
 
 
-def error_bars(result: AuditResult, lookup: Lookup) -> list[Bar]:
+def error_bars(result: Result, lookup: Lookup) -> list[Bar]:
     bars = []
     for run in result.runs:
         for group in result.groups or (ALL,):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from pi_mmdet.core.result import Result
 from pi_mmdet.report import curves
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
@@ -15,10 +16,9 @@ from pi_mmdet.report.error_split import error_bars
 from pi_mmdet.report.forest import Forest
 from pi_mmdet.report.gallery import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.plotting import FIGURE_FORMATS, figure_files, plain_label
-from pi_mmdet.report.table_files import TABLE_FORMATS, table_files
+from pi_mmdet.report.render.plotting import FIGURE_FORMATS, figure_files, plain_label
+from pi_mmdet.report.render.table_files import TABLE_FORMATS, table_files
 from pi_mmdet.report.wording import is_earlier
-from pi_mmdet.result import AuditResult
 
 _FOREST_TITLES = {
     "verdict": "The gap in balanced AP",
@@ -30,7 +30,7 @@ _FOREST_TITLES = {
 
 
 def export_files(
-    result: AuditResult, gallery: PictureGallery | None, folder: Path, formats: Collection[str]
+    result: Result, gallery: PictureGallery | None, folder: Path, formats: Collection[str]
 ) -> dict[Path, str | bytes]:
     """Every table and figure that the audit has, in the chosen formats, ready for `atomic.write_files`."""
     lookup = Lookup(result.results)
@@ -52,7 +52,7 @@ def export_files(
     return files
 
 
-def _figures(result: AuditResult, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
+def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
     mark = " (earlier definition)" * is_earlier(result) + " (synthetic)" * result.settings.synthetic
     for forest in forests:
         yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name] + mark)

@@ -4,22 +4,22 @@ from dataclasses import astuple, fields
 
 import pandas as pd
 
-from pi_mmdet.metrics import JUDGED, is_rate
-from pi_mmdet.report import numbers
+from pi_mmdet.core.metrics import JUDGED, is_rate
+from pi_mmdet.core.result import Finding, Result
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import captioned, metric_label, slice_label
-from pi_mmdet.result import AuditResult, Finding
-from pi_mmdet.vocabulary import ALL
 
 FINDING_COLUMNS = [field.name for field in fields(Finding)]
 
 
-def findings_frame(result: AuditResult) -> pd.DataFrame:
+def findings_frame(result: Result) -> pd.DataFrame:
     return pd.DataFrame(map(astuple, result.findings), columns=FINDING_COLUMNS)
 
 
-def findings_table(result: AuditResult, most: int | None = None) -> Table | None:
+def findings_table(result: Result, most: int | None = None) -> Table | None:
     """A row for each finding, or for the `most` significant ones, with a note that says where the others are."""
     if not result.findings:
         return None
@@ -47,7 +47,7 @@ def findings_table(result: AuditResult, most: int | None = None) -> Table | None
     return Table("findings", captioned(result, caption), columns, rows, notes, section_title="Model")
 
 
-def pairs_table(result: AuditResult) -> Table | None:
+def pairs_table(result: Result) -> Table | None:
     """Each pair of groups that leaves out the reference. Those with a finding come first."""
     pairs = Lookup(result.pairs, "pairs")
     found = {(each.run, each.gap, each.metric) for each in result.findings if each.slice == ALL}

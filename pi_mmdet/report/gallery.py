@@ -10,15 +10,15 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.result import Box, Example, Result, Scene
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.formats.images import locate_images, open_reduced
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
-from pi_mmdet.report.numbers import rounded_down
-from pi_mmdet.report.palette import GRADE_COLOURS, INK, group_styles
-from pi_mmdet.report.templating import data_address
+from pi_mmdet.report.render.numbers import rounded_down
+from pi_mmdet.report.render.palette import GRADE_COLOURS, INK, group_styles
+from pi_mmdet.report.render.templating import data_address
 from pi_mmdet.report.wording import ERROR_WORDS, GRADE_WORDS, group_label, slice_label
-from pi_mmdet.result import AuditResult, Box, Example, Scene
-from pi_mmdet.vocabulary import ALL
 
 TILE = 400
 #: How many times the person's longer side a picture shows.
@@ -92,7 +92,7 @@ class PictureGallery:
         return [(group, group_tag(group, self.groups), styles[group].colour) for group in self.groups]
 
 
-def build_gallery(result: AuditResult) -> PictureGallery | None:
+def build_gallery(result: Result) -> PictureGallery | None:
     """None where the audit had no images, or was asked to leave pictures out."""
     examples = result.examples[: result.settings.gallery]
     if not examples or result.settings.images is None:

@@ -2,12 +2,12 @@
 
 import re
 
-from pi_mmdet.metrics import MISS_RATE
-from pi_mmdet.result import AuditResult, Finding
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.metrics import MISS_RATE
+from pi_mmdet.core.result import Finding, Result
+from pi_mmdet.core.vocabulary import ALL
 
 
-def paragraphs(result: AuditResult) -> list[str]:
+def paragraphs(result: Result) -> list[str]:
     """The headline, with a paragraph for each run."""
     found, rest = [], result.headline
     for run in result.runs[1:]:
@@ -17,7 +17,7 @@ def paragraphs(result: AuditResult) -> list[str]:
     return [*found, rest]
 
 
-def title_and_lead(result: AuditResult) -> list[str]:
+def title_and_lead(result: Result) -> list[str]:
     """A title, then the paragraphs under it."""
     if len(result.runs) > 1:
         return [_tally(result), *paragraphs(result)]
@@ -29,7 +29,7 @@ def title_and_lead(result: AuditResult) -> list[str]:
     return [f"{title[1]}.", result.headline[title.end() :]] if title else [result.headline]
 
 
-def _findings_title(result: AuditResult) -> str:
+def _findings_title(result: Result) -> str:
     """Where the first findings are. It replaces a verdict of no evidence, which would read as an all-clear."""
     tested = {verdict.gap for verdict in result.verdicts}
 
@@ -44,7 +44,7 @@ def _findings_title(result: AuditResult) -> str:
     return f"There is a gap {' and '.join(places[:2])}."
 
 
-def _tally(result: AuditResult) -> str:
+def _tally(result: Result) -> str:
     """Several runs' verdicts and findings, counted."""
     primary = [verdict for verdict in result.verdicts if verdict.slice == ALL]
     statuses, runs = {verdict.status for verdict in primary}, len(result.runs)

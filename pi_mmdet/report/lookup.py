@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from pi_mmdet.metrics import is_rate, needs_group
-from pi_mmdet.report import numbers
-from pi_mmdet.report.table import TableCell, value_cell
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.metrics import is_rate, needs_group
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import TableCell, value_cell
 
 
 class Lookup:

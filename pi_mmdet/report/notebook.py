@@ -1,15 +1,18 @@
 """An audit as it shows itself in Jupyter."""
 
+from pathlib import Path
+
+from pi_mmdet.core.result import Result
 from pi_mmdet.report.summary import closing, opening, summary_tables
-from pi_mmdet.result import AuditResult
 
 
-def notebook_html(result: AuditResult) -> str:
+def notebook_html(result: Result) -> str:
     """The verdict and its tables, as a fragment whose style touches nothing around it."""
-    from pi_mmdet.report.templating import render
+    from pi_mmdet.report.render.templating import render
 
     return render(
         "notebook.html",
+        folder=Path(__file__).with_name("templates"),
         opening=opening(result),
         tables=summary_tables(result),
         closing=closing(result),

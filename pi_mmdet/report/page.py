@@ -1,8 +1,11 @@
 """An audit as one offline page."""
 
 from dataclasses import asdict
+from pathlib import Path
 
-from pi_mmdet.metrics import AP, shown_in
+from pi_mmdet.core.metrics import AP, shown_in
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report import curves, wording
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
@@ -11,22 +14,21 @@ from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.gallery import PictureGallery
 from pi_mmdet.report.headline import title_and_lead
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.render.templating import render
 from pi_mmdet.report.summary import named
-from pi_mmdet.report.templating import render
-from pi_mmdet.result import AuditResult
-from pi_mmdet.vocabulary import ALL
 
 # These keep the page to a few megabytes, however many groups, slices and runs there are.
 _LIMITS = {"rows": 300, "sentences": 60, "strata": 20}
 _MOST_FINDINGS = 30
 
 
-def page_html(result: AuditResult, gallery: PictureGallery | None) -> str:
+def page_html(result: Result, gallery: PictureGallery | None) -> str:
     lookup = Lookup(result.results)
     bars = error_bars(result, lookup)
     primary = [verdict for verdict in result.verdicts if verdict.slice == ALL]
     return render(
         "audit.html",
+        folder=Path(__file__).with_name("templates"),
         result=result,
         headline=title_and_lead(result),
         settings=result.settings,

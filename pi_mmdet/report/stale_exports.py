@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.json_file import read_json
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.json_file import read_json
 
 _LIST = "contents.json"
 _FORMAT = {"format": "pi_mmdet.export", "version": 1}

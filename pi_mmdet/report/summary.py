@@ -2,15 +2,15 @@
 
 import re
 
-from pi_mmdet.metrics import AP, AP50, AP75, AR, METRICS, MISS_RATE, PRIMARY
-from pi_mmdet.report import numbers
+from pi_mmdet.core.metrics import AP, AP50, AP75, AR, METRICS, MISS_RATE, PRIMARY
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.findings import findings_table
 from pi_mmdet.report.headline import paragraphs
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report.wording import EARLIER_DEFINITION, STATUS_WORDS, SYNTHETIC, is_earlier
-from pi_mmdet.result import AuditResult
-from pi_mmdet.vocabulary import ALL
 
 # Past these, slices and sentences would push the verdict off the screen. They are all on the page.
 _MOST_ROWS = 48
@@ -19,13 +19,13 @@ _MOST_FINDINGS = 12
 _HEADINGS = {name: METRICS[name].label for name in (AP, AP50, AP75, AR)} | {MISS_RATE: "Miss"}
 
 
-def opening(result: AuditResult) -> list[str]:
+def opening(result: Result) -> list[str]:
     """The paragraphs above the table."""
     says_so = not result.settings.synthetic or "synthetic" in result.headline.lower()
     return [SYNTHETIC] * (not says_so) + [EARLIER_DEFINITION] * is_earlier(result) + paragraphs(result)
 
 
-def closing(result: AuditResult) -> list[str]:
+def closing(result: Result) -> list[str]:
     """The paragraphs below the table. The gates come last, so that they end a CI log."""
     changes = sorted(result.changes, key=lambda change: not change.levelled_down)
     adjustments = sorted(result.adjustments, key=lambda adjustment: adjustment.share_explained is None)
@@ -36,18 +36,18 @@ def closing(result: AuditResult) -> list[str]:
     ]
 
 
-def named(result: AuditResult, run: str, sentence: str) -> str:
+def named(result: Result, run: str, sentence: str) -> str:
     """A sentence about one run, which names it where there are several."""
     names_it = re.search(rf"(?<!\S){re.escape(run)}[:,]", sentence)
     return sentence if len(result.runs) == 1 or names_it else f"{run}: {sentence}"
 
 
-def summary_tables(result: AuditResult) -> list[Table]:
+def summary_tables(result: Result) -> list[Table]:
     """The main metrics of each group and gap, then any findings."""
     return list(filter(None, (_metrics_table(result), findings_table(result, _MOST_FINDINGS))))
 
 
-def _metrics_table(result: AuditResult) -> Table:
+def _metrics_table(result: Result) -> Table:
     lookup = Lookup(result.results)
     names = [*result.groups, *lookup.gaps]
     crowded = len(result.runs) * len(result.slices) * max(len(names), 1) > _MOST_ROWS

@@ -3,9 +3,9 @@
 import re
 from typing import get_args
 
-from pi_mmdet.metrics import BAP, METRICS
-from pi_mmdet.result import DEFINITION, AuditResult, ErrorKind, Grade, Status
-from pi_mmdet.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
+from pi_mmdet.core.metrics import BAP, METRICS
+from pi_mmdet.core.result import DEFINITION, ErrorKind, Grade, Result, Status
+from pi_mmdet.core.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
 
 SYNTHETIC = "Synthetic data: these scenes were generated, and the results say nothing about real people."
 EARLIER_DEFINITION = (
@@ -31,11 +31,11 @@ PROTOCOL_WORDS = {
 }
 
 
-def metric_label(result: AuditResult, name: str) -> str:
+def metric_label(result: Result, name: str) -> str:
     return METRICS[name].label_for(result.settings) if name in METRICS else name
 
 
-def metric_meaning(result: AuditResult, name: str) -> str:
+def metric_meaning(result: Result, name: str) -> str:
     if name == BAP and is_earlier(result):
         return "Balanced AP: AP as it would be if the groups were of one size. Higher is better."
     return METRICS[name].meaning_for(result.settings)
@@ -54,19 +54,19 @@ def with_ranges(text: str) -> str:
     return re.sub(r"(?<=\d)\.\.(?=-?\d)", " to ", text)
 
 
-def group_meanings(result: AuditResult) -> dict[str, str]:
+def group_meanings(result: Result) -> dict[str, str]:
     """What the paper's abbreviations stand for, where the audit uses them."""
     if SKIN_TONE not in (result.settings.attribute or ""):
         return {}
     return {name: meaning for name, meaning in ((LS, "lighter skin"), (DS, "darker skin")) if name in result.groups}
 
 
-def is_earlier(result: AuditResult) -> bool:
+def is_earlier(result: Result) -> bool:
     """Whether the result is a stored one, from before the present definition of balanced AP."""
     return result.definition < DEFINITION
 
 
-def captioned(result: AuditResult, caption: str) -> str:
+def captioned(result: Result, caption: str) -> str:
     """A caption that names synthetic data and the earlier definition, since a table or figure may be read alone."""
     earlier = " By the earlier definition of balanced AP." * is_earlier(result)
     return caption + earlier + " Synthetic data." * result.settings.synthetic

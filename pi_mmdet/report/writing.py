@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.result import Result
+from pi_mmdet.io.atomic import write_files
 from pi_mmdet.report.findings import findings_frame
-from pi_mmdet.result import AuditResult
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
@@ -25,7 +25,7 @@ class Redrawn:
     problems: list[str]
 
 
-def write_audit(result: AuditResult, out_dir: str | Path) -> Path:
+def write_audit(result: Result, out_dir: str | Path) -> Path:
     """Write `audit.json`, `results.csv`, `report.html` and the other tables: all, or none.
 
     `comparisons.csv`, `findings.csv` and `pairs.csv` are written where they have a row.
@@ -33,8 +33,8 @@ def write_audit(result: AuditResult, out_dir: str | Path) -> Path:
     Returns:
         The page's path.
     """
-    from pi_mmdet.formats.audit_file import audit_text
-    from pi_mmdet.formats.spreadsheet import csv_text
+    from pi_mmdet.io.spreadsheet import csv_text
+    from pi_mmdet.report.audit_file import audit_text
     from pi_mmdet.report.gallery import build_gallery
     from pi_mmdet.report.page import page_html
     from pi_mmdet.report.stale_exports import stale_files
@@ -60,7 +60,7 @@ def write_audit(result: AuditResult, out_dir: str | Path) -> Path:
 
 
 def redraw(
-    result: AuditResult,
+    result: Result,
     out_dir: str | Path,
     *,
     stored: bytes | None = None,
@@ -75,14 +75,14 @@ def redraw(
         images: where the audit's images are now.
         gallery: False leaves the pictures of people out.
     """
-    from pi_mmdet.formats.audit_file import audit_text
+    from pi_mmdet.report.audit_file import audit_text
     from pi_mmdet.report.exports import export_files
     from pi_mmdet.report.gallery import build_gallery
     from pi_mmdet.report.page import page_html
     from pi_mmdet.report.stale_exports import stale_files, with_list
 
     folder, audit = Path(out_dir), audit_text(result)
-    if (folder / AUDIT_FILE).is_file() and audit_text(AuditResult.load(folder / AUDIT_FILE)) != audit:
+    if (folder / AUDIT_FILE).is_file() and audit_text(Result.load(folder / AUDIT_FILE)) != audit:
         raise InputError(
             f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.atomic import write_files
 
 RECORD_VERSION = 1
 #: The folder of the passes of inference over a training's checkpoints, or over one that was given.

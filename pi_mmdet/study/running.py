@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.atomic import write_files
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
-from pi_mmdet.report.terminal import wrapped
+from pi_mmdet.report.render.text import wrapped
 from pi_mmdet.shipped import find_config
 from pi_mmdet.study.execution.executors import run_jobs
 from pi_mmdet.study.execution.locks import holding

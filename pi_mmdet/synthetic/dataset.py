@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pi_mmdet.atomic import replacing, write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats.bdd100k_layout import group_table, image_folder, label_candidates
-from pi_mmdet.progress import track
+from pi_mmdet.io.atomic import replacing, write_files
+from pi_mmdet.io.progress import track
 from pi_mmdet.synthetic.scene import StreetScene, draw_scene
 
 #: The image attribute that marks a frame as generated. It is inside the labels, so it goes wherever they are copied.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from PIL import Image
 
+from pi_mmdet.core.vocabulary import DS, LS
 from pi_mmdet.synthetic.canvas import Canvas, Colour, Point, pick, shade
-from pi_mmdet.vocabulary import DS, LS
 
 SKIN = {
     LS: ((244, 210, 186), (232, 190, 160), (218, 172, 136)),

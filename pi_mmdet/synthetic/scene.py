@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pi_mmdet.core.vocabulary import DS, LS, UNKNOWN
 from pi_mmdet.synthetic import street
 from pi_mmdet.synthetic.canvas import pick
 from pi_mmdet.synthetic.pedestrians import draw_pedestrian
-from pi_mmdet.vocabulary import DS, LS, UNKNOWN
 
 #: LS people per DS person, as in the paper's training labels.
 IMBALANCE = 3.5

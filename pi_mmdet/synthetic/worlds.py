@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.measures.arrays import Flags, Floats, Ints
-from pi_mmdet.tables import BOX_COLUMNS, Detections, Labels
+from pi_mmdet.core.arrays import Flags, Floats, Ints
+from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
 
 #: The attribute that makes a world's groups: `A` is the larger and `B` the smaller.
 ATTRIBUTE = "group"

@@ -17,7 +17,7 @@ from pi_mmdet.annotate.tasks.scheme import load_scheme
 from pi_mmdet.annotate.votes.quality.assessment import read_quality
 from pi_mmdet.annotate.votes.quality.summary import left_out_sentences
 from pi_mmdet.cli import main
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats import load_labels
 from tests.annotate.scenes import AGE_SCHEME, BOXES, ids, merge, prepare, write_scenes, write_votes
 

@@ -11,7 +11,7 @@ from pi_mmdet.annotate.server.store import VoteStore
 from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
 from pi_mmdet.annotate.tasks.scheme import load_scheme
 from pi_mmdet.cli import main
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats.tones import fold_tones
 from tests.annotate.scenes import AGE_SCHEME, BOXES, COLOURS, ids, merge, prepare, write_scenes, write_votes
 

@@ -7,7 +7,7 @@ import pytest
 from pi_mmdet.annotate.server.store import Rules, VoteStore
 from pi_mmdet.annotate.tasks.scheme import load_scheme
 from pi_mmdet.annotate.votes.readers.files import read_votes
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 
 class Clock:

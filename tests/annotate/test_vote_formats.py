@@ -13,7 +13,7 @@ import pytest
 from pi_mmdet.annotate.collecting import collect_votes
 from pi_mmdet.annotate.merging import merge_votes
 from pi_mmdet.annotate.votes.readers.files import read_votes
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 STORE = Path(__file__).parents[1] / "samples" / "labelling_v1" / "votes.sqlite"
 VOTES = [("a1", "7", "LS"), ("a1", "8", "DS"), ("é, 2", "7", "unknown")]

@@ -434,7 +434,7 @@ def test_each_metric_writes_where_the_loop_that_runs_it_belongs(scene, tmp_path)
 
 
 def test_show_dir_draws_each_image_in_original_pixels(tmp_path, no_page):
-    from pi_mmdet.measures.scenes import make_scene
+    from pi_mmdet.measures.scoring.scenes import make_scene
     from pi_mmdet.report.drawing import draw_scene
 
     boxes = [[20, 30, 50, 120], [150, 40, 60, 130]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pi_mmdet import InputError
-from pi_mmdet.formats.label_source import LabelSource
+from pi_mmdet.formats.labels.source import LabelSource
 from pi_mmdet.synthetic import street, write_dataset
 from pi_mmdet.synthetic.pedestrians import draw_pedestrian
 from pi_mmdet.synthetic.scene import draw_scene

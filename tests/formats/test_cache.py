@@ -4,8 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pi_mmdet.formats import label_cache, load_labels
-from pi_mmdet.formats.label_files import read_label_source
+from pi_mmdet.formats import load_labels
+from pi_mmdet.formats.labels import cache as label_cache
+from pi_mmdet.formats.readers.label_files import read_label_source
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "formats"
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 
-from pi_mmdet.formats.inert_pickle import as_array, load_inert
+from pi_mmdet.io.inert_pickle import as_array, load_inert
 
 WEIGHTS = np.linspace(-1, 1, 24, dtype="<f4").reshape(2, 3, 2, 2)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pi_mmdet import InputError
-from pi_mmdet.formats.raw_file import decode_text
+from pi_mmdet.io.raw_file import decode_text
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 LATIN_NAMES = ["Al", "Zoë", "José", "Ångström", "Šárka", "Œuvre", "Ñ", "ÉÈ", "l\u2019été", "€5", "5°", "½"]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pi_mmdet import InputError
-from pi_mmdet.formats.spreadsheet import csv_text, parse_table
+from pi_mmdet.io.spreadsheet import csv_text, parse_table
 
 CLEAN = "item,voter,label\n007,Zo\u00eb,LS\nb,Al,\nc,Al,DS\n"
 ROWS = [["007", "Zo\u00eb", "LS"], ["b", "Al", ""], ["c", "Al", "DS"]]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pi_mmdet.auditing import measure
-from pi_mmdet.measures import precision
-from pi_mmdet.measures.design import lay_out
-from pi_mmdet.measures.resampling import LANES, Draws
-from pi_mmdet.settings import Settings
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.grouping.plan import make_plan
+from pi_mmdet.measures.scoring import precision
+from pi_mmdet.measures.statistics.resampling import LANES, Draws
 from tests.oracle import (
     coco_figures,
     countable,
@@ -50,7 +50,7 @@ def test_everyone_is_scored_on_every_image(seed):
 
 
 def literal_resamples(labels, settings, chosen):
-    draws = Draws.of(lay_out(labels, settings).cluster, settings.resamples, settings.seed)
+    draws = Draws.of(make_plan(labels, settings).cluster, settings.resamples, settings.seed)
     copies = np.hstack(draws.blocks)[draws.cluster, 1:]
     return [(index, np.repeat(np.arange(len(labels.images)), copies[:, index])) for index in chosen]
 

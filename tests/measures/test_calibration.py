@@ -4,11 +4,11 @@ import pytest
 from scipy.stats import binom
 
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.synthetic.calibration import true_gaps
-from pi_mmdet.synthetic.catalogue import SYNTHETIC, real_cases
-from pi_mmdet.synthetic.real_worlds import RealData
-from pi_mmdet.synthetic.recipes import Recipe
-from pi_mmdet.synthetic.steps import detector
+from pi_mmdet.synthetic.calibration.catalogue import SYNTHETIC, real_cases
+from pi_mmdet.synthetic.calibration.real_worlds import RealData
+from pi_mmdet.synthetic.calibration.recipes import WorldRecipe
+from pi_mmdet.synthetic.calibration.steps import detector
+from pi_mmdet.synthetic.calibration.trials import true_gaps
 
 RESAMPLES = 100
 #: False alarms are counted over these worlds together, since no one world has enough draws to tell 6% from 10%.
@@ -70,7 +70,7 @@ def test_a_world_of_real_people_meets_its_targets(real_data, name):
 
 def test_a_large_draw_measures_the_gap_that_was_planted():
     # With exact boxes and no false positive on anyone, bAP is the share of people who are found.
-    world = Recipe((detector(miss=(0.05, 0.01, 0.09), box_error=0),), (4000, 4000, 4000))
+    world = WorldRecipe((detector(miss=(0.05, 0.01, 0.09), box_error=0),), (4000, 4000, 4000))
     assert true_gaps(world, people=24_000) == pytest.approx((8, 8), abs=1)
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from pi_mmdet.auditing import measure
 from pi_mmdet.cli import main
-from pi_mmdet.measures.overlap import iou_matrix
-from pi_mmdet.measures.planning import people_by_error
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import BOX_COLUMNS
+from pi_mmdet.grouping.overlap import iou_matrix
+from pi_mmdet.measures.statistics.sample_size import people_by_error
 from pi_mmdet.report.sentences.explanations import why_it_narrowed
-from pi_mmdet.settings import Settings
 from pi_mmdet.synthetic.worlds import World
-from pi_mmdet.tables import BOX_COLUMNS
 from tests.oracle import row_of
 
 SETTINGS = Settings(attribute="group", resamples=100)

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.formats import load_labels
-from pi_mmdet.measures.clusters import number_clusters
-from pi_mmdet.measures.confounders import candidates
-from pi_mmdet.measures.design import lay_out
-from pi_mmdet.measures.people import People
-from pi_mmdet.settings import Settings
+from pi_mmdet.grouping.clusters import number_clusters
+from pi_mmdet.grouping.people import People
+from pi_mmdet.grouping.plan import make_plan
+from pi_mmdet.measures.analysis.confounders import candidates
 from tests.oracle import make_labels
 
 
@@ -44,10 +44,10 @@ def export(frames, key="track_id", names=None, steady=True, **of_images):
 
 def test_forty_frames_of_two_people_are_too_few():
     labels = export([[0, 1]] * 40)
-    design = lay_out(labels, Settings())
-    support = design.support(design.groups["DS"])
-    assert (design.settings.cluster, support.people, support.clusters, support.too_few) == ("track", 40, 1, True)
-    assert "track_id" not in [factor.name for factor in candidates(labels, design)]
+    plan = make_plan(labels, Settings())
+    support = plan.support(plan.groups["DS"])
+    assert (plan.settings.cluster, support.people, support.clusters, support.too_few) == ("track", 40, 1, True)
+    assert "track_id" not in [factor.name for factor in candidates(labels, plan)]
     assert clusters(labels, "image") == (None, list(range(40)), "")
 
 

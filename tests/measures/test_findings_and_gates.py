@@ -7,7 +7,7 @@ import pytest
 
 from pi_mmdet import InputError
 from pi_mmdet.auditing import measure
-from pi_mmdet.settings import Settings
+from pi_mmdet.core.settings import Settings
 from tests.oracle import make_detections, make_labels, row_of
 
 BOX, ELSEWHERE = [0, 0, 100, 100], [500, 0, 50, 50]

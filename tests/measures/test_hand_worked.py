@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pi_mmdet.auditing import measure
-from pi_mmdet.measures.census import census
-from pi_mmdet.measures.planning import holdout_bound, people_by_bound, people_by_error
-from pi_mmdet.measures.scenes import make_scene
-from pi_mmdet.settings import Settings
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.grouping.counts import group_counts
+from pi_mmdet.measures.scoring.scenes import make_scene
+from pi_mmdet.measures.statistics.sample_size import holdout_bound, people_by_bound, people_by_error
 from tests.oracle import make_detections, make_labels, random_scenes, row_of
 
 BOX = [0, 0, 100, 100]
@@ -80,7 +80,7 @@ def test_the_census_puts_each_person_in_one_row():
     marks = {"crowd": np.arange(8) == 6, "ignore": np.arange(8) == 7}
     labels = make_labels([0, 0, 1, 1, 1, 1, 2, 2], [BOX] * 8, 3, {"skin_tone": tones}, **marks)
     left_out = [[who, False, 1, 1] for who in ("not_person", "unknown", "no label", "crowd", "ignored")]
-    assert census(labels).to_numpy().tolist() == [["LS", True, 2, 1], ["DS", True, 1, 1], *left_out]
+    assert group_counts(labels).to_numpy().tolist() == [["LS", True, 2, 1], ["DS", True, 1, 1], *left_out]
 
 
 def test_figure_5_grades():

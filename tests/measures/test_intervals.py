@@ -5,9 +5,9 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from pi_mmdet.auditing import measure
-from pi_mmdet.measures import intervals
-from pi_mmdet.measures.resampling import Draws
-from pi_mmdet.settings import Settings
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.measures.statistics import intervals
+from pi_mmdet.measures.statistics.resampling import Draws
 from pi_mmdet.synthetic.worlds import World
 from tests.oracle import random_scenes, row_of
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pi_mmdet.auditing import measure
-from pi_mmdet.settings import Settings
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.synthetic.worlds import World
 from tests.oracle import row_of
 

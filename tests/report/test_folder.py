@@ -13,7 +13,7 @@ from PIL import Image
 
 from pi_mmdet import InputError
 from pi_mmdet.cli import main
-from pi_mmdet.formats.audit_file import audit_text
+from pi_mmdet.report.audit_file import audit_text
 from tests.report.audits import HOSTILE
 
 FIGURES = ("value", "low", "high", "p")

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 import pi_mmdet
-from pi_mmdet.measures.cells import Scorer
-from pi_mmdet.metrics import METRICS, Metric
+from pi_mmdet.core.metrics import METRICS, Metric
+from pi_mmdet.measures.scoring.cells import Scorer
 from pi_mmdet.report.exports import export_files
 from pi_mmdet.report.page import page_html
 from tests.report.audits import audit_of, cameras_audit

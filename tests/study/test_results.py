@@ -11,11 +11,12 @@ import pytest
 
 import pi_mmdet
 from pi_mmdet.cli import main
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import BOX_COLUMNS, Detections
 from pi_mmdet.formats import write_detections
-from pi_mmdet.measures.intervals import Side
-from pi_mmdet.measures.seeds import Pooled, difference, pool_seeds
-from pi_mmdet.report.table import TableCell, TableRow
+from pi_mmdet.measures.statistics.intervals import Side
+from pi_mmdet.measures.statistics.seeds import Pooled, difference, pool_seeds
+from pi_mmdet.report.render.table import TableCell, TableRow
 from pi_mmdet.study.execution import worker
 from pi_mmdet.study.jobs import read_record
 from pi_mmdet.study.planning.digests import key_of
@@ -24,7 +25,6 @@ from pi_mmdet.study.results.audits import audit_of, read_cached
 from pi_mmdet.study.results.cells import Cells, Reading, Where
 from pi_mmdet.study.results.changes import _direction
 from pi_mmdet.study.results.terminal import table_text
-from pi_mmdet.tables import BOX_COLUMNS, Detections
 from tests.browser import browser, open_page  # noqa: F401
 from tests.study.support import ROOT, inherit, plan_of, write_study
 

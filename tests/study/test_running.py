@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pi_mmdet.cli import main
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.study.execution import worker
 from pi_mmdet.study.execution.executors import share_devices
 from pi_mmdet.study.planning.schema import Executor

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pi_mmdet.measures.intervals import Side
-from pi_mmdet.measures.seeds import ResampledValue, average, difference, pool_seeds
+from pi_mmdet.measures.statistics.intervals import Side
+from pi_mmdet.measures.statistics.seeds import ResampledValue, average, difference, pool_seeds
 
 IMAGES = 40
 

@@ -8,11 +8,11 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.synthetic.calibration import true_gaps
-from pi_mmdet.synthetic.catalogue import SYNTHETIC, Case, real_cases
-from pi_mmdet.synthetic.real_worlds import RealData
+from pi_mmdet.synthetic.calibration.catalogue import SYNTHETIC, Case, real_cases
+from pi_mmdet.synthetic.calibration.real_worlds import RealData
+from pi_mmdet.synthetic.calibration.trials import true_gaps
 
 COLUMNS = ["Name", "World", "Truth", "True gap: bAP, miss rate", "Verdicts", "Raw AP gap", "bAP gap", "Result (target)"]
 

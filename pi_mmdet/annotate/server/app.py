@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 from pi_mmdet.annotate.server.store import VoteStore
 from pi_mmdet.annotate.tasks.folder import VIEWS, TaskSet, has_pictures, picture_name
 from pi_mmdet.annotate.tasks.scheme import UNDO_KEY
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 _MAX_REQUEST_BYTES = 100_000
 _HEADERS = {

@@ -15,7 +15,7 @@ from typing import Literal
 from pi_mmdet.annotate.choices import VOTES_PER_ITEM
 from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.annotate.votes.readers.store import LAYOUT, check_layout
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 #: A labeller holds the item on screen and the next two, which the page preloads.
 _HELD = 3

@@ -11,11 +11,11 @@ from PIL import Image, ImageDraw
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.folder import picture_name
 from pi_mmdet.annotate.tasks.items import Item
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.formats.images import locate_images, open_image
-from pi_mmdet.progress import track
-from pi_mmdet.tables import Labels, Note
+from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.progress import track
 
 #: The surroundings reach this many times the box's longer side beyond it.
 _MARGIN = 0.75

@@ -9,9 +9,9 @@ import msgspec
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import Item
 from pi_mmdet.annotate.tasks.scheme import Scheme
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.json_file import read_json
-from pi_mmdet.tables import Note
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.io.json_file import read_json
 
 TASKS_NAME = "tasks.json"
 PICTURES = "pictures"

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES
-from pi_mmdet.errors import InputError
-from pi_mmdet.vocabulary import NO_GROUP
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import NO_GROUP
 
 #: The labelling page keeps this key for undoing.
 UNDO_KEY = "z"

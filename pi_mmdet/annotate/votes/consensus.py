@@ -7,7 +7,7 @@ from pi_mmdet.annotate.choices import DAWID_SKENE, MAJORITY, RULES, UNANIMOUS
 from pi_mmdet.annotate.tasks.items import CORNERS, Item
 from pi_mmdet.annotate.votes.dawid_skene import dawid_skene
 from pi_mmdet.annotate.votes.poll import Poll
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 LABELLED, DISCARDED, UNFINISHED = "labelled", "discarded", "unfinished"
 _BOX_FIELDS = [name for name in Item.__struct_fields__ if name != "item"]

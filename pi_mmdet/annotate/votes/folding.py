@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.scheme import Scheme
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import NO_GROUP
 from pi_mmdet.formats.tones import fold_tones
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import NO_GROUP
 
 #: Where fewer than this share of the votes are 7 to 10, they are typing mistakes and not the Monk scale.
 _STRAY_SHARE = 0.01

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pi_mmdet.annotate.tasks.items import Item
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import NO_GROUP
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import NO_GROUP
 
 
 @dataclass(frozen=True)

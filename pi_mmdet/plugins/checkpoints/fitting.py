@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 _CLASS_LAYER = re.compile(r"(^|\.)(bbox_head|mask_head)\.(.*\.)?(fc_cls|fc_reg|conv_logits|\w+_cls|cls_branches)\.")
 # These extra weights do no harm: an unused mask branch, and the copies that an EMA hook keeps.

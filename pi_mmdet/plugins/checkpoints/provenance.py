@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.data.class_names import plain_name
 
 # These leave every shape as it is, so a mismatch shows only as a lower AP.

@@ -10,7 +10,7 @@ from typing import Any
 from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.provenance import meta_of, settings_in, trained_settings
 
 _WEIGHTING = re.compile(r"model\..*\.(group_weights\..+|other_weight|equation)")

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from mmengine.runner import checkpoint as stock
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.detr import detr_checkpoint
 
 Checkpoint = dict[str, Any]

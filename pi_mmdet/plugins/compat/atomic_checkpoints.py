@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from mmengine.runner import runner
 
-from pi_mmdet.atomic import replacing
+from pi_mmdet.io.atomic import replacing
 
 
 def apply() -> None:

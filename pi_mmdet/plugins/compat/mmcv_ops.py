@@ -16,7 +16,7 @@ import torchvision.ops
 from mmcv.utils import ext_loader
 from torch import Tensor
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 
 @cache

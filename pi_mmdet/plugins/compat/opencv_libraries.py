@@ -6,7 +6,7 @@ Applies to every opencv-python wheel for Linux.
 
 from importlib import import_module
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 
 def apply() -> None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pi_mmdet.measures.arrays import Ints
-from pi_mmdet.tables import Labels
+from pi_mmdet.core.arrays import Ints
+from pi_mmdet.core.tables import Labels
 
 NO_CLASS = -1
 #: BDD100K's 2018 class names, each with its name in det_20 and COCO.

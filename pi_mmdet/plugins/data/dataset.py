@@ -8,17 +8,17 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset, CocoDataset
 from mmdet.registry import DATASETS
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import LabelSource, PathLike, as_names
-from pi_mmdet.measures.arrays import Ints
-from pi_mmdet.measures.census import census
+from pi_mmdet.core.arrays import Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.vocabulary import PERSON_CLASSES
+from pi_mmdet.formats.labels.source import LabelSource, PathLike, as_names
+from pi_mmdet.grouping.counts import group_counts
 from pi_mmdet.plugins.data.group_codes import NO_LABEL, decode_groups, encode_groups
 from pi_mmdet.plugins.data.grouping import Grouping
 from pi_mmdet.plugins.data.image_files import find_image_files, image_size
 from pi_mmdet.plugins.data.instances import InstanceTable
 from pi_mmdet.plugins.data.log import log_notes
-from pi_mmdet.tables import Labels, Note
-from pi_mmdet.vocabulary import PERSON_CLASSES
 
 
 @DATASETS.register_module()
@@ -183,7 +183,7 @@ class GroupedDataset(BaseDetDataset):
 
     def _group_counts_note(self, source: LabelSource) -> Note:
         """The number of people and of images in each group, as in the paper's Table 1."""
-        table = census(self.labels, source.attribute, source.person_classes)
+        table = group_counts(self.labels, source.attribute, source.person_classes)
         width = max(8, *map(len, table["who"]))
         lines = [f"  {'':{width}} {'people':>9} {'images':>8}"]
         for who, counted, people, images in table.itertuples(index=False):

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import LabelSource
-from pi_mmdet.measures.arrays import Flags, Ints
-from pi_mmdet.measures.factors import MISSING
-from pi_mmdet.measures.groups import group_factor, split_into_groups
-from pi_mmdet.measures.people import People
+from pi_mmdet.core.arrays import Flags, Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Labels
+from pi_mmdet.formats.labels.source import LabelSource
+from pi_mmdet.grouping.factors import MISSING
+from pi_mmdet.grouping.groups import group_factor, split_into_groups
+from pi_mmdet.grouping.people import People
 from pi_mmdet.plugins.data.group_codes import NO_LABEL
-from pi_mmdet.tables import Labels
 
 _HOW_TO_ADD = (
     "In a config, the dataset's `groups` names a group table; in BDD100K's layout it is found at groups/SPLIT.csv, or "

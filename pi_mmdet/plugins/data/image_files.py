@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.arrays import Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Labels
 from pi_mmdet.formats.images import locate_images
-from pi_mmdet.formats.label_source import LabelSource
-from pi_mmdet.measures.arrays import Ints
-from pi_mmdet.tables import Labels
+from pi_mmdet.formats.labels.source import LabelSource
 
 _SIZES_CHECKED = 16
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import LabelSource
-from pi_mmdet.measures.arrays import Flags, Ints
+from pi_mmdet.core.arrays import Flags, Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
+from pi_mmdet.formats.labels.source import LabelSource
 from pi_mmdet.plugins.data.class_names import NO_CLASS, class_indices
-from pi_mmdet.tables import BOX_COLUMNS, Labels, Note
 
 
 class InstanceTable:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from mmengine.dist import is_main_process
 from mmengine.logging import print_log
 
-from pi_mmdet.tables import Note
+from pi_mmdet.core.tables import Note
 
 
 def log_notes(notes: Iterable[Note]) -> None:

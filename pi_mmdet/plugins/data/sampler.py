@@ -11,14 +11,14 @@ from mmengine.dist import get_dist_info, sync_random_seed
 from mmengine.runner import EpochBasedTrainLoop
 from torch.utils.data import Sampler
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.measures.arrays import Floats, Ints
+from pi_mmdet.core.arrays import Floats, Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
 from pi_mmdet.plugins.compat.loop_handover import UsesLoop
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.group_codes import NO_LABEL
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.data.wrappers import grouped_datasets
-from pi_mmdet.tables import Note
 
 
 @DATA_SAMPLERS.register_module()

@@ -11,8 +11,8 @@ from typing import Any
 from mmdet.datasets import dataset_wrappers as stock
 from mmdet.registry import DATASETS
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import as_names
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.formats.labels.source import as_names
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.group_codes import decode_groups, decode_samples
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Detections
 from pi_mmdet.formats import read_detections
-from pi_mmdet.formats.saved_detections import PARTIAL_RUN
+from pi_mmdet.formats.readers.saved_detections import PARTIAL_RUN
 from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth
-from pi_mmdet.tables import Detections
 
 #: The names of the two runs in the audit.
 BASELINE, CANDIDATE = "baseline", "candidate"

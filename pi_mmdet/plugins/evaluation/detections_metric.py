@@ -11,15 +11,15 @@ from mmengine.dist import all_gather_object, broadcast_object_list, is_main_proc
 from mmengine.evaluator import BaseMetric
 from mmengine.runner import ValLoop
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Detections, Note, Source
 from pi_mmdet.formats import write_detections
-from pi_mmdet.formats.label_source import PathLike, as_names, as_paths
-from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.formats.saved_detections import FORMAT, PARTIAL_RUN
+from pi_mmdet.formats.labels.source import PathLike, as_names, as_paths
+from pi_mmdet.formats.readers.saved_detections import FORMAT, PARTIAL_RUN
+from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.plugins.compat.loop_handover import UsesLoop
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth, Prediction
-from pi_mmdet.tables import Detections, Note, Source
 
 DETECTIONS_FILE = "detections.json"
 

@@ -10,17 +10,17 @@ from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from pi_mmdet.atomic import replacing
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.images import open_image
-from pi_mmdet.formats.label_source import PathLike
-from pi_mmdet.measures.people import People
-from pi_mmdet.measures.scenes import SHOWN_SCORE, make_scene
+from pi_mmdet.formats.labels.source import PathLike
+from pi_mmdet.grouping.people import People
+from pi_mmdet.io.atomic import replacing
+from pi_mmdet.measures.scoring.scenes import SHOWN_SCORE, make_scene
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth, Prediction
 from pi_mmdet.report.drawing import draw_scene
-from pi_mmdet.tables import Note
 
 
 @HOOKS.register_module()

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import LabelSource, as_names
-from pi_mmdet.measures.arrays import Floats
+from pi_mmdet.core.arrays import Floats
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.formats.labels.source import LabelSource, as_names
 from pi_mmdet.plugins.data.class_names import person_indices, plain_name
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.grouping import Grouping

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from mmdet.registry import METRICS
 
-from pi_mmdet.auditing import audit
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import PathLike, as_names
-from pi_mmdet.measures.design import Design, lay_out
-from pi_mmdet.measures.factors import PHOTOMETRIC, read_factor
-from pi_mmdet.metrics import AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE
+from pi_mmdet.auditing import AuditResult, audit
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.metrics import AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE
+from pi_mmdet.core.settings import GATES, Settings
+from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.formats.labels.source import PathLike, as_names
+from pi_mmdet.grouping.factors import PHOTOMETRIC, read_factor
+from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
@@ -28,10 +31,6 @@ from pi_mmdet.plugins.evaluation.subset import (
 )
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
-from pi_mmdet.result import AuditResult
-from pi_mmdet.settings import GATES, Settings
-from pi_mmdet.tables import Detections, Labels, Note
-from pi_mmdet.vocabulary import ALL
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")
@@ -92,16 +91,16 @@ class GroupedCocoMetric(PersonDetections):
 
     def check_options(self) -> None:
         super().check_options()
-        if self._cannot_check_background(self._design(self._options)):
+        if self._cannot_check_background(self._plan(self._options)):
             log_notes([Note(f"The gate max_gap will fail: {UNCHECKED_BACKGROUND}", "warning")])
         if self._baseline_file:
             refuse_to_overwrite(self._baseline_file, self.folder())
             self._baseline = read_baseline(self._baseline_file, self.truth)
             log_notes(self._baseline.notes)
 
-    def _cannot_check_background(self, design: Design) -> bool:
+    def _cannot_check_background(self, plan: EvaluationPlan) -> bool:
         """Groups of whole images answer for the false positives on their empty images too."""
-        whole_images = any(design.images_of_group(group) is not None for group in design.groups)
+        whole_images = any(plan.images_of_group(group) is not None for group in plan.groups)
         return "max_gap" in self._options and whole_images and self._skips_images
 
     @property
@@ -114,19 +113,17 @@ class GroupedCocoMetric(PersonDetections):
 
     def logged_names(self) -> dict[str, bool]:
         """The name of each value that an evaluation of the whole set will return, and whether it is a gap."""
-        design = self._design({"by": self._default_slices(self.truth.labels), **self._options})
-        groups = [*([] if self.truth.skips_uncounted else [ALL]), *design.groups]
-        names = logged_value_names(
-            [each.name for each in design.slices], groups, design.gaps, design.settings, *self._items
-        )
+        plan = self._plan({"by": self._default_slices(self.truth.labels), **self._options})
+        groups = [*([] if self.truth.skips_uncounted else [ALL]), *plan.groups]
+        names = logged_value_names([each.name for each in plan.slices], groups, plan.gaps, plan.settings, *self._items)
         return {f"{self.prefix}/{name}": is_gap for name, is_gap in names.items()}
 
-    def _design(self, options: Mapping[str, Any]) -> Design:
+    def _plan(self, options: Mapping[str, Any]) -> EvaluationPlan:
         settings = Settings(self.truth.source.attribute, self.truth.source.person_classes, **options).checked()
         by, adjust = (
             tuple(spec for spec in specs if not _needs_pixels(spec)) for specs in (settings.by, settings.adjust)
         )
-        return lay_out(self.truth.labels, replace(settings, by=by, adjust=adjust))
+        return make_plan(self.truth.labels, replace(settings, by=by, adjust=adjust))
 
     def compute_metrics(self, results: list[Prediction]) -> dict[str, float]:
         detections = self.save_detections(results)
@@ -142,7 +139,7 @@ class GroupedCocoMetric(PersonDetections):
         told = {*labels.notes, *(note for run in runs for note in run.notes)}
         if self.truth.skips_uncounted:
             result = without_whole_set_values(result)
-        if self._cannot_check_background(self._design(self._options)):
+        if self._cannot_check_background(self._plan(self._options)):
             result = failing_unchecked(result)
         self.result = replace(
             result,
@@ -182,9 +179,9 @@ class GroupedCocoMetric(PersonDetections):
 
     def _default_slices(self, labels: Labels) -> tuple[str, ...]:
         grouped_by = (self.truth.grouping.attribute or "").split("+")
-        design = lay_out(labels, Settings(self.truth.source.attribute, self.truth.source.person_classes))
-        people = design.people
-        counted = design.grouped if design.groups else people.countable
+        plan = make_plan(labels, Settings(self.truth.source.attribute, self.truth.source.person_classes))
+        people = plan.people
+        counted = plan.grouped if plan.groups else people.countable
         present = (name for name in DEFAULT_SLICES if name in labels.attribute_names and name not in grouped_by)
         return tuple(name for name in present if read_factor(name, labels, people, counted).sizes(counted).any())
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.metrics import PRIMARY, needs_group
-from pi_mmdet.result import AuditResult
-from pi_mmdet.settings import Settings
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.auditing import AuditResult
+from pi_mmdet.core.metrics import PRIMARY, needs_group
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.vocabulary import ALL
 
 #: Logged where a gate is set: 1 if the model passed every gate, and otherwise 0.
 GATE_PASSED = "gate_passed"

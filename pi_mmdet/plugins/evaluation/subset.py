@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.measures.arrays import Ints
-from pi_mmdet.metrics import MISS_RATE_AT_FPPI
-from pi_mmdet.result import AuditResult, Gate
-from pi_mmdet.tables import Detections, Labels
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.auditing import AuditResult
+from pi_mmdet.core.arrays import Ints
+from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
+from pi_mmdet.core.result import Gate
+from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.vocabulary import ALL
 
 UNCHECKED_BACKGROUND = (
     "skip_uncounted leaves out the images without people, so the groups' background false positives cannot be "

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from mmengine.runner import BaseLoop, TestLoop
 
-from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.tables import Source
+from pi_mmdet.core.tables import Source
+from pi_mmdet.io.raw_file import sha256_of
 
 
 def tested_checkpoint(loop: BaseLoop | None) -> list[Source]:

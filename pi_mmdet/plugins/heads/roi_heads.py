@@ -14,7 +14,7 @@ from mmdet.utils import ConfigType, InstanceList
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.heads.box_loss import log_groups, weighted_box_loss
 from pi_mmdet.plugins.heads.roi_precision import keep_rois_exact
 from pi_mmdet.plugins.heads.weights import UNGROUPED, GroupWeights

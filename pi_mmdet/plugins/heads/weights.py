@@ -9,8 +9,8 @@ import torch
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.vocabulary import NO_GROUP
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import NO_GROUP
 
 #: The index of background, of other classes and of unlabelled people. As an index it picks a table's last entry.
 UNGROUPED = -1

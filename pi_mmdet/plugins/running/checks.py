@@ -9,8 +9,8 @@ from mmengine.logging import print_log
 from mmengine.runner import BaseLoop
 from torch import nn
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import as_names
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.formats.labels.source import as_names
 from pi_mmdet.plugins.checkpoints.provenance import same_classes
 from pi_mmdet.plugins.data.wrappers import nested_datasets
 from pi_mmdet.plugins.evaluation import PersonDetections

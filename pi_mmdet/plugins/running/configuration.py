@@ -14,7 +14,7 @@ from mmengine.config import Config, DictAction
 from mmengine.logging import print_log
 from mmengine.runner import Runner
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.provenance import flatten_settings
 from pi_mmdet.shipped import find_config
 

@@ -6,7 +6,7 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 _INTERVAL = 50
 #: The loss scale starts at 2**16, and halves at each skipped step. A usable gradient never needs it this low.

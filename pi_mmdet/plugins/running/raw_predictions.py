@@ -6,7 +6,7 @@ import mmengine
 from mmdet.evaluation import DumpDetResults
 from mmengine.logging import print_log
 
-from pi_mmdet.atomic import replacing
+from pi_mmdet.io.atomic import replacing
 
 
 class RawPredictions(DumpDetResults):

@@ -13,7 +13,7 @@ from mmengine.runner import BaseLoop, Runner
 from mmengine.runner import runner as stock
 from torch import nn
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints import fitting, provenance
 from pi_mmdet.plugins.checkpoints.resuming import follow_config, latest_checkpoint, prepare_to_resume
 from pi_mmdet.plugins.heads.roi_heads import GroupWeighting

@@ -6,8 +6,8 @@ import inspect
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.metrics import METRICS
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.metrics import METRICS
 from pi_mmdet.plugins.evaluation import GroupedCocoMetric
 
 

@@ -14,7 +14,7 @@ from mmengine.config import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.runner import Runner
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.resuming import latest_checkpoint
 from pi_mmdet.plugins.running.configuration import blaming_config, given_options, refuse_validation_only
 from pi_mmdet.plugins.running.raw_predictions import RawPredictions

@@ -6,50 +6,50 @@ from typing import Any
 
 import pandas as pd
 
-from pi_mmdet.measures.census import count_people
-from pi_mmdet.measures.confounders import Confounder
-from pi_mmdet.measures.design import Design
+from pi_mmdet.core.metrics import HOLDOUT_BOUND, JUDGED
+from pi_mmdet.core.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, Result
+from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.grouping.counts import count_people
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.measures.analysis.confounders import Confounder
 from pi_mmdet.measures.engine import MeasuredRun
-from pi_mmdet.measures.rows import Row
-from pi_mmdet.metrics import HOLDOUT_BOUND, JUDGED
+from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.report.sentences.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.sentences.gates import gate_of
 from pi_mmdet.report.sentences.notes import run_notes
 from pi_mmdet.report.sentences.verdicts import finding_of, headline, verdict_of
-from pi_mmdet.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, AuditResult
-from pi_mmdet.tables import Detections, Labels
 
 
 def assemble(
-    labels: Labels, detections: Sequence[Detections], runs: Sequence[MeasuredRun], design: Design
-) -> AuditResult:
+    labels: Labels, detections: Sequence[Detections], runs: Sequence[MeasuredRun], plan: EvaluationPlan
+) -> Result:
     rows, baseline = [row for run in runs for row in run.rows], runs[0].name
-    comparisons = _frame((row for run in runs for row in run.paired), design).assign(baseline=baseline)
-    notes = [*labels.notes, *design.notes]
+    comparisons = _frame((row for run in runs for row in run.paired), plan).assign(baseline=baseline)
+    notes = [*labels.notes, *plan.notes]
     for read, run in zip(detections, runs, strict=True):
-        notes += [*read.notes, *run_notes(run.name, run.blind_spots, design.settings)]
-    return AuditResult(
-        settings=design.settings,
+        notes += [*read.notes, *run_notes(run.name, run.blind_spots, plan.settings)]
+    return Result(
+        settings=plan.settings,
         sources=tuple(dict.fromkeys([*labels.sources, *(source for run in detections for source in run.sources)])),
         runs=tuple(run.name for run in runs),
-        groups=tuple(design.groups),
-        slices=tuple(within.name for within in design.slices),
-        results=_frame(rows, design),
-        pairs=_frame((row for run in runs for row in run.pairs), design),
+        groups=tuple(plan.groups),
+        slices=tuple(within.name for within in plan.slices),
+        results=_frame(rows, plan),
+        pairs=_frame((row for run in runs for row in run.pairs), plan),
         comparisons=comparisons[COMPARISON_COLUMNS],
-        verdicts=tuple(verdict_of(judged, design) for run in runs for judged in run.verdicts),
-        findings=tuple(finding_of(row, design) for run in runs for row in run.findings),
-        headline=headline(runs, design),
-        census=count_people(design.people, design.factor, design.settings.reference),
+        verdicts=tuple(verdict_of(judged, plan) for run in runs for judged in run.verdicts),
+        findings=tuple(finding_of(row, plan) for run in runs for row in run.findings),
+        headline=headline(runs, plan),
+        census=count_people(plan.people, plan.factor, plan.settings.reference),
         curves=pd.DataFrame([row for run in runs for row in run.curves], columns=CURVE_COLUMNS),
         confounders=pd.DataFrame(
             [_confounder_record(one) for run in runs for one in run.confounders], columns=CONFOUNDER_COLUMNS
         ),
         adjustments=tuple(
-            adjustment_of(each, run.strata, design) for run in runs if run.strata for each in run.explanations
+            adjustment_of(each, run.strata, plan) for run in runs if run.strata for each in run.explanations
         ),
-        changes=tuple(change_of(change, design) for run in runs for change in run.changes),
-        gates=tuple(gate_of(decision, baseline, design) for run in runs for decision in run.gates),
+        changes=tuple(change_of(change, plan) for run in runs for change in run.changes),
+        gates=tuple(gate_of(decision, baseline, plan) for run in runs for decision in run.gates),
         examples=tuple(example for run in runs for example in run.examples),
         notes=tuple(notes),
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
@@ -57,20 +57,20 @@ def assemble(
     )
 
 
-def _frame(rows: Iterable[Row], design: Design) -> pd.DataFrame:
+def _frame(rows: Iterable[Row], plan: EvaluationPlan) -> pd.DataFrame:
     records = [
         (
             *(row.run, row.slice, row.group, row.metric, row.estimate.value, row.estimate.low, row.estimate.high),
             *(row.p, sum(support.people for support in row.supports.values()), row.images),
             *(min(support.clusters for support in row.supports.values()), row.estimate.standard_error, row.estimate.p),
-            *(row.is_gap, row.too_few, _reason(row, design)),
+            *(row.is_gap, row.too_few, _reason(row, plan)),
         )
         for row in rows
     ]
     return pd.DataFrame(records, columns=RESULT_COLUMNS)
 
 
-def _reason(row: Row, design: Design) -> str:
+def _reason(row: Row, plan: EvaluationPlan) -> str:
     """Why a value or its interval is undefined."""
     if math.isnan(row.estimate.value):
         if row.metric in JUDGED.values():
@@ -80,7 +80,7 @@ def _reason(row: Row, design: Design) -> str:
         return "a bound has no interval"
     if not math.isnan(row.estimate.low):
         return ""
-    return f"an interval needs at least two {design.unit}" if design.settings.resamples else "not resampled"
+    return f"an interval needs at least two {plan.unit}" if plan.settings.resamples else "not resampled"
 
 
 def _confounder_record(one: Confounder) -> tuple[Any, ...]:

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Mapping
 
-from pi_mmdet.measures.adjustment import Explanation
-from pi_mmdet.measures.comparison import SMALL_GAIN, GapChange
-from pi_mmdet.measures.design import Design
-from pi_mmdet.measures.intervals import ALPHA, Estimate
-from pi_mmdet.measures.strata import Strata
-from pi_mmdet.metrics import BAP, MISS_RATE
-from pi_mmdet.report.numbers import gap_end
+from pi_mmdet.core.metrics import BAP, MISS_RATE
+from pi_mmdet.core.result import Adjustment, Change
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.grouping.strata import Strata
+from pi_mmdet.measures.analysis.adjustment import Explanation
+from pi_mmdet.measures.analysis.comparison import SMALL_GAIN, GapChange
+from pi_mmdet.measures.statistics.intervals import ALPHA, Estimate
+from pi_mmdet.report.render.numbers import gap_end
 from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
-from pi_mmdet.result import Adjustment, Change
 
 NO_SHARED_STRATA = "too few people share the same strata"
 
 
-def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, design: Design) -> Adjustment:
-    mix, row = listed([factor.name for factor in design.adjust]), explanations[BAP].after
+def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, plan: EvaluationPlan) -> Adjustment:
+    mix, row = listed([factor.name for factor in plan.adjust]), explanations[BAP].after
     if math.isnan(row.estimate.value):
         sentences = [f"{row.group} cannot be adjusted for {mix}: {NO_SHARED_STRATA}."]
     else:
@@ -35,10 +35,10 @@ def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, desig
     return Adjustment(row.run, row.group, share, lacking, " ".join(sentences), low, high, *of_misses)
 
 
-def change_of(change: GapChange, design: Design) -> Change:
+def change_of(change: GapChange, plan: EvaluationPlan) -> Change:
     gap, baseline = change.gap, change.before.run
     by_group = {row.group: row.estimate for row in (change.better, change.worse)}
-    each = [f"{with_interval(by_group[group])} for {design.spoken(group)}" for group in gap.supports]
+    each = [f"{with_interval(by_group[group])} for {plan.display_name(group)}" for group in gap.supports]
     sentence = (
         f"From {baseline} to {gap.run}, {METRIC_NAMES[gap.metric]} changes by {listed(each)}. "
         f"The gap {gap.group} changes by {with_interval(gap.estimate)}"
@@ -49,7 +49,7 @@ def change_of(change: GapChange, design: Design) -> Change:
         sentence += ", which is within noise"
     sentence += "."
     if change.levelled_down:
-        better, worse = design.spoken(change.better.group), design.spoken(change.worse.group)
+        better, worse = plan.display_name(change.better.group), plan.display_name(change.worse.group)
         why = why_it_narrowed(better, worse, change.better.estimate.value, change.worse.estimate.value)
         sentence += f" Warning: the measured gap narrowed {why}."
     return Change(gap.run, baseline, gap.group, change.levelled_down, sentence)

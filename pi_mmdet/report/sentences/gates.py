@@ -1,14 +1,14 @@
 """Why a release gate passed or failed."""
 
-from pi_mmdet.measures.design import Design
-from pi_mmdet.measures.gates import UNSUITED_MISS_RATE, Decision, Fault
-from pi_mmdet.measures.rows import Row
-from pi_mmdet.metrics import is_rate
-from pi_mmdet.report.numbers import gap_end, points
+from pi_mmdet.core.metrics import is_rate
+from pi_mmdet.core.result import Gate
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.measures.analysis.gates import UNSUITED_MISS_RATE, Decision, Fault
+from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.report.render.numbers import gap_end, points
 from pi_mmdet.report.sentences.phrases import METRIC_NAMES, span
 from pi_mmdet.report.wording import slice_label
-from pi_mmdet.result import Gate
-from pi_mmdet.vocabulary import ALL
 
 MOST_REASONS = 5
 _PASSED = {
@@ -19,7 +19,7 @@ _PASSED = {
 _REAL = {"max_gap": "a real gap", "max_miss_rate": "a high miss rate", "max_drop": "a real drop from {baseline}"}
 
 
-def gate_of(decision: Decision, baseline: str, design: Design) -> Gate:
+def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
     run, option, faults = decision.run, decision.option, decision.faults
     if not faults:
         return Gate(
@@ -30,7 +30,7 @@ def gate_of(decision: Decision, baseline: str, design: Design) -> Gate:
         return Gate(run, "too_little_data", "Gate failed on too little data: nobody in any group was found.", option)
     # Whatever else fails, a threshold that does not suit the detector is the first thing to fix.
     ordered = sorted(faults, key=lambda fault: fault[0] is not Fault.UNSUITED_THRESHOLD)
-    reasons = list(dict.fromkeys(_reason(fault, row, decision, design) for fault, row in ordered))
+    reasons = list(dict.fromkeys(_reason(fault, row, decision, plan) for fault, row in ordered))
     more = f"; and {len(reasons) - MOST_REASONS:,} more" if len(reasons) > MOST_REASONS else ""
     why = "; ".join(reasons[:MOST_REASONS]) + more
     if gravest.is_real:
@@ -41,19 +41,19 @@ def gate_of(decision: Decision, baseline: str, design: Design) -> Gate:
     return Gate(run, "too_little_data", f"Gate failed on too little data: {why}.{advice}", option)
 
 
-def _reason(fault: Fault, row: Row, decision: Decision, design: Design) -> str:
+def _reason(fault: Fault, row: Row, decision: Decision, plan: EvaluationPlan) -> str:
     estimate, metric, limit = row.estimate, METRIC_NAMES[row.metric], f"the limit of {decision.limit:g} points"
-    group = row.group if row.is_gap else "everyone" if row.group == ALL else design.spoken(row.group)
+    group = row.group if row.is_gap else "everyone" if row.group == ALL else plan.display_name(row.group)
     if fault is Fault.UNSUITED_THRESHOLD:
         return (
             f"every group's miss rate is over {UNSUITED_MISS_RATE:.0%}, so the confidence threshold of "
-            f"{design.settings.score:g} does not suit this detector (give the one that you deploy with --score)"
+            f"{plan.settings.score:g} does not suit this detector (give the one that you deploy with --score)"
         )
     if fault is Fault.TOO_FEW:
-        small = [design.spoken(name) for name, support in row.supports.items() if support.too_few]
+        small = [plan.display_name(name) for name, support in row.supports.items() if support.too_few]
         return f"{small[-1] if row.is_gap and small else group} has too few people to be tested"
     if fault is Fault.FINDING and is_rate(row.metric):
-        return f"{design.spoken(list(row.supports)[estimate.value < 0])} has more {metric}"
+        return f"{plan.display_name(list(row.supports)[estimate.value < 0])} has more {metric}"
     if fault is Fault.FINDING:
         return (
             f"where {slice_label(row.slice)}, {group} is {gap_end(estimate.value)} points of {metric}, beyond {limit}"

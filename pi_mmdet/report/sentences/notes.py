@@ -1,9 +1,9 @@
 """What the labels and the settings may hide, as notes for the user."""
 
-from pi_mmdet.measures.blind_spots import BlindSpots
-from pi_mmdet.metrics import MISS_RATE_AT_FPPI
-from pi_mmdet.settings import Settings
-from pi_mmdet.tables import Note
+from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Note
+from pi_mmdet.measures.analysis.blind_spots import BlindSpots
 
 
 def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:

@@ -3,53 +3,53 @@
 from collections.abc import Sequence
 from itertools import chain, groupby, zip_longest
 
-from pi_mmdet.measures.design import FEWEST_CLUSTERS, FEWEST_PEOPLE, Design
+from pi_mmdet.core.metrics import AP, BACKGROUND_FPPI, METRICS, MISS_RATE, PRIMARY
+from pi_mmdet.core.result import Finding, Verdict
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE, EvaluationPlan
+from pi_mmdet.measures.analysis.verdicts import Judged
 from pi_mmdet.measures.engine import MeasuredRun
-from pi_mmdet.measures.rows import Row
-from pi_mmdet.measures.verdicts import Judged
-from pi_mmdet.metrics import AP, BACKGROUND_FPPI, METRICS, MISS_RATE, PRIMARY
-from pi_mmdet.report.numbers import p_statement, points
+from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.report.render.numbers import p_statement, points
 from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
 from pi_mmdet.report.wording import slice_label
-from pi_mmdet.result import Finding, Verdict
-from pi_mmdet.vocabulary import ALL
 
 #: Sixty groups can make thousands of findings. The headline counts those that it has no room for.
 MOST_HEADLINE_FINDINGS = 8
 
 
-def verdict_of(judged: Judged, design: Design) -> Verdict:
+def verdict_of(judged: Judged, plan: EvaluationPlan) -> Verdict:
     row, estimate = judged.row, judged.row.estimate
     numbers = map(defined, (estimate.value, estimate.low, estimate.high, row.p, judged.detectable))
     value, low, high, p, detectable = numbers
     return Verdict(
-        row.run, row.slice, row.group, judged.status, value, low, high, p, detectable, _verdict(judged, design)
+        row.run, row.slice, row.group, judged.status, value, low, high, p, detectable, _verdict(judged, plan)
     )
 
 
-def finding_of(row: Row, design: Design) -> Finding:
-    estimate, sentence = row.estimate, _finding(row, design)
+def finding_of(row: Row, plan: EvaluationPlan) -> Finding:
+    estimate, sentence = row.estimate, _finding(row, plan)
     return Finding(
         row.run, row.slice, row.group, row.metric, estimate.value, estimate.low, estimate.high, row.p, sentence
     )
 
 
-def headline(runs: Sequence[MeasuredRun], design: Design) -> str:
+def headline(runs: Sequence[MeasuredRun], plan: EvaluationPlan) -> str:
     """The audit in a few sentences per run."""
     if len(runs) == 1:
-        return _headline(runs[0], design)
-    return " ".join(f"{run.name}: {_headline(run, design)}" for run in runs)
+        return _headline(runs[0], plan)
+    return " ".join(f"{run.name}: {_headline(run, plan)}" for run in runs)
 
 
-def _headline(run: MeasuredRun, design: Design) -> str:
+def _headline(run: MeasuredRun, plan: EvaluationPlan) -> str:
     primary = [judged for judged in run.verdicts if judged.row.slice == ALL]
     if not primary:
         overall = next(row for row in run.rows if (row.slice, row.group, row.metric) == (ALL, ALL, AP))
         return f"No groups to compare. AP over everyone is {points(overall.estimate.value)}."
-    verdict = _verdict(primary[0], design) if len(primary) == 1 else _summary(primary, design)
+    verdict = _verdict(primary[0], plan) if len(primary) == 1 else _summary(primary, plan)
     if not run.findings:
         return verdict
-    findings = _findings(run.findings, design)
+    findings = _findings(run.findings, plan)
     if any(judged.status == "gap" for judged in primary):
         return f"{verdict} {findings}"
     # A reader who stops after one sentence must not take away that all is well.
@@ -57,23 +57,23 @@ def _headline(run: MeasuredRun, design: Design) -> str:
     return f"{findings} {scope}: {verdict[0].lower()}{verdict[1:]}"
 
 
-def _findings(findings: Sequence[Row], design: Design) -> str:
-    families = [list(rows) for _, rows in groupby(findings, lambda row: (row.slice == ALL, row.group in design.gaps))]
+def _findings(findings: Sequence[Row], plan: EvaluationPlan) -> str:
+    families = [list(rows) for _, rows in groupby(findings, lambda row: (row.slice == ALL, row.group in plan.gaps))]
     in_turn = list(filter(None, chain.from_iterable(zip_longest(*families))))
     stated = {id(row) for row in in_turn[:MOST_HEADLINE_FINDINGS]}
-    sentences = [_finding(row, design) for row in findings if id(row) in stated]
+    sentences = [_finding(row, plan) for row in findings if id(row) in stated]
     if more := len(findings) - len(stated):
         sentences.append(f"The list of findings has {more:,} more.")
     return " ".join(sentences)
 
 
-def _worse_and_better(row: Row, design: Design) -> tuple[str, str]:
-    first, second = map(design.spoken, row.supports)
+def _worse_and_better(row: Row, plan: EvaluationPlan) -> tuple[str, str]:
+    first, second = map(plan.display_name, row.supports)
     return (second, first) if (row.estimate.value > 0) == METRICS[row.metric].higher_is_better else (first, second)
 
 
-def _finding(row: Row, design: Design) -> str:
-    estimate, (worse, better) = row.estimate, _worse_and_better(row, design)
+def _finding(row: Row, plan: EvaluationPlan) -> str:
+    estimate, (worse, better) = row.estimate, _worse_and_better(row, plan)
     if row.metric == BACKGROUND_FPPI:
         return (
             f"{worse} has more background false positives than {better}, both per image and per person: {row.group} "
@@ -86,40 +86,40 @@ def _finding(row: Row, design: Design) -> str:
     return f"{where}{worse} {claim} than {better}: {row.group} is {value}."
 
 
-def _verdict(judged: Judged, design: Design) -> str:
+def _verdict(judged: Judged, plan: EvaluationPlan) -> str:
     row, estimate = judged.row, judged.row.estimate
     if judged.status == "too_few":
-        return _too_few(row, design)
+        return _too_few(row, plan)
     value = f"{row.group} is {with_interval(estimate, f'points of {METRIC_NAMES[row.metric]}', row.p)}"
     if judged.status == "not_tested":
         return f"Not tested, as nothing was resampled: {value}."
     reach = f"The smallest gap that this sample would reliably show is {points(judged.detectable)} points."
     if judged.status == "gap":
-        worse, better = _worse_and_better(row, design)
+        worse, better = _worse_and_better(row, plan)
         return f"There is a gap: {worse} is served worse than {better}. {value}. {reach}"
     excludes_zero = estimate.low > 0 or estimate.high < 0
     chance = f", which chance can explain among {judged.tests} comparisons" if excludes_zero else ""
     return (
-        f"No evidence of a gap between {' and '.join(map(design.spoken, row.supports))}: {value}{chance}. "
+        f"No evidence of a gap between {' and '.join(map(plan.display_name, row.supports))}: {value}{chance}. "
         f"The data could still hide a gap of up to {points(_far_end(row))} points. {reach}"
     )
 
 
-def _too_few(row: Row, design: Design) -> str:
+def _too_few(row: Row, plan: EvaluationPlan) -> str:
     counts = [
-        f"{design.spoken(name)} has "
-        + (f"{support.people:,} (in {support.clusters:,} of the {design.unit})" if support.people else "none")
+        f"{plan.display_name(name)} has "
+        + (f"{support.people:,} (in {support.clusters:,} of the {plan.unit})" if support.people else "none")
         for name, support in row.supports.items()
         if support.too_few
     ]
     return (
         f"Too few people for a verdict on {row.group}: {listed(counts)}, and a verdict needs {FEWEST_PEOPLE} people "
-        f"in {FEWEST_CLUSTERS} {design.unit} from each group."
+        f"in {FEWEST_CLUSTERS} {plan.unit} from each group."
     )
 
 
-def _summary(primary: Sequence[Judged], design: Design) -> str:
-    reference, unit = design.spoken(next(iter(design.groups))), f"points of {METRIC_NAMES[PRIMARY]}"
+def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
+    reference, unit = plan.display_name(next(iter(plan.groups))), f"points of {METRIC_NAMES[PRIMARY]}"
     gaps, nulls, too_few = (
         [one for one in primary if one.status == each] for each in ("gap", "no_evidence", "too_few")
     )
@@ -141,7 +141,7 @@ def _summary(primary: Sequence[Judged], design: Design) -> str:
         return f"Too few people for a verdict on any of the {len(primary)} comparisons with {reference}."
     else:
         sentence = "Not tested, as nothing was resampled."
-    small = [design.spoken(design.gaps[one.row.group][1]) for one in too_few]
+    small = [plan.display_name(plan.gaps[one.row.group][1]) for one in too_few]
     return sentence + (f" Too few people for a verdict on {listed(small)}." if small else "")
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import submitit
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.study.execution.locks import holding
 from pi_mmdet.study.execution.worker import Chain
 from pi_mmdet.study.jobs import Job

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from pi_mmdet.progress import progress_bar
+from pi_mmdet.io.progress import progress_bar
 from pi_mmdet.study.jobs import Job
 
 _LOG_FILE_SECONDS = 60

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from submitit.helpers import DelayedSubmission
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.raw_file import sha256_of
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.study.execution.locks import die_when_released, holding
 from pi_mmdet.study.jobs import Job
 

@@ -11,18 +11,18 @@ import numpy as np
 from mmdet.registry import DATASETS
 from mmengine.registry import DefaultScope
 
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.label_source import LabelSource
-from pi_mmdet.measures.design import Design, lay_out
-from pi_mmdet.measures.factors import find_attribute
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Labels
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.formats.labels.source import LabelSource
+from pi_mmdet.grouping.factors import find_attribute
+from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.wrappers import nested_datasets
 from pi_mmdet.plugins.evaluation.subset import only_images
 from pi_mmdet.plugins.running.configuration import blaming_config
-from pi_mmdet.settings import Settings
 from pi_mmdet.study.planning.digests import FileDigests, key_of
-from pi_mmdet.tables import Labels
-from pi_mmdet.vocabulary import ALL
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class DataSet:
     images_key: str
     labels_key: str
     skips_uncounted: bool
-    _layouts: dict[tuple[str, ...], Design] = field(default_factory=dict)
+    _layouts: dict[tuple[str, ...], EvaluationPlan] = field(default_factory=dict)
 
     @property
     def sample_key(self) -> str:
@@ -62,10 +62,10 @@ class DataSet:
     def attribute(self) -> str | None:
         return self.layout().settings.attribute
 
-    def layout(self, within: str = ALL) -> Design:
+    def layout(self, within: str = ALL) -> EvaluationPlan:
         by = slice_attributes(within)
         if by not in self._layouts:
-            self._layouts[by] = lay_out(self.labels, Settings(**self.audit_options, by=by).checked())
+            self._layouts[by] = make_plan(self.labels, Settings(**self.audit_options, by=by).checked())
         return self._layouts[by]
 
     def people(self, group: str) -> int:

@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.study.planning import schema
 from pi_mmdet.study.planning.keys import RUNNER_KEYS
 from pi_mmdet.study.planning.schema import DEFAULT_SPLIT, AnyOutput, Changes, Counts, Label, Model, Scores, Study
-from pi_mmdet.vocabulary import ALL
 
 _NAME = re.compile(r"\w[\w-]*", re.ASCII)
 

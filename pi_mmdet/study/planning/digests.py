@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.formats.raw_file import sha256_of
-from pi_mmdet.progress import track
+from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.progress import track
+from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.study.jobs import read_versioned
 
 DIGESTS_VERSION = 1

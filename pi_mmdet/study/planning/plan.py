@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.study.jobs import PASSES, Job
 from pi_mmdet.study.planning import keys, schema
 from pi_mmdet.study.planning.data import DataSet, DataSetCache
 from pi_mmdet.study.planning.design import StudyDesign, Variant, splits_of
 from pi_mmdet.study.planning.digests import FileDigests
 from pi_mmdet.study.planning.recipe import Recipe, Schedule
-from pi_mmdet.vocabulary import ALL
 
 #: The checkpoint that tables score.
 LAST = -1

@@ -12,7 +12,7 @@ from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.running.batches import device_share
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
 from pi_mmdet.study.planning.design import StudyDesign, Variant

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from pi_mmdet.metrics import AP, AR, BAP, MISS_RATE
-from pi_mmdet.vocabulary import ALL
+from pi_mmdet.core.metrics import AP, AR, BAP, MISS_RATE
+from pi_mmdet.core.vocabulary import ALL
 
 Positive = Annotated[int, Meta(ge=1)]
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]

@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 import pi_mmdet
-from pi_mmdet.atomic import replacing
-from pi_mmdet.errors import InputError
+from pi_mmdet.auditing import AuditResult
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.result import DEFINITION
 from pi_mmdet.formats import read_detections
-from pi_mmdet.formats.saved_detections import PARTIAL_RUN
-from pi_mmdet.measures.design import gaps_from_reference
-from pi_mmdet.measures.intervals import Side, small_sample
-from pi_mmdet.measures.seeds import ResampledValue
-from pi_mmdet.result import DEFINITION, AuditResult
+from pi_mmdet.formats.readers.saved_detections import PARTIAL_RUN
+from pi_mmdet.grouping.plan import gaps_from_reference
+from pi_mmdet.io.atomic import replacing
+from pi_mmdet.measures.statistics.intervals import Side, small_sample
+from pi_mmdet.measures.statistics.seeds import ResampledValue
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning.data import DataSet, slice_attributes
 from pi_mmdet.study.planning.digests import key_of

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.formats.image_names import examples
-from pi_mmdet.measures.seeds import Pooled, ResampledValue, average, difference, pool_seeds
-from pi_mmdet.progress import track
+from pi_mmdet.io.progress import track
+from pi_mmdet.measures.statistics.seeds import Pooled, ResampledValue, average, difference, pool_seeds
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning.data import DataSet, slice_attributes
 from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.plan import LAST, Plan
 from pi_mmdet.study.results.audits import CachedAudit, Score, audit_of
-from pi_mmdet.vocabulary import ALL
 
 _UNDEFINED = Pooled(*[math.nan] * 5)
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pi_mmdet.measures.comparison import levelled_down
-from pi_mmdet.measures.design import gaps_from_reference
-from pi_mmdet.measures.intervals import ALPHA, holm
-from pi_mmdet.metrics import PRIMARY
-from pi_mmdet.report.numbers import points
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow
+from pi_mmdet.core.metrics import PRIMARY
+from pi_mmdet.grouping.plan import gaps_from_reference
+from pi_mmdet.measures.analysis.comparison import levelled_down
+from pi_mmdet.measures.statistics.intervals import ALPHA, holm
+from pi_mmdet.report.render.numbers import points
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.schema import Changes
 from pi_mmdet.study.results.cells import Cells, Reading, Where

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from pi_mmdet.atomic import write_files
-from pi_mmdet.formats.spreadsheet import csv_text
-from pi_mmdet.report.plotting import figure_address, figure_files
+from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.spreadsheet import csv_text
+from pi_mmdet.report.render.plotting import figure_address, figure_files
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
+from pi_mmdet.report.render.table_files import table_files
+from pi_mmdet.report.render.templating import data_address, render
 from pi_mmdet.report.stale_exports import stale_files, with_list
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.table_files import table_files
-from pi_mmdet.report.templating import data_address, render
 from pi_mmdet.study.planning import schema
 from pi_mmdet.study.planning.digests import key_of
 from pi_mmdet.study.planning.plan import Plan

@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
-from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Table, TableCell, value_cell
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Table, TableCell, value_cell
 from pi_mmdet.study.planning.schema import AnyOutput
 from pi_mmdet.study.results.cells import Reading, Where
 

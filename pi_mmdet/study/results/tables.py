@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.measures.design import gaps_from_reference
-from pi_mmdet.metrics import PRIMARY
-from pi_mmdet.report import numbers
-from pi_mmdet.report.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.core.metrics import PRIMARY
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import gaps_from_reference
+from pi_mmdet.report.render import numbers
+from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.study.planning.design import Variant, as_columns
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.planning.schema import Counts, Scores
 from pi_mmdet.study.results.cells import Cells, Reading, Where
 from pi_mmdet.study.results.sections import OutputSection, interval_cell, missing_seeds_note, spread_cell
-from pi_mmdet.vocabulary import ALL
 
 AVERAGE = "average"
 _PEOPLE = "people"

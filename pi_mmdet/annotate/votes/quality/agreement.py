@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from pi_mmdet.core.arrays import Floats
+
 Counts = NDArray[np.int64]
-Floats = NDArray[np.float64]
 #: With fewer items than this, a statistic gets no confidence interval.
 MIN_ITEMS = 10
 _DRAWS_AT_ONCE = 250

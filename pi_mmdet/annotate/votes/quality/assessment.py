@@ -20,10 +20,10 @@ from pi_mmdet.annotate.votes.quality.agreement import (
     lean,
 )
 from pi_mmdet.annotate.votes.quality.left_out import Contrast, contrast_left_out
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.json_file import read_json
-from pi_mmdet.tables import Note
-from pi_mmdet.vocabulary import DS, UNKNOWN
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.core.vocabulary import DS, UNKNOWN
+from pi_mmdet.io.json_file import read_json
 
 _FORMAT = "pi_mmdet agreement"
 _VERSION = 1

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED
 from pi_mmdet.annotate.votes.quality.shares import Sample, compare_shares
-from pi_mmdet.vocabulary import NO_GROUP, UNKNOWN
+from pi_mmdet.core.vocabulary import NO_GROUP, UNKNOWN
 
 #: As in the audit, a side with fewer people or clusters than this gets no verdict.
 MIN_PEOPLE, MIN_CLUSTERS = 20, 10

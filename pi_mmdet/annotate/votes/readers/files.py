@@ -7,8 +7,8 @@ from pi_mmdet.annotate.votes.readers.label_studio import label_studio_votes
 from pi_mmdet.annotate.votes.readers.records import VoteFile
 from pi_mmdet.annotate.votes.readers.store import SQLITE_MAGIC, STORE_NAME, read_store
 from pi_mmdet.annotate.votes.readers.table import table_votes
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.json_file import read_json
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.json_file import read_json
 
 # After any byte order mark, and with the zero bytes of UTF-16 and UTF-32 taken out.
 _JSON_START = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(\[\s*[\[\]{]|\{\s*["}])')

@@ -9,7 +9,7 @@ from typing import Any
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import CORNERS
 from pi_mmdet.annotate.votes.readers.records import VoteFile, cell_text
-from pi_mmdet.formats.spreadsheet import plain_key
+from pi_mmdet.io.spreadsheet import plain_key
 
 ID_FIELDS = ("item", "item_id")
 PICTURE_FIELDS = ("image", "image_url")

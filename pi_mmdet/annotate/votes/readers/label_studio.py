@@ -8,7 +8,7 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.readers.item_names import name_items, plain_fields
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, cell_text, timestamp
 from pi_mmdet.annotate.votes.readers.table import record_votes
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 #: Label Studio before 1.0 had no users.
 _ANONYMOUS = "anonymous"

@@ -10,7 +10,7 @@ from typing import Any
 
 from pi_mmdet.annotate.votes.readers.item_names import name_items
 from pi_mmdet.annotate.votes.readers.records import LABEL_NAMES, Vote, VoteFile, cell_text, check_ids, timestamp
-from pi_mmdet.formats.spreadsheet import plain_key
+from pi_mmdet.io.spreadsheet import plain_key
 
 #: The question that holds the vote, the best first: ours, any classifier's, one named as a vote table's column.
 _QUESTIONS = (r"label(\..*)?", r".*\.label", *(rf"{name}(\..*)?" for name in LABEL_NAMES))

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, CORNERS, Item
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.limits import MAX_COORDINATE
-from pi_mmdet.formats.numbers import is_number, parse_numbers
-from pi_mmdet.tables import Note
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Note
+from pi_mmdet.formats.boxes import MAX_COORDINATE
+from pi_mmdet.io.numbers import is_number, parse_numbers
 
 _CARRIED = ("image", *CORNERS, "subset", *CIRCUMSTANCES)
 #: What the column or the question that holds a vote may be called, the best first.

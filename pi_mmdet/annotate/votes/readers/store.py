@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, cell_text
-from pi_mmdet.errors import InputError
+from pi_mmdet.core.errors import InputError
 
 STORE_NAME = "votes.sqlite"
 STORE_FORMAT = "vote store"

@@ -9,8 +9,8 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.readers.item_names import ID_FIELDS, PICTURE_FIELDS, item_of, plain_fields
 from pi_mmdet.annotate.votes.readers.mturk import mturk_votes
 from pi_mmdet.annotate.votes.readers.records import LABEL_NAMES, Vote, VoteFile, check_ids, timestamp
-from pi_mmdet.errors import InputError
-from pi_mmdet.formats.spreadsheet import plain_key, read_table
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.spreadsheet import plain_key, read_table
 
 VOTER_NAMES = ("voter", "voter_id", "worker", "worker_id", "workerid", "annotator", "labeller", "labeler", "rater")
 #: The names that a column may have, the best first. `task` and `worker` are Crowd-Kit's, `annotator` Label Studio's.

@@ -1,0 +1,211 @@
+"""What an audit found: everything that the terminal, the page and the tables show."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Note, Source
+
+Box = tuple[float, float, float, float]
+Status = Literal["gap", "no_evidence", "too_few", "not_tested"]
+ErrorKind = Literal["missed", "low_score", "loose", "found"]
+GateOption = Literal["max_gap", "max_miss_rate", "max_drop"]
+Grade = Literal["tight", "loose", "wrong"]
+
+RESULT_COLUMNS = [
+    *("run", "slice", "group", "metric", "value", "low", "high", "p", "people", "images"),
+    *("clusters", "standard_error", "p_uncorrected", "is_gap", "too_few", "reason"),
+]
+COMPARISON_COLUMNS = ["baseline", *RESULT_COLUMNS]
+CENSUS_COLUMNS = ["who", "counted", "people", "images"]
+CURVE_COLUMNS = ["run", "group", "curve", "x", "y"]
+CONFOUNDER_COLUMNS = [
+    *("run", "gap", "attribute", "imbalance", "cost", "explained", "detail"),
+    *("miss_rate_cost", "miss_rate_explained"),
+]
+#: The definition of balanced AP that audits use now. docs/statistics.md gives each one.
+DEFINITION = 2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The test of one bAP gap. Figures are fractions, and None where they are undefined.
+
+    Attributes:
+        gap: its `group` in the results, such as `LS - DS`.
+        p: corrected for the other gaps tested.
+        detectable: the smallest true gap that this sample would show four times in five.
+        sentence: the verdict in plain words, with its figures.
+    """
+
+    run: str
+    slice: str
+    gap: str
+    status: Status
+    value: float | None
+    low: float | None
+    high: float | None
+    p: float | None
+    detectable: float | None
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A gap, other than the verdict's, that is significant at 1% after Holm's correction within its family.
+
+    Attributes:
+        gap: the first group minus the second, such as `LS - DS`.
+        metric: `bAP`, `miss_rate` or `background_fppi`. The first two are fractions, and the last is per image.
+        p: corrected for the other tests of its family.
+    """
+
+    run: str
+    slice: str
+    gap: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    p: float
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """One gap at an equal mix of `Settings.adjust`: the rows `bAP_adjusted` and `miss_rate_adjusted` of the results.
+
+    Attributes:
+        share_explained: `1 - adjusted / unadjusted` for bAP; None where the gap cannot be told from 0.
+        share_low, share_high: its 95% confidence interval, or None.
+        miss_rate_share_explained, miss_rate_share_low, miss_rate_share_high: the same for the miss rate.
+        lacking: the strata left out because one of these two groups has nobody in them, as `DS: occluded=true`.
+    """
+
+    run: str
+    gap: str
+    share_explained: float | None
+    lacking: tuple[str, ...]
+    sentence: str
+    share_low: float | None = None
+    share_high: float | None = None
+    miss_rate_share_explained: float | None = None
+    miss_rate_share_low: float | None = None
+    miss_rate_share_high: float | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """How one bAP gap differs from the first run's. `levelled_down`: it closed only by the better group's loss."""
+
+    run: str
+    baseline: str
+    gap: str
+    levelled_down: bool
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The outcome of one gate for one run.
+
+    Attributes:
+        outcome: `real_gap` is a failure that the data show, and `too_little_data` one that more data may lift.
+        option: the setting that asked for the gate. The first run has no `max_drop` gate, since it is the baseline.
+    """
+
+    run: str
+    outcome: Literal["passed", "real_gap", "too_little_data"]
+    sentence: str
+    option: GateOption = "max_gap"
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What to draw on one image, as in the paper's Figure 5. Boxes are `x, y, w, h`.
+
+    Attributes:
+        people: each person's box and group; the group is None for someone in no group.
+        detections: the box, score and grade of each detection above 0.85: `tight` is right at IoU 0.75, `loose` only
+            at 0.5.
+    """
+
+    image: str
+    people: tuple[tuple[Box, str | None], ...]
+    detections: tuple[tuple[Box, float, Grade], ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One counted person for the gallery, with the IoU and score of the nearest detection (None without one)."""
+
+    run: str
+    group: str
+    slices: tuple[str, ...]
+    kind: ErrorKind
+    box: Box
+    iou: float | None
+    score: float | None
+    scene: Scene
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """An audit's result as plain data. `pi_mmdet.AuditResult` adds saving, loading and display.
+
+    Attributes:
+        runs: the names of the detections; the first is the baseline of comparisons.
+        groups: the reference first, then the rest in natural order. Empty where the data has no groups.
+        slices: `all`, then each slice.
+        results: `RESULT_COLUMNS`, a row a figure. `p` is corrected, and only gaps have one. `too_few` marks a cell
+            that gets no verdict. `reason` says why a value or its interval is undefined, and is otherwise empty.
+        comparisons: `COMPARISON_COLUMNS`: each later run minus the baseline, paired, in the whole set.
+        verdicts: one for each run, slice and gap. Those of the slice `all` are primary.
+        headline: the audit in a sentence or two.
+        census: `CENSUS_COLUMNS`: each group (`counted`), then each kind of person left out.
+        curves: `CURVE_COLUMNS`, in the whole set: `precision_recall_50` and `precision_recall_75` (x is recall,
+            and a group's y is its balanced precision), `recall_by_iou`, and `miss_rate_by_score`.
+        confounders: `CONFOUNDER_COLUMNS`, the likeliest first. `imbalance` is the total variation distance between
+            the two groups' mixes, `cost` the spread of AR over the attribute's values, and `explained` the AR gap
+            that the two mixes alone would cause. `miss_rate_cost` and `miss_rate_explained` are the same for the miss
+            rate, and the larger of the two explained gaps sets the rank.
+        findings: the significant gaps that the verdict does not cover. The headline states them.
+        pairs: `RESULT_COLUMNS`: the bAP and miss-rate gaps in the whole set between groups other than the reference.
+        definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
+        examples: the gallery, worst first. Empty without images.
+        draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
+            they pair across audits. They are not stored.
+        effective_clusters: the effective number of clusters behind each (slice, group, metric). Not stored either.
+    """
+
+    settings: Settings
+    sources: tuple[Source, ...]
+    runs: tuple[str, ...]
+    groups: tuple[str, ...]
+    slices: tuple[str, ...]
+    results: pd.DataFrame
+    comparisons: pd.DataFrame
+    verdicts: tuple[Verdict, ...]
+    headline: str
+    census: pd.DataFrame
+    curves: pd.DataFrame
+    confounders: pd.DataFrame
+    adjustments: tuple[Adjustment, ...] = ()
+    changes: tuple[Change, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    examples: tuple[Example, ...] = ()
+    notes: tuple[Note, ...] = ()
+    draws: dict[tuple[str, str, str, str], NDArray[np.float64]] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=RESULT_COLUMNS))
+    definition: int = DEFINITION
+    effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        """False only where a gate was set and a run failed it."""
+        return all(gate.outcome == "passed" for gate in self.gates)

@@ -1,0 +1,97 @@
+"""The options of an audit, and their limits. This module is light enough for `--help`."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.vocabulary import OWN_IMAGES, PERSON_CLASSES, PROTOCOLS
+
+#: Fewer resamples than this give a standard error that is itself too noisy to rely on: they are for a trial run.
+FEWEST_RESAMPLES = 20
+MOST_RESAMPLES = 100_000
+GATES = ("max_gap", "max_miss_rate", "max_drop")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of an audit. In a result, those that depend on the data are filled in.
+
+    Attributes:
+        attribute: what makes the groups; None in a result where the data has no groups.
+        reference: the group that the others are subtracted from.
+        cluster: the image attribute whose values are resampled whole; None in a result where images are.
+        score, iou: the operating point of `miss_rate`, the error split and false positives an image.
+        fppi: the rate of false positives an image at which `miss_rate_at_fppi` is read.
+        max_gap, max_miss_rate, max_drop: the release gates, in points.
+        max_detections: how many of each image's best detections the paper's AP reads. Other measures read them all.
+        images: the folder of images, for brightness, contrast and the gallery.
+        gallery: how many people the gallery shows at most; 0 leaves pictures out.
+        synthetic: the data is generated, and every output says so.
+    """
+
+    attribute: str | None = None
+    classes: tuple[str, ...] = PERSON_CLASSES
+    by: tuple[str, ...] = ()
+    adjust: tuple[str, ...] = ()
+    protocol: str = OWN_IMAGES
+    reference: str | None = None
+    resamples: int = 2000
+    seed: int = 0
+    cluster: str | None = None
+    score: float = 0.5
+    iou: float = 0.5
+    fppi: float = 0.1
+    max_gap: float | None = None
+    images: str | None = None
+    gallery: int = 60
+    synthetic: bool = False
+    max_detections: int = 100
+    max_miss_rate: float | None = None
+    max_drop: float | None = None
+
+    @property
+    def gates(self) -> dict[str, float]:
+        """The limit of each gate that is set, in points."""
+        return {name: getattr(self, name) for name in GATES if getattr(self, name) is not None}
+
+    def checked(self) -> "Settings":
+        """These settings with plain Python numbers, or an `InputError` for the first that is out of range."""
+        if self.protocol not in PROTOCOLS:
+            raise InputError(f"--protocol {self.protocol!r} is unknown. Use {' or '.join(PROTOCOLS)}.")
+        if not self.classes:
+            raise InputError(f"--classes names no class. Leave it out to count {', '.join(PERSON_CLASSES)}.")
+        if not isinstance(self.cluster, str | None):
+            raise InputError(f"--cluster {self.cluster!r} is not a name. Give one attribute of whole images.")
+        plain: dict[str, Any] = {}
+        for name, kind, allowed, advice in _LIMITS:
+            value = getattr(self, name)
+            if name in GATES and value is None:
+                continue
+            if not isinstance(value, Integral if kind is int else Real) or not allowed(value):
+                raise InputError(f"--{name.replace('_', '-')} {value!r} is out of range. Give {advice}.")
+            plain[name] = kind(value)
+        for flag in (f"--{name.replace('_', '-')}" for name in self.gates):
+            if not self.resamples:
+                raise InputError(f"{flag} judges an interval, and --resamples 0 gives none. Leave one of them out.")
+            if self.resamples < FEWEST_RESAMPLES:
+                raise InputError(f"{flag} cannot judge by {self.resamples} resamples. Give {FEWEST_RESAMPLES} or more.")
+        return replace(self, **plain)
+
+
+_LIMITS: tuple[tuple[str, type, Any, str], ...] = (
+    (
+        "resamples",
+        int,
+        lambda count: count == 0 or 2 <= count <= MOST_RESAMPLES,
+        f"0 for figures alone, or a whole number from 2 to {MOST_RESAMPLES:,}",
+    ),
+    ("seed", int, lambda seed: 0 <= seed < 2**63, "a whole number, 0 or more"),
+    ("score", float, math.isfinite, "a score threshold, such as 0.5"),
+    ("iou", float, lambda iou: 0 < iou <= 1, "an IoU above 0 and at most 1"),
+    ("fppi", float, lambda rate: 0 <= rate < math.inf, "a number of false positives an image, such as 0.1"),
+    *((gate, float, lambda points: 0 <= points <= 100, "points from 0 to 100, such as 5") for gate in GATES),
+    ("max_detections", int, lambda count: 1 <= count < 2**31, "a number of detections per image, such as 100"),
+    ("gallery", int, lambda count: count >= 0, "a number of pictures, 0 or more"),
+)

@@ -1,0 +1,175 @@
+"""`read_detections` reads any detection format, matches it to the labels and checks it against them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.core.vocabulary import PERSON_CLASSES
+from pi_mmdet.formats.boxes import Rows, repeated_rows, to_xywh, unusable
+from pi_mmdet.formats.detections import boxes as detection_boxes
+from pi_mmdet.formats.detections import images as detection_images
+from pi_mmdet.formats.detections.classes import person_classes
+from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.image_names import NO_ROW
+from pi_mmdet.formats.readers.detection_files import read_detection_source
+from pi_mmdet.formats.readers.detection_parts import DetectionParts
+
+#: Evaluation keeps scores down to 0.05 or less; tools that draw boxes cut them at 0.25 or more.
+_HIGH_THRESHOLD = 0.2
+_MIN_SCORES_TO_CHECK = 20
+
+
+def read_detections(
+    source: Any,
+    labels: Labels,
+    *,
+    name: str | None = None,
+    classes: Sequence[str] = PERSON_CLASSES,
+    image_ids: Any = None,
+    person_ids: Any = None,
+    box_format: str | None = None,
+    box_scale: Any = None,
+) -> Detections:
+    """Read one run's detections of people, in any of the formats in docs/formats.md.
+
+    Args:
+        source: a file, a folder with one file per image, loaded JSON, or `Detections`.
+        name: the run's name; by default the file's.
+        classes: the names of the classes that are people.
+        image_ids: the COCO file (or its JSON) that numbered the images and classes.
+        person_ids: the detector's own ids, indices or names for people, as a list or as `"1,2"`.
+        box_format: `xywh`, `xyxy`, `xyxy-inclusive` or `cxcywh`, where it is not the format's own.
+        box_scale: the scale of the boxes: a factor, one each for x and y, `normalised`, or `resized=1333,800`.
+
+    Raises:
+        InputError: for a malformed file, or one that clearly needs another flag. The message names that flag.
+    """
+    if isinstance(source, Detections):
+        return replace(source, name=name) if name else source
+    stated_format = detection_boxes.parse_box_format(box_format)
+    stated_scale = detection_boxes.parse_box_scale(box_scale)
+    parts, origin = read_detection_source(source)
+    where, notes = origin.path, list(parts.notes)
+    _check_numbers(parts, where)
+    layout = stated_format or parts.box_format
+    is_person = labels.is_person(classes)
+
+    def sampled(rows: Rows, notes: list[Note]) -> tuple[FitSample, Any, Any]:
+        """A sample under this choice of images, the scale of all the boxes, and that of the sample's."""
+        image = rows[parts.image]
+        sample = FitSample(labels, is_person, image, parts.scores)
+        scale = detection_boxes.pixel_scale(parts, stated_scale, image, labels, where, notes)
+        return sample, scale, scale if scale is None or scale.ndim == 1 else scale[sample.detections]
+
+    def fit(rows: Rows) -> int:
+        sample, _, scale = sampled(rows, [])
+        return sample.fit(to_xywh(parts.numbers[sample.detections], layout, scale))
+
+    numbering = None if image_ids is None or parts.trusted else detection_images.Numbering(image_ids)
+    rows, by_id = detection_images.image_rows(parts, labels, numbering, fit, where)
+    notes += detection_images.coverage_notes(parts, rows, labels, is_person, where)
+    if parts.trusted:
+        # Flags that are meant for another file of the same audit must not change this one.
+        layout, stated_scale = parts.box_format, None
+    sample, scale, sample_scale = sampled(rows, notes)
+    sample_numbers = parts.numbers[sample.detections]
+    sample_boxes = to_xywh(sample_numbers, layout, sample_scale)
+    if not parts.trusted:
+        flags = {
+            flag for flag, value in (("--box-format", box_format), ("--box-scale", box_scale)) if value is not None
+        }
+        notes += detection_boxes.check_reading(sample, sample_numbers, layout, sample_scale, flags, where)
+        notes += detection_images.chance_notes(
+            sample.fit(sample_boxes),
+            sample.fit_by_chance(sample_boxes),
+            sample.best_fit_on_people,
+            foreign_ids=by_id and bool((rows == NO_ROW).mean() > 0.05) if len(rows) else False,
+            by_id=by_id,
+            where=where,
+        )
+    categories = numbering.categories if numbering and numbering.categories else labels.categories
+    chosen, class_notes = person_classes(parts, sample, sample_boxes, categories, classes, person_ids, where)
+
+    kept = np.flatnonzero(chosen[parts.category] & (rows != NO_ROW)[parts.image])
+    boxes = to_xywh(
+        parts.numbers.take(kept, axis=0), layout, scale if scale is None or scale.ndim == 1 else scale[kept]
+    )
+    notes += class_notes + detection_boxes.check_sizes(boxes, layout, where) + _score_notes(parts.scores, where)
+    notes += _repeat_notes(parts, kept, where)
+    return Detections(
+        name=name or _default_name(source, parts),
+        image=rows[parts.image[kept]],
+        boxes=boxes,
+        scores=parts.scores[kept],
+        sources=(origin, numbering.source) if numbering else (origin,),
+        notes=tuple(notes),
+    )
+
+
+def _default_name(source: Any, parts: DetectionParts) -> str:
+    if not isinstance(source, str | os.PathLike):
+        return parts.name or "detections"
+    path = Path(os.path.abspath(source))
+    if path.is_dir():
+        return path.parent.name if path.name == "labels" else path.name
+    stem = Path(path.name.removesuffix(".gz").removesuffix(".zip")).stem.removesuffix(".bbox")
+    return parts.name if parts.name and stem == "detections" else stem
+
+
+def _check_numbers(parts: DetectionParts, where: str) -> None:
+    if len(parts.scores) and np.isnan(parts.scores).all():
+        raise InputError(
+            f"{where}: no box has a `score`, so it looks like labels. Give the labels, then the detections."
+        )
+    problems = {
+        "has no finite score": ~(np.abs(parts.scores) < 1e100),
+        "has no box of four finite numbers": unusable(parts.numbers),
+    }
+    for problem, found in problems.items():
+        if found.any():
+            row = int(found.argmax())
+            raise InputError(
+                f"{where}, detection {row + 1:,} (image {parts.images[parts.image[row]]!r:.80}) {problem}. "
+                f"Fix or remove it ({found.sum():,} in all)."
+            )
+
+
+def _repeat_notes(parts: DetectionParts, kept: Rows, where: str) -> list[Note]:
+    """Ultralytics appends to the text files of an earlier run, and ranks that pad their last batch repeat images."""
+    repeats = repeated_rows(kept, parts.image, parts.scores, *parts.numbers.T)
+    if not len(repeats):
+        return []
+    message = (
+        f"{where}: {len(repeats):,} of {len(kept):,} detections of people repeat another's box and score (the first is "
+        f"in image {parts.images[parts.image[repeats[0]]]!r:.80}). A repeat counts as a false positive, which lowers "
+        "AP. If a run was saved twice into one place, save it once."
+    )
+    return [Note(message, "warning")]
+
+
+def _score_notes(scores: NDArray[np.float64], where: str) -> list[Note]:
+    if not len(scores):
+        return [Note(f"{where} holds no detections, so AP is 0.", "warning")]
+    low, high = scores.min(), scores.max()
+    if low < 0 or high > 1 + 1e-6:
+        message = (
+            f"scores run from {low:.3g} to {high:.3g}, not 0 to 1. AP is unaffected, but the miss rate needs a "
+            "confidence threshold (--score) on that scale."
+        )
+    elif len(scores) < _MIN_SCORES_TO_CHECK or low < _HIGH_THRESHOLD:
+        return []
+    elif low == high:
+        message = f"every score is {low:.3g}, so AP depends on the order of the file. Save the model's own scores."
+    else:
+        message = (
+            f"no score is below {low:.3g}, so the detections look cut off. That lowers AP and recall, most for a group "
+            "that scores low. If you can, save them again with a threshold of 0.05 or less."
+        )
+    return [Note(f"{where}: {message}", "warning")]

@@ -1,0 +1,1 @@
+"""Reads group tables, and joins them onto the ground truth."""

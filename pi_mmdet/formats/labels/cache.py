@@ -1,0 +1,133 @@
+"""Cache parsed label files as plain arrays, keyed by the hash of the file's content."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+import xxhash
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
+from pi_mmdet.core.version import __version__
+from pi_mmdet.formats.column_types import categorical
+from pi_mmdet.formats.readers.label_files import parse_labels
+from pi_mmdet.formats.readers.label_parts import box_table, image_table
+from pi_mmdet.io import limits
+from pi_mmdet.io.atomic import replacing
+from pi_mmdet.io.json_file import within_limits
+from pi_mmdet.io.raw_file import PathLike, read_bytes
+
+#: Raise this whenever a reader's result changes.
+VERSION = 2
+FOLDER_VARIABLE = "PI_MMDET_CACHE"
+
+_UNUSED_SECONDS = 30 * 24 * 3600
+_ATTRIBUTE_TABLES = ("image_attributes", "box_attributes")
+
+
+def cached_labels(path: PathLike, *, masks: bool) -> Labels:
+    """A file's labels, through the cache. A cache that cannot be read or written only costs time."""
+    with suppress(Exception):
+        if (labels := _stored_labels(path, masks)) is not None:
+            return labels
+    # The entry is named after the exact bytes that are parsed, in case the file changes meanwhile.
+    stored = read_bytes(path)
+    labels = parse_labels(stored, str(path), masks=masks)
+    with suppress(InputError, OSError, RuntimeError, ValueError):
+        write_entry(_entry(len(stored), xxhash.xxh3_128_hexdigest(stored), masks), labels)
+        _drop_unused_entries()
+    return labels
+
+
+def cache_folder() -> Path:
+    """`$PI_MMDET_CACHE`, else `pi_mmdet` in `$XDG_CACHE_HOME` or `~/.cache`."""
+    if chosen := os.environ.get(FOLDER_VARIABLE):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pi_mmdet"
+
+
+def write_entry(entry: Path, labels: Labels) -> None:
+    """Store one file's labels as an npz archive, whose checksums reveal damage."""
+    source = labels.sources[0]
+    category, category_names = pd.factorize(labels.boxes["category"])
+    arrays: dict[str, Any] = {name: labels.boxes[name].to_numpy() for name in ("image", "crowd", "ignore")}
+    arrays |= {"category": category.astype(np.int32), "boxes": labels.boxes[BOX_COLUMNS].to_numpy()}
+    arrays["sizes"] = labels.images[["width", "height"]].to_numpy()
+    header: dict[str, Any] = {
+        "version": VERSION,
+        "source": [source.path, source.format, source.sha256],
+        "names": labels.images["name"].tolist(),
+        "ids": labels.images["id"].tolist(),
+        "label_ids": labels.boxes["label_id"].tolist(),
+        "category_names": list(category_names),
+        "categories": list(labels.categories.items()),
+        "masks": labels.masks,
+        "notes": [[note.text, note.level] for note in labels.notes],
+    }
+    for table in _ATTRIBUTE_TABLES:
+        header[table] = []
+        for position, (name, column) in enumerate(getattr(labels, table).items()):
+            numeric = column.dtype == np.float64
+            header[table].append([name, None if numeric else list(column.cat.categories)])
+            arrays[f"{table}_{position}"] = (column if numeric else column.cat.codes).to_numpy()
+    with replacing(entry) as scratch:
+        np.savez(scratch, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
+
+
+def read_entry(entry: Path, where: str) -> Labels:
+    """The stored labels, as if read from `where`. An older version still opens, but is never looked up."""
+    with np.load(entry, allow_pickle=False) as arrays, within_limits(str(entry)):
+        header = msgspec.json.decode(arrays["header"].data)
+        if header["version"] > VERSION:
+            raise InputError(f"{entry} is a cache of version {header['version']}, which needs a newer pi_mmdet.")
+        images = image_table(header["names"], header["ids"], arrays["sizes"])
+        category = categorical(header["category_names"], arrays["category"])
+        boxes = box_table(
+            arrays["image"], header["label_ids"], category, arrays["boxes"], arrays["crowd"], arrays["ignore"]
+        )
+        tables = []
+        for table, rows in zip(_ATTRIBUTE_TABLES, (images, boxes), strict=True):
+            columns = {}
+            for position, (name, values) in enumerate(header[table]):
+                stored = arrays[f"{table}_{position}"]
+                columns[name] = stored if values is None else categorical(values, stored)
+            tables.append(pd.DataFrame(columns, rows.index))
+    first_read_from, file_format, sha256 = header["source"]
+    notes = tuple(Note(text.replace(first_read_from, where, 1), level) for text, level in header["notes"])
+    source = Source("labels", where, file_format, sha256)
+    return Labels(images, boxes, tables[0], tables[1], dict(header["categories"]), header["masks"], (source,), notes)
+
+
+def _stored_labels(path: PathLike, masks: bool) -> Labels | None:
+    size = os.path.getsize(path)
+    if not any(cache_folder().glob(_entry(size, "*", masks).name)):
+        return None
+    # Size and time stamps can stay the same when a file changes, so its whole content is hashed every time.
+    # With SHA-256 that would take longer than reading the entry.
+    digest, block = xxhash.xxh3_128(), memoryview(bytearray(limits.MEGABYTE))
+    with open(path, "rb") as stream:
+        while count := stream.readinto(block):
+            digest.update(block[:count])
+    entry = _entry(size, digest.hexdigest(), masks)
+    labels = read_entry(entry, str(path))
+    with suppress(OSError):
+        os.utime(entry)
+    return labels
+
+
+def _entry(size: int, digest: str, masks: bool) -> Path:
+    # The size in the name avoids hashing a new file twice.
+    kind = "masks" if masks else "boxes"
+    return cache_folder() / f"labels-v{VERSION}-{__version__}-{kind}-{size}-{digest}.npz"
+
+
+def _drop_unused_entries() -> None:
+    """Older versions are never looked up, so they go this way too, once no other installation uses them."""
+    for entry in cache_folder().glob(f"labels-v*-{'[0-9a-f]' * 32}.npz"):
+        if time.time() - entry.stat().st_mtime > _UNUSED_SECONDS:
+            entry.unlink(missing_ok=True)

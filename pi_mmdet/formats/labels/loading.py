@@ -1,0 +1,96 @@
+"""`load_labels` reads ground truth in any format, and joins group tables to it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
+from pi_mmdet.formats.attributes import fold_skin_tone
+from pi_mmdet.formats.groups.joining import join_groups
+from pi_mmdet.formats.labels.cache import cached_labels
+from pi_mmdet.formats.readers.label_files import read_label_source
+from pi_mmdet.formats.readers.label_parts import attribute_tables
+from pi_mmdet.formats.tones import TONE_SCALES, check_tone_scale
+
+
+def load_labels(
+    source: Any,
+    groups: Any = (),
+    *,
+    tone_scale: str | None = None,
+    masks: bool = False,
+    cache: bool = False,
+    classes: Sequence[str] = PERSON_CLASSES,
+) -> Labels:
+    """Read ground truth in any of the formats in docs/formats.md.
+
+    Args:
+        source: a file, a folder of per-image files, loaded JSON, or `Labels`.
+        groups: group tables (paths or DataFrames), or the label files or folder of the paper's release.
+        tone_scale: `fitzpatrick` or `monk`, for skin tones given as numbers. None is Fitzpatrick, with a warning.
+        masks: keep COCO's `segmentation`, where it is real.
+        cache: keep the parsed file in the user's cache folder, under the hash of its content.
+        classes: the categories that are people, which the rows of a group table should describe.
+
+    Raises:
+        InputError: naming the file, the record and the fix.
+    """
+    check_tone_scale(tone_scale)
+    if isinstance(source, Labels):
+        labels = source
+    else:
+        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
+        labels = cached_labels(source, masks=masks) if cache and is_file else read_label_source(source, masks=masks)
+        labels = _with_folded_tones(labels, tone_scale)
+    labels = _with_crowds_of(labels, classes)
+    tables = _each_table(groups)
+    return join_groups(labels, tables, tone_scale, classes) if tables else labels
+
+
+def _each_table(groups: Any) -> list[Any]:
+    if isinstance(groups, str | os.PathLike | pd.DataFrame | dict | Labels):
+        return [groups]
+    tables = list(groups or ())
+    # The paper's release, once loaded, is itself a list.
+    is_one_file = bool(tables) and isinstance(tables[0], dict) and "name" in tables[0]
+    return [tables] if is_one_file else tables
+
+
+def _with_crowds_of(labels: Labels, classes: Sequence[str]) -> Labels:
+    """`other person` is a crowd of `person`, which must still count when det_20's `pedestrian` alone is scored."""
+    names = {name.lower() for name in classes}
+    if "person" in names or "pedestrian" not in names:
+        return labels
+    category = labels.boxes["category"]
+    renamed = category.astype(str).mask((category == "person") & labels.boxes["crowd"], "pedestrian").astype("category")
+    return replace(labels, boxes=labels.boxes.assign(category=renamed))
+
+
+def _with_folded_tones(labels: Labels, tone_scale: str | None) -> Labels:
+    where = labels.sources[0].path
+    if {SKIN_TONE, *TONE_SCALES}.isdisjoint(labels.attribute_names):
+        return labels
+    by_image, image_notes = fold_skin_tone(dict(labels.image_attributes.items()), tone_scale, where)
+    by_box, box_notes = fold_skin_tone(dict(labels.box_attributes.items()), tone_scale, where)
+    images, boxes = attribute_tables(by_image, by_box, labels.boxes["image"].to_numpy(), len(labels.images), where)
+    notes = (*labels.notes, *image_notes, *box_notes, *_ignored_group_notes(labels.boxes["ignore"], boxes, where))
+    return replace(labels, image_attributes=images, box_attributes=boxes, notes=notes)
+
+
+def _ignored_group_notes(ignore: pd.Series, box_attributes: pd.DataFrame, where: str) -> list[Note]:
+    """The paper's `_ls_` and `_ds_` COCO files each ignore the other group."""
+    if SKIN_TONE not in box_attributes:
+        return []
+    return [
+        Note(
+            f"{where} marks all {len(flags):,} {group} people `ignore`, so that group is not scored. "
+            "To compare groups, use a file that ignores neither, such as the release's bdd100k.json.",
+            "warning",
+        )
+        for group in (LS, DS)
+        if len(flags := ignore[box_attributes[SKIN_TONE] == group]) and flags.all()
+    ]

@@ -1,0 +1,42 @@
+"""The columns that every detection reader returns, before they are matched to the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pi_mmdet.core.tables import Note
+from pi_mmdet.formats.boxes import Boxes, Rows
+
+
+@dataclass
+class DetectionParts:
+    """A detection file's columns, with the file's own names, ids and box format.
+
+    Attributes:
+        images: the distinct images, each a name (str) or, unless `named`, an id. It may list some with no detection.
+        classes: the distinct classes, each a name (str), a number, or None where the file has just people.
+        image, category: shape (n,), positions in those two lists.
+        numbers: shape (n, 4), to be read as `box_format`; as fractions of the image's size if `normalised`.
+        indexed: class numbers are positions in a class list, from 0, and not category ids.
+        fallback_ids: an id for each of `images`, to try if none of the names is known.
+        trusted: pi_mmdet wrote the file, so its box format and scale are not checked.
+    """
+
+    format: str
+    images: Sequence[Any]
+    image: Rows
+    classes: Sequence[Any]
+    category: Rows
+    numbers: Boxes
+    scores: NDArray[np.float64]
+    box_format: str
+    named: bool = True
+    normalised: bool = False
+    indexed: bool = False
+    fallback_ids: Sequence[Any] | None = None
+    trusted: bool = False
+    name: str | None = None
+    notes: list[Note] = field(default_factory=list)

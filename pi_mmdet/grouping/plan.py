@@ -1,0 +1,196 @@
+"""Who is in which group, slice and cluster: all that an audit fixes before it looks at a detection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pi_mmdet.core.arrays import Flags, Floats, Ints
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.settings import FEWEST_RESAMPLES, Settings
+from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES, VIDEO
+from pi_mmdet.grouping.clusters import TRACK, number_clusters
+from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
+from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
+from pi_mmdet.grouping.people import People
+
+FEWEST_PEOPLE = 20
+FEWEST_CLUSTERS = 10
+MOST_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Which people a slice admits, and which images the group `all` is scored on."""
+
+    name: str
+    people: Flags
+    images: Flags
+
+
+@dataclass(frozen=True)
+class Support:
+    """The counts behind a cell.
+
+    Attributes:
+        effective_clusters: Kish's count, which is lower where a few clusters hold most of the people.
+    """
+
+    people: int
+    images: int
+    clusters: int
+    effective_clusters: float
+
+    @property
+    def too_few(self) -> bool:
+        return self.people < FEWEST_PEOPLE or self.clusters < FEWEST_CLUSTERS
+
+
+@dataclass(frozen=True)
+class EvaluationPlan:
+    """An audit's options, resolved against the ground truth.
+
+    Attributes:
+        settings: the options, with those that depend on the data filled in.
+        groups: each group's counted people, the reference first.
+        grouped: the counted people of all groups.
+        factor: the attribute that makes the groups; None where there are none.
+        cluster: each image's cluster.
+    """
+
+    settings: Settings
+    people: People
+    groups: dict[str, Flags]
+    grouped: Flags
+    factor: Factor | None
+    slices: tuple[Slice, ...]
+    adjust: tuple[Factor, ...]
+    cluster: Ints
+    notes: tuple[Note, ...]
+
+    @property
+    def gaps(self) -> dict[str, tuple[str, str]]:
+        return gaps_from_reference(list(self.groups))
+
+    @property
+    def unit(self) -> str:
+        """What is resampled, in the plural."""
+        cluster = self.settings.cluster
+        return {None: "images", VIDEO: "videos", TRACK: "tracked clips"}.get(cluster, f"clusters of {cluster}")
+
+    def display_name(self, group: str) -> str:
+        """A group's name for a sentence. A number or a flag says nothing without its attribute."""
+        is_bare = group[:1].isdigit() or group in ("true", "false")
+        return f"{self.settings.attribute} = {group}" if is_bare else group
+
+    def images_of_group(self, group: str) -> Flags | None:
+        """Where the attribute is a whole image's, all of a group's images, with or without people."""
+        if self.factor is None or self.factor.image_codes is None:
+            return None
+        return self.factor.image_codes == self.factor.levels.index(group)
+
+    def support(self, counted: Flags, weight: Floats | None = None) -> Support:
+        image = self.people.image[counted]
+        sizes = np.bincount(self.cluster[image], None if weight is None else weight[counted])
+        images, clusters = int(np.count_nonzero(np.bincount(image))), int(np.count_nonzero(sizes))
+        return Support(len(image), images, clusters, effective_count(sizes))
+
+
+def effective_count(sizes: NDArray[Any]) -> float:
+    """Kish's effective number of clusters of these sizes."""
+    return float(sizes.sum() ** 2 / np.square(sizes, dtype=np.float64).sum()) if sizes.any() else 0.0
+
+
+def gaps_from_reference(groups: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The reference, which comes first, and the other group of each gap, by the gap's name."""
+    return {f"{groups[0]} - {other}": (groups[0], other) for other in groups[1:]}
+
+
+def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
+    """Resolve the settings against the labels, or say why they do not fit."""
+    people = People.of(labels, settings.classes)
+    if not people.countable.any():
+        present = ", ".join(sorted(set(labels.boxes["category"]))[:20]) or "none"
+        raise InputError(
+            f"{labels.origin} has nobody to count in the classes {', '.join(settings.classes)}. "
+            f"Its classes are: {present}. Name those that are people with --classes."
+        )
+    notes = _setting_notes(labels, settings)
+    factor = group_factor(labels, people, settings.attribute)
+    groups = split_into_groups(factor, people, settings.reference) if factor else {}
+    check_groups(labels, settings, factor, groups, notes)
+    grouped = np.logical_or.reduce(list(groups.values())) if groups else np.zeros(len(people.image), bool)
+    if factor is not None and factor.image_codes is None and never_mixed(groups, people):
+        notes.append(
+            Note(
+                f"No image mixes the groups of {factor.name}. If it describes whole images, give it for each image "
+                "and not for each box: the audit then also compares the groups' background false positives."
+            )
+        )
+    among = grouped if groups else people.countable
+
+    by = _other_factors("--by", settings.by, labels, people, among, factor)
+    adjust = _other_factors("--adjust", settings.adjust, labels, people, among, factor)
+    notes += dict.fromkeys(note for each in (factor, *by, *adjust) if each for note in each.notes)
+    cluster_name, cluster = number_clusters(labels, people, settings.cluster, notes)
+    return EvaluationPlan(
+        settings=replace(
+            settings,
+            attribute=factor.name if factor else None,
+            reference=next(iter(groups), None),
+            cluster=cluster_name,
+        ),
+        people=people,
+        groups=groups,
+        grouped=grouped,
+        factor=factor,
+        slices=_slices(by, people, among, notes),
+        adjust=adjust,
+        cluster=cluster,
+        notes=tuple(notes),
+    )
+
+
+def _setting_notes(labels: Labels, settings: Settings) -> list[Note]:
+    texts = []
+    if 0 < settings.resamples < FEWEST_RESAMPLES:
+        texts.append(f"{settings.resamples} resamples give intervals and verdicts that are too noisy to rely on.")
+    # The default lists the names of several data sets, of which any one file has only some.
+    asked = [name for name in settings.classes if name.lower() not in PERSON_CLASSES]
+    if absent := [name for name in asked if not labels.is_person([name]).any()]:
+        texts.append(f"{labels.origin} has no box of the class {', '.join(absent)}. Check --classes.")
+    return [Note(text, "warning") for text in texts]
+
+
+def _other_factors(
+    flag: str, specs: Sequence[str], labels: Labels, people: People, among: Flags, groups: Factor | None
+) -> tuple[Factor, ...]:
+    factors: dict[str, Factor] = {}
+    for spec in specs:
+        factor = read_factor(spec, labels, people, among)
+        present = np.count_nonzero(factor.sizes(among))
+        if groups is not None and factor.name == groups.name:
+            raise InputError(f"{flag} {spec!r} is the attribute that makes the groups. Leave it out of {flag}.")
+        if not present:
+            raise InputError(f"{flag} {spec!r}: no counted person in {labels.origin} has a value. Leave it out.")
+        if present > MOST_LEVELS:
+            raise InputError(f"{flag} {spec!r} has {present} values; the limit is {MOST_LEVELS}. Merge some of them.")
+        if factors.setdefault(factor.name, factor).levels != factor.levels:
+            raise InputError(f"{flag} bins {factor.name!r} in two ways. Keep one.")
+    return tuple(factors.values())
+
+
+def _slices(factors: Sequence[Factor], people: People, among: Flags, notes: list[Note]) -> tuple[Slice, ...]:
+    every_image = np.ones(people.image_count, bool)
+    slices = [Slice(ALL, people.countable, every_image)]
+    for factor in factors:
+        for code in np.flatnonzero(factor.sizes(among)):
+            images = every_image if factor.image_codes is None else factor.image_codes == code
+            admitted = people.countable & (factor.codes == code)
+            slices.append(Slice(f"{factor.name}={factor.levels[code]}", admitted, images))
+        if lacking := np.count_nonzero(among & (factor.codes == MISSING)):
+            notes.append(Note(f"{lacking:,} counted people have no {factor.name}, and are in none of its slices."))
+    return tuple(slices)

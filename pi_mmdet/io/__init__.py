@@ -1,0 +1,1 @@
+"""Bytes, JSON, spreadsheets, pickles, size limits and atomic writes. Nothing here knows of boxes."""

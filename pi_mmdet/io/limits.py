@@ -1,0 +1,20 @@
+"""How much a file may hold. Each limit is well above what users bring; docs/formats.md lists them."""
+
+MEGABYTE = 1 << 20
+
+#: BDD100K's largest label file is about 1.4 GB.
+MAX_FILE_BYTES = 8192 * MEGABYTE
+MAX_TABLE_BYTES = 512 * MEGABYTE
+MAX_TABLE_CELLS = 50_000_000
+MAX_TABLE_COLUMNS = 2_000
+#: Distinct keys among the records of one JSON file.
+MAX_KEYS = 500
+MAX_IMAGE_PIXELS = 80_000_000
+
+_MAX_PACKING_RATIO = 100
+_ALWAYS_UNPACKED_BYTES = 64 * MEGABYTE
+
+
+def max_unpacked_bytes(packed_bytes: int) -> int:
+    """The limit on a compressed file's unpacked size. Indented JSON packs about 20 to 1, and a zip bomb 1,000 to 1."""
+    return max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed_bytes)

@@ -1,0 +1,123 @@
+"""Reading a file's bytes, unpacking gzip and zip, and decoding text."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import math
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io import limits
+
+PathLike = str | os.PathLike[str]
+
+ZIP_MAGIC = b"PK\x03\x04"
+#: With any other compression method, zipfile cannot limit how much one read unpacks.
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_GZIP_MAGIC = b"\x1f\x8b"
+_BLOCK = 4 * limits.MEGABYTE
+# Latin-1 takes the five bytes that Windows-1252 leaves undefined.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+# UTF-16 with no byte order mark is also valid UTF-8. Only the position of its first zero byte tells them apart.
+_ENCODINGS_BY_FIRST_ZERO = {0: ["utf_16_be", "utf_32"], 1: ["utf_16_le"]}
+_BROKEN_ARCHIVE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
+
+
+def read_bytes(path: PathLike, limit: int = limits.MAX_FILE_BYTES) -> bytes:
+    """The bytes of a file or a pipe, as stored."""
+    file = Path(path)
+    try:
+        with file.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            data = None if size > limit else stream.read() if size else _read_up_to(stream, limit)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder, and a file is needed here.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    if data is None:
+        raise InputError(f"{path} is over the limit of {limit // limits.MEGABYTE:,} MB. Split it, or check the path.")
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    return data
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def unpack(data: bytes, where: str, limit: int = limits.MAX_FILE_BYTES) -> bytes:
+    """The content of a gzip file, or of a zip of one file; anything else as it is. Nothing is written to disk."""
+    if not data.startswith((_GZIP_MAGIC, ZIP_MAGIC)):
+        return data
+    limit = min(limit, limits.max_unpacked_bytes(len(data)))
+    try:
+        with gzip.open(io.BytesIO(data)) if data.startswith(_GZIP_MAGIC) else _only_member(data, where) as stream:
+            content = _read_up_to(stream, limit)
+    except InputError:
+        raise
+    except _BROKEN_ARCHIVE as error:
+        raise InputError(f"{where} is a damaged or encrypted archive ({error}). Unpack it, or copy it again.") from None
+    if content is None:
+        raise InputError(
+            f"{where} unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for an archive of its size. "
+            "If you trust it, unpack it first."
+        )
+    return content
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a relative path is one of the hidden files that systems leave in folders and archives."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in Path(name).parts)
+
+
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """A folder's visible files that match a glob, in a fixed order."""
+    found = folder.glob(pattern)
+    return sorted(path for path in found if not is_clutter(str(path.relative_to(folder))) and path.is_file())
+
+
+def decode_text(data: bytes, where: str) -> str:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252 text."""
+    from charset_normalizer import from_bytes
+
+    encodings = (
+        ["utf_8"] if data.startswith(codecs.BOM_UTF8) else _ENCODINGS_BY_FIRST_ZERO.get(data[:2].find(0), _ENCODINGS)
+    )
+    # These settings take the first encoding that is valid. By default the library judges how natural the text looks,
+    # and then misreads short tables with one accented name.
+    match = from_bytes(
+        data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    # DOS ended files with Ctrl-Z, and a file that is saved twice can gain a second byte order mark.
+    if match is None or "\0" in (text := str(match).lstrip("\ufeff").rstrip("\x1a\0")):
+        raise InputError(f"{where} is not a text file, or mixes encodings. Check the path, or save it as UTF-8.")
+    return text
+
+
+def _read_up_to(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes | None:
+    content = io.BytesIO()
+    while block := stream.read(_BLOCK):
+        content.write(block)
+        if content.tell() > limit:
+            return None
+    return content.getvalue()
+
+
+def _only_member(data: bytes, where: str) -> IO[bytes]:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    members = [member for member in archive.infolist() if not member.is_dir() and not is_clutter(member.filename)]
+    if any(member.filename.endswith("/data.pkl") for member in members):
+        raise InputError(f"{where} is a PyTorch checkpoint. Run `pi-mmdet test` on it to get detections.")
+    if len(members) != 1:
+        raise InputError(f"{where} is an archive of {len(members)} files. Unpack it, and name a file or the folder.")
+    if members[0].compress_type not in ZIP_METHODS:
+        raise InputError(f"{where} uses a compression method that is not read. Unpack it first.")
+    return archive.open(members[0])

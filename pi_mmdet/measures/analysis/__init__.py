@@ -1,0 +1,1 @@
+"""What the scores show: verdicts, findings, gates, confounders and changes between runs."""

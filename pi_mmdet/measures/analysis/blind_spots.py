@@ -1,0 +1,77 @@
+"""What the labels and the settings may hide from one run's results."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pi_mmdet.core.arrays import Flags
+from pi_mmdet.core.metrics import MISS_RATE
+from pi_mmdet.core.vocabulary import ALL, UNKNOWN
+from pi_mmdet.measures.scoring.cells import Measured, Scorer
+from pi_mmdet.measures.scoring.matching import AT_50
+from pi_mmdet.measures.scoring.rows import gap_row
+from pi_mmdet.measures.statistics.intervals import ALPHA
+
+
+@dataclass(frozen=True)
+class UnknownPeople:
+    """The people labelled `unknown`, with their miss rate and that of the people in groups."""
+
+    count: int
+    miss_rate: float
+    labelled_miss_rate: float
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    """What a user should be told about a run.
+
+    Attributes:
+        beyond_cap: how many detections the paper's AP leaves out.
+        found_beyond_cap: how many people only such a detection finds.
+        fppi_unreached: the run has too few false positives to reach `Settings.fppi`.
+        all_below_threshold: it has detections, and none reaches the confidence threshold.
+        unknown_missed_more: the people labelled `unknown`, if they are missed more often than the labelled.
+    """
+
+    beyond_cap: int
+    found_beyond_cap: int
+    fppi_unreached: bool
+    all_below_threshold: bool
+    unknown_missed_more: UnknownPeople | None
+
+
+def blind_spots(scorer: Scorer) -> BlindSpots:
+    ranking, scores = scorer.ranking, scorer.ranking.scores
+    hits = ranking.contenders[scorer.everyone.outcome[:, AT_50] >= 0]
+    return BlindSpots(
+        beyond_cap=int(np.count_nonzero(~ranking.within_cap)),
+        found_beyond_cap=int(np.count_nonzero(~ranking.within_cap[hits])),
+        fppi_unreached=bool(len(scores) and np.isinf(scorer.score_floor[0])),
+        all_below_threshold=bool(len(scores) and scores[0] < scorer.plan.settings.score),
+        unknown_missed_more=_unknown_missed_more(scorer),
+    )
+
+
+def _unknown_missed_more(scorer: Scorer) -> UnknownPeople | None:
+    plan, factor = scorer.plan, scorer.plan.factor
+    if factor is None or not plan.gaps or not scorer.saw_every_image:
+        return None
+    codes = [code for code, level in enumerate(factor.levels) if UNKNOWN in level.casefold().split("+")]
+    unknown = plan.people.countable & np.isin(factor.codes, codes)
+    if not unknown.any():
+        return None
+
+    def miss_rate(chosen: Flags) -> Measured:
+        outcomes = scorer.outcomes.among(chosen)
+        series = scorer.draws.mean(outcomes.image, outcomes.is_miss.astype(np.float64))
+        return Measured(series, plan.support(chosen), plan.people.images_of(chosen))
+
+    pair = {UNKNOWN: miss_rate(unknown), ALL: miss_rate(plan.grouped)}
+    excess = gap_row("", ALL, MISS_RATE, pair).estimate
+    # The test is one-sided. Too few people for one still have an interval, unless nothing was resampled.
+    is_shown = excess.p < 2 * ALPHA or excess.low > 0 or math.isnan(excess.low)
+    if excess.value <= 0 or not is_shown:
+        return None
+    return UnknownPeople(int(np.count_nonzero(unknown)), *(float(one.series[0]) for one in pair.values()))

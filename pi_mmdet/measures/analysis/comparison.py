@@ -1,0 +1,82 @@
+"""One run against another, on the same resamples."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from pi_mmdet.core.metrics import HOLDOUT_BOUND, PRIMARY, is_rate
+from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.measures.scoring.rows import Row, guarded, with_corrected_p
+from pi_mmdet.measures.statistics import intervals
+from pi_mmdet.measures.statistics.intervals import ALPHA
+
+#: A gain under this share of the other group's loss is too small to have closed the gap.
+SMALL_GAIN = 0.25
+
+
+class Tested(Protocol):
+    """A value with its confidence interval and test. What is undefined is NaN."""
+
+    @property
+    def value(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+    @property
+    def p(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class GapChange:
+    """What became of one primary gap. `better` is the change of the group that the baseline served better."""
+
+    before: Row
+    gap: Row
+    better: Row
+    worse: Row
+    levelled_down: bool
+
+
+def paired_rows(baseline: Sequence[Row], later: Sequence[Row]) -> list[Row]:
+    """`later` minus `baseline` for each result of the whole set. The two list the same cells in the same order."""
+    rows = []
+    for before, after in zip(baseline, later, strict=True):
+        if after.slice != ALL or after.metric == HOLDOUT_BOUND:
+            continue
+        series = after.series - before.series
+        sides = (*after.sides, *(replace(side, sign=-side.sign) for side in before.sides))
+        limit = math.inf if is_rate(after.metric) else len(after.supports)
+        # A group's change is a count of a few people lost or gained, and its two sides' shifts cancel.
+        slack = 0.0 if after.is_gap or is_rate(after.metric) else 1 / (after.effective_clusters + 2)
+        shift, gained = intervals.small_sample(sides)
+        estimate = intervals.of_difference(series, after.effective_clusters, shift, gained, limit, slack)
+        estimate = guarded(estimate, after.supports.values())
+        rows.append(replace(after, series=series, sides=sides, estimate=estimate, p=math.nan))
+    return with_corrected_p(rows)
+
+
+def gap_changes(baseline: Sequence[Row], paired: Sequence[Row], plan: EvaluationPlan) -> list[GapChange]:
+    before = {row.group: row for row in baseline if (row.slice, row.metric) == (ALL, PRIMARY)}
+    change = {row.group: row for row in paired if row.metric == PRIMARY}
+    found = []
+    for gap, pair in plan.gaps.items():
+        better, worse = pair if before[gap].estimate.value > 0 else pair[::-1]
+        rows = before[gap], change[gap], change[better], change[worse]
+        found.append(GapChange(*rows, levelled_down(*(replace(row.estimate, p=row.p) for row in rows))))
+    return found
+
+
+def levelled_down(before: Tested, change: Tested, loss: Tested, gain: Tested) -> bool:
+    """Whether a gap narrowed because the better-served group got worse, by more than noise.
+
+    Args:
+        before, change: the baseline's gap, and its change, each with its corrected p.
+        loss, gain: the changes of the better-served group and of the other.
+    """
+    narrowed = abs(before.value + change.value) < abs(before.value)
+    little_gain = gain.value < -loss.value * SMALL_GAIN or (loss.high < 0 and gain.low <= 0)
+    only_noise = change.p >= ALPHA and (before.p >= ALPHA or loss.high >= 0)
+    return bool(narrowed and loss.value < 0 and little_gain and not only_noise)

@@ -1,0 +1,1 @@
+"""Matches detections to people, and scores each cell."""

@@ -1,0 +1,110 @@
+"""Every measure of one cell: one group's people in one slice, against one run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pi_mmdet.core.arrays import Flags, Floats, ratio
+from pi_mmdet.core.metrics import AP, BACKGROUND_FPPI, BACKGROUND_PER_PERSON, BAP, FPPI
+from pi_mmdet.core.vocabulary import ALL, OWN_IMAGES
+from pi_mmdet.grouping.plan import EvaluationPlan, Slice, Support, effective_count
+from pi_mmdet.measures.scoring.balanced import Charges, PersonWeights, balanced_ap
+from pi_mmdet.measures.scoring.matching import AT_50, AT_75, AT_OPERATING, match
+from pi_mmdet.measures.scoring.outcomes import Outcomes, floor_at_rate, recall_series
+from pi_mmdet.measures.scoring.precision import average_precision
+from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
+from pi_mmdet.measures.statistics.resampling import Draws
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One metric's series, with the people and the images behind it."""
+
+    series: Floats
+    support: Support
+    images: Flags
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell's results by metric, and what became of each of its people."""
+
+    measured: dict[str, Measured]
+    support: Support
+    outcomes: Outcomes
+
+
+class Scorer:
+    """Measures cells for one run. Several threads may use it at once.
+
+    Attributes:
+        everyone: the one matching against everyone, which every measure but the paper's AP reads.
+        outcomes: what became of each countable person in it.
+        saw_every_image: False where the model ran only on the images that hold a person of some group.
+    """
+
+    def __init__(self, plan: EvaluationPlan, draws: Draws, ranking: Ranking, saw_every_image: bool) -> None:
+        self.plan, self.draws, self.ranking, self.saw_every_image = plan, draws, ranking, saw_every_image
+        people, settings = plan.people, plan.settings
+        self.everyone = match(ranking, people, people.countable, plan.slices[0].images, settings.iou)
+        self.outcomes = Outcomes.of(ranking, self.everyone, people, people.countable, settings.score)
+        self.charges = Charges.of(ranking, self.everyone, plan.grouped)
+        self.score_floor = floor_at_rate(ranking, self.everyone, draws, settings.fppi)
+        self._equal_weights = PersonWeights.equal(len(people.image), draws.length)
+        wrong = self.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= settings.score)
+        self._false_positives, self._background = (
+            np.bincount(ranking.image[chosen], minlength=people.image_count).astype(np.float64)
+            for chosen in (wrong, wrong & (ranking.owner == NOBODY))
+        )
+
+    def cell(self, within: Slice, group: str) -> Cell:
+        plan, draws, people = self.plan, self.draws, self.plan.people
+        if group == ALL:
+            counted, own, shared = within.people, within.images, within.images
+        else:
+            counted = within.people & plan.groups[group]
+            own, shared = people.images_of(counted), people.images_of(within.people & plan.grouped)
+        support, size = plan.support(counted), draws.total(people.image[counted])
+
+        def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Measured]:
+            picked = {"": series.mean(axis=0), "50": series[AT_50], "75": series[AT_75]}
+            return {f"{prefix}{iou}{suffix}": Measured(one.copy(), support, images) for iou, one in picked.items()}
+
+        on_own, on_shared = self._papers_ap(counted, own, shared, size)
+        chosen = (on_own, own) if plan.settings.protocol == OWN_IMAGES else (on_shared, shared)
+        measured = by_threshold(AP, "", *chosen)
+        if group != ALL:
+            balanced = balanced_ap(self.charges.among(counted), people, draws, size, self._equal_weights)
+            measured |= by_threshold(BAP, "", balanced, own)
+        outcomes = self.outcomes.among(counted)
+        rates = recall_series(outcomes, draws, size, self.score_floor)
+        rates[FPPI] = ratio(self._total(self._false_positives, own), draws.total(np.flatnonzero(own)))
+        measured |= {metric: Measured(series, support, own) for metric, series in rates.items()}
+        measured |= by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
+        wants_background = group != ALL and within.name == ALL and self.saw_every_image
+        if wants_background and (images := plan.images_of_group(group)) is not None:
+            measured |= self._background_rates(images, support, size)
+        return Cell(measured, support, outcomes)
+
+    def _papers_ap(self, counted: Flags, own: Flags, shared: Flags, size: Floats) -> tuple[Floats, Floats]:
+        """AP in both protocols. Each cell has its own matching, in which everyone else is ignored."""
+        ranking, people = self.ranking, self.plan.people
+        matching = self.everyone
+        if not np.array_equal(counted, people.countable):
+            matching = match(ranking, people, counted, shared, self.plan.settings.iou)
+        on_shared = average_precision(ranking, matching, shared, self.draws, size)
+        if np.array_equal(own, shared):
+            return on_shared, on_shared
+        return average_precision(ranking, matching, own, self.draws, size), on_shared
+
+    def _background_rates(self, images: Flags, support: Support, size: Floats) -> dict[str, Measured]:
+        """False positives that lie on nobody, on all of a group's images."""
+        total = self._total(self._background, images)
+        of_images = replace(support, effective_clusters=effective_count(np.bincount(self.plan.cluster[images])))
+        return {
+            BACKGROUND_FPPI: Measured(ratio(total, self.draws.total(np.flatnonzero(images))), of_images, images),
+            BACKGROUND_PER_PERSON: Measured(ratio(total, size), of_images, images),
+        }
+
+    def _total(self, per_image: Floats, images: Flags) -> Floats:
+        return self.draws.total(np.flatnonzero(images), per_image[images])

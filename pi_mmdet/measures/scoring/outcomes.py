@@ -1,0 +1,122 @@
+"""What became of each counted person, and the recall measures that follow from it."""
+
+from dataclasses import dataclass, fields
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pi_mmdet.core.arrays import Flags, Floats, Ints, ratio
+from pi_mmdet.core.compiled import kernel
+from pi_mmdet.core.metrics import AR, MISS_RATE, MISS_RATE_AT_FPPI
+from pi_mmdet.core.result import ErrorKind
+from pi_mmdet.grouping.people import People
+from pi_mmdet.measures.scoring.matching import AT_75, AT_OPERATING, COCO_IOUS, Matching
+from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
+from pi_mmdet.measures.statistics.resampling import Draws, Weights
+
+KINDS: tuple[ErrorKind, ...] = get_args(ErrorKind)
+MISSED, LOW_SCORE, LOOSE, FOUND = range(len(KINDS))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A row a counted person.
+
+    Attributes:
+        person: their index in `People`.
+        recall: the share of COCO's IoU thresholds at which they are matched, whatever the score.
+        score: the score of their match at the operating IoU; -inf without one.
+        kind: an index into `KINDS`.
+        loss: Eq. 1's `1 - IoU` of their match at the operating point; 1 without one.
+    """
+
+    person: Ints
+    image: Ints
+    recall: Floats
+    score: Floats
+    kind: Ints
+    loss: Floats
+
+    @classmethod
+    def of(cls, ranking: Ranking, matching: Matching, people: People, counted: Flags, threshold: float) -> "Outcomes":
+        person = np.flatnonzero(counted)
+        finder = matching.finder[person]
+        score = _score_of(ranking, finder[:, AT_OPERATING])
+        confident = score >= threshold
+        tight = _score_of(ranking, finder[:, AT_75]) >= threshold
+        return cls(
+            person=person,
+            image=people.image[person],
+            recall=np.count_nonzero(finder[:, : len(COCO_IOUS)] != NOBODY, axis=1) / len(COCO_IOUS),
+            score=score,
+            kind=np.select([confident & tight, confident, score > -np.inf], [FOUND, LOOSE, LOW_SCORE], MISSED),
+            loss=np.where(confident, 1 - matching.operating_iou[person], 1.0),
+        )
+
+    def among(self, chosen: Flags) -> "Outcomes":
+        """The rows of the chosen `People`."""
+        rows = np.flatnonzero(chosen[self.person])
+        return Outcomes(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    @property
+    def is_miss(self) -> Flags:
+        return self.kind < LOOSE
+
+
+def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor: Floats) -> dict[str, Floats]:
+    """AR, the miss rates and the error split. `score_floor` is the series from `floor_at_rate`."""
+    series = {AR: draws.total(outcomes.image, outcomes.recall)}
+    split = {kind: draws.total(outcomes.image[outcomes.kind == code]) for code, kind in enumerate(KINDS)}
+    series[MISS_RATE] = split["missed"] + split["low_score"]
+
+    # Only scores among the resamples' floors fall on different sides in different resamples.
+    series[MISS_RATE_AT_FPPI] = draws.total(outcomes.image[outcomes.score <= score_floor.min()])
+    near = (outcomes.score > score_floor.min()) & (outcomes.score <= score_floor.max())
+    cluster, score = draws.cluster[outcomes.image[near]], outcomes.score[near]
+    for part, weights in draws.parts():
+        _count_at_or_below(weights, cluster, score, score_floor[part], series[MISS_RATE_AT_FPPI][part])
+    return {name: ratio(total, counted) for name, total in (series | split).items()}
+
+
+def floor_at_rate(ranking: Ranking, everyone: Matching, draws: Draws, rate: float) -> Floats:
+    """The series of the score that detections must exceed for false positives to stay within `rate` per image.
+
+    It is one threshold for all groups, as in a deployed detector, and each resample chooses its own.
+    """
+    wrong = everyone.false_positives(ranking, AT_OPERATING)
+    cluster, scores = draws.cluster[ranking.image[wrong]], ranking.scores[wrong]
+    # The slack keeps 0.29 * 100 = 28.999999999999996 from allowing one false positive too few.
+    allowance = rate * draws.total(np.arange(len(draws.cluster))) + 1e-9
+    floor = np.full(draws.length, -np.inf)
+    for part, weights in draws.parts():
+        _spend(weights, cluster, scores, allowance[part], floor[part])
+    return floor
+
+
+def _score_of(ranking: Ranking, detection: NDArray[np.int32]) -> Floats:
+    score = np.full(len(detection), -np.inf)
+    score[detection != NOBODY] = ranking.scores[detection[detection != NOBODY]]
+    return score
+
+
+@kernel
+def _spend(weights: Weights, cluster: Ints, scores: Floats, allowance: Floats, floor: Floats) -> None:
+    solvent = weights.shape[1]
+    for detection in range(len(scores)):
+        for lane in range(weights.shape[1]):
+            if allowance[lane] >= 0:
+                allowance[lane] -= weights[cluster[detection], lane]
+                if allowance[lane] < 0:
+                    floor[lane] = scores[detection]
+                    solvent -= 1
+        if solvent == 0:
+            return
+
+
+@kernel
+def _count_at_or_below(weights: Weights, cluster: Ints, scores: Floats, floor: Floats, counts: Floats) -> None:
+    for person in range(len(scores)):
+        row, score = cluster[person], scores[person]
+        for lane in range(weights.shape[1]):
+            counts[lane] += weights[row, lane] * (score <= floor[lane])

@@ -1,0 +1,1 @@
+"""Resampling, confidence intervals and tests, on plain arrays."""

@@ -1,0 +1,82 @@
+"""Bootstrap resamples as weights: how often each cluster of images is drawn.
+
+A metric is computed as a *series*: entry 0 is the sample as it is, and each later entry is a resample.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pi_mmdet.core.arrays import Floats, Ints, ratio
+from pi_mmdet.core.compiled import kernel
+
+Weights = NDArray[np.uint8]
+
+#: Resamples are computed side by side, in vector registers. This many keep a kernel's sums in the processor's cache.
+LANES = 256
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The same resamples for every group, slice and run.
+
+    Attributes:
+        cluster: each image's cluster.
+        blocks: arrays of shape (clusters, lanes), which side by side make up a series.
+    """
+
+    cluster: Ints
+    blocks: tuple[Weights, ...]
+
+    @classmethod
+    def of(cls, cluster: Ints, resamples: int, seed: int) -> "Draws":
+        count = int(cluster.max()) + 1
+        random = np.random.default_rng(seed)
+        blocks = []
+        for start in range(0, resamples + 1, LANES):
+            lanes = np.ones((min(LANES, resamples + 1 - start), count), np.uint8)
+            for lane in lanes[1:] if start == 0 else lanes:
+                # A cluster is drawn once on average: 256 times has odds below 1e-500.
+                lane[:] = np.bincount(random.integers(count, size=count), minlength=count)
+            blocks.append(np.ascontiguousarray(lanes.T))
+        return cls(cluster, tuple(blocks))
+
+    @property
+    def length(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    def parts(self) -> Iterator[tuple[slice, Weights]]:
+        """Each block, with its place in a series."""
+        for index, block in enumerate(self.blocks):
+            yield slice(index * LANES, index * LANES + block.shape[1]), block
+
+    def count(self, image: Ints, kind: Ints, kinds: int, amount: Floats | None = None) -> Floats:
+        """A series for each kind, shape (kinds, length): the number of things that lie in `image`, or their sum."""
+        return self._sum(image, kind, np.ones(len(image)) if amount is None else amount, kinds)
+
+    def total(self, image: Ints, amount: Floats | float = 1.0) -> Floats:
+        """The series of a sum over things that lie in `image`."""
+        per_image = np.bincount(image, np.broadcast_to(amount, len(image)).astype(np.float64))
+        present = np.flatnonzero(per_image)
+        return self._sum(present, np.zeros(len(present), np.int64), per_image[present].astype(np.float64), 1)[0]
+
+    def mean(self, image: Ints, amount: Floats) -> Floats:
+        """The series of a mean over things that lie in `image`."""
+        return ratio(self.total(image, amount), self.total(image))
+
+    def _sum(self, image: Ints, kind: Ints, amount: Floats, kinds: int) -> Floats:
+        cluster = self.cluster[image]
+        sums = [np.zeros((kinds, block.shape[1])) for block in self.blocks]
+        for block, out in zip(self.blocks, sums, strict=True):
+            _add_up(block, cluster, kind, amount, out)
+        return np.concatenate(sums, axis=1)
+
+
+@kernel
+def _add_up(weights: Weights, cluster: Ints, kind: Ints, amount: Floats, sums: Floats) -> None:
+    for thing in range(len(cluster)):
+        row, into, worth = cluster[thing], kind[thing], amount[thing]
+        for lane in range(weights.shape[1]):
+            sums[into, lane] += worth * weights[row, lane]

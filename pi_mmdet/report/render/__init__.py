@@ -1,0 +1,1 @@
+"""The tables, number formats, plot style and templates that all pages share."""
