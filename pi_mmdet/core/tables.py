@@ -47,6 +47,7 @@ class Labels:
             and `not_person` once a finer scale has been folded.
         categories: the name of each category id, in formats that number their categories.
         masks: a COCO `segmentation` or None for each box, where masks were asked for and the file has real ones.
+        is_partial: the source boxes only some of the people in its images, as FACET does.
     """
 
     images: pd.DataFrame
@@ -57,6 +58,7 @@ class Labels:
     masks: Sequence[Any] | None = None
     sources: tuple[Source, ...] = ()
     notes: tuple[Note, ...] = ()
+    is_partial: bool = False
 
     @property
     def origin(self) -> str:
