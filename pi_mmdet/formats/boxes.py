@@ -34,6 +34,15 @@ def to_xywh(numbers: Boxes, box_format: str, scale: Boxes | None = None) -> Boxe
     return boxes
 
 
+def enclosing_boxes(boxes: Boxes, degrees: NDArray[np.float64]) -> Boxes:
+    """The upright `xywh` box around each one after it is rotated about its centre. An angle of NaN is no rotation."""
+    angles = np.radians(np.nan_to_num(degrees))[:, None]
+    sizes = boxes[:, 2:]
+    # Rounding makes right angles exact.
+    enclosing = sizes * np.abs(np.cos(angles)).round(15) + sizes[:, ::-1] * np.abs(np.sin(angles)).round(15)
+    return np.hstack([boxes[:, :2] + (sizes - enclosing) / 2, enclosing])
+
+
 def unusable(boxes: Boxes) -> NDArray[np.bool_]:
     """Which boxes are not four finite numbers within the coordinate limit."""
     if boxes.min(initial=0) > -MAX_COORDINATE and boxes.max(initial=0) < MAX_COORDINATE:
