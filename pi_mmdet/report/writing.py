@@ -75,14 +75,14 @@ def redraw(
         images: where the audit's images are now.
         gallery: False leaves the pictures of people out.
     """
-    from pi_mmdet.report.audit_file import audit_text
+    from pi_mmdet.report.audit_file import audit_text, read_audit
     from pi_mmdet.report.exports import export_files
     from pi_mmdet.report.gallery import build_gallery
     from pi_mmdet.report.page import page_html
     from pi_mmdet.report.stale_exports import stale_files, with_list
 
     folder, audit = Path(out_dir), audit_text(result)
-    if (folder / AUDIT_FILE).is_file() and audit_text(Result.load(folder / AUDIT_FILE)) != audit:
+    if (folder / AUDIT_FILE).is_file() and audit_text(read_audit(folder / AUDIT_FILE)) != audit:
         raise InputError(
             f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )
