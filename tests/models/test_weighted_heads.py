@@ -177,17 +177,19 @@ def test_the_rpn_weighs_each_positive_anchor_by_its_own_person(allowed_border):
     cfg.rpn_head.group_weights = {"DS": 5, "LS": 0}
     rpn = build(cfg).rpn_head
     person = sample([[2, 2, 30, 40], [34, 20, 62, 60]], [0, 1])
-    anchors = torch.cat(rpn.prior_generator.grid_priors([(16, 16), (8, 8), (4, 4), (2, 2), (1, 1)], device="cpu"))
-    valid = torch.ones(len(anchors), dtype=torch.bool)
-    labels, label_weights, _, box_weights, *_, sampled = rpn._get_targets_single(
-        anchors, valid, person.gt_instances, person.metainfo
-    )
-    positive = labels == 0
-    expected = torch.where(anchors[positive, ::2].mean(1) < 32, 5.0, 0.0)
-    assert set(expected.tolist()) == {0, 5}
-    assert torch.equal(label_weights[positive], expected)
-    assert torch.equal(box_weights[positive], expected[:, None].expand(-1, 4))
-    assert label_weights[~positive].sum() == len(sampled.neg_inds)
+    sizes = [(side, side) for side in (16, 8, 4, 2, 1)]
+    anchors = torch.cat(rpn.prior_generator.grid_priors(sizes, device="cpu"))
+    scores = [torch.zeros(1, 3, *size, requires_grad=True) for size in sizes]
+    boxes = [torch.zeros(1, 12, *size) for size in sizes]
+    metas = [{**person.metainfo, "pad_shape": (SIDE, SIDE)}]
+    sum(rpn.loss_by_feat(scores, boxes, [person.gt_instances], metas)["loss_rpn_cls"]).backward()
+    # At a logit of 0, an anchor's gradient is its weight times -1/2 if it is positive, and +1/2 if not.
+    (sampled,) = rpn._raw_positive_infos["sampling_results"]
+    pull = 2 * sampled.avg_factor * torch.cat([level.grad.permute(0, 2, 3, 1).flatten() for level in scores])
+    assert set(sampled.pos_assigned_gt_inds.tolist()) == {0, 1}
+    assert pull[pull < 0].tolist() == pytest.approx([-5] * sampled.pos_assigned_gt_inds.tolist().count(0))
+    assert (anchors[pull < 0, ::2].mean(1) < 32).all()
+    assert pull[pull > 0].tolist() == pytest.approx([1] * len(sampled.neg_inds))
 
 
 def test_the_rpn_keeps_its_normaliser():

@@ -66,7 +66,9 @@ def follow_config(runner: Runner, checkpoint: dict[str, Any], name: str) -> None
 
 def _require_same_experiment(then: Mapping[str, Any], now: Mapping[str, Any], name: str) -> None:
     """A run is reported under its weights and its seed, so it must have had them from its first step."""
-    fixed = {key: 6 if key.endswith(".equation") else 1 for key in sorted({*then, *now}) if _WEIGHTING.fullmatch(key)}
+    weighting = sorted(key for key in {*then, *now} if _WEIGHTING.fullmatch(key))
+    fixed: dict[str, Any] = {key: "fixed" for key in weighting if "auto" in (then.get(key), now.get(key))}
+    fixed.update({key: 6 if key.endswith(".equation") else 1 for key in weighting if key not in fixed})
     fixed.update({key: now[key] for key in ("randomness.seed", "optim_wrapper.optimizer.type") if key in now})
     for key, default in fixed.items():
         old, new = (default if each.get(key) is None else each[key] for each in (then, now))

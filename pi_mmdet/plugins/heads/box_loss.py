@@ -1,17 +1,16 @@
-"""The weighted loss of one box head (Eq. 6 and Eq. 2), and each group's share of it."""
+"""The weighted loss of one box head (Eq. 6 and Eq. 2)."""
 
 from collections.abc import Sequence
 
 import torch
 from mmdet.models.losses import weight_reduce_loss
 from mmdet.models.roi_heads import BBoxHead
-from mmengine.logging import MessageHub
 from torch import Tensor
 
 
 def weighted_box_loss(
     head: BBoxHead, cls_score: Tensor, bbox_pred: Tensor, rois: Tensor, targets: Sequence[Tensor], factors: Tensor
-) -> tuple[dict[str, Tensor], Tensor]:
+) -> tuple[dict[str, Tensor], Tensor, Tensor]:
     """The head's own losses, with RoI i's terms multiplied by `factors[i]`.
 
     The normalisers are the stock ones, whatever the factors: a factor of 0 leaves its RoI counted.
@@ -24,12 +23,13 @@ def weighted_box_loss(
         factors: (N,).
 
     Returns:
-        The losses by name, and what each RoI adds to their sum, (N,), detached.
+        The losses by name, what each RoI adds to their sum, and its loss before any factor or normaliser. The last
+        two are (N,) and detached.
     """
     labels, label_weights = targets[:2]
     positives = torch.nonzero((labels >= 0) & (labels < head.num_classes)).squeeze(1)
     losses = head.loss(cls_score, bbox_pred, rois, *targets, reduction_override="none")
-    shares = torch.zeros_like(factors)
+    shares, unweighted = torch.zeros_like(factors), torch.zeros_like(factors)
     for name, terms in losses.items():
         # With no positive RoI, the box loss is already a zero that keeps its layer in the graph.
         if "loss" not in name or terms.dim() == 0:
@@ -38,18 +38,7 @@ def weighted_box_loss(
         count = len(labels) if name == "loss_bbox" else (label_weights > 0).sum().clamp(min=1)
         weighted = terms * factors[rows].view(-1, *[1] * (terms.dim() - 1))
         losses[name] = weight_reduce_loss(weighted, avg_factor=count)
-        shares[rows] += (weighted if weighted.dim() == 1 else weighted.sum(1)).detach() / count
-    return losses, shares
-
-
-def log_groups(groups: Tensor, names: Sequence[str], shares: Tensor, prefix: str = "") -> None:
-    """Log `<group>/rois` and `<group>/loss` for every group, including those that are not in the batch.
-
-    They go straight to the log: mmengine would add a returned value with "loss" in its name to the total again.
-    """
-    members = groups == torch.arange(len(names), device=groups.device)[:, None]
-    counts, sums = torch.stack([members.sum(1), (members * shares).sum(1)]).tolist()
-    log = MessageHub.get_current_instance()
-    for name, count, loss in zip(names, counts, sums, strict=True):
-        log.update_scalar(f"train/{prefix}{name}/rois", count)
-        log.update_scalar(f"train/{prefix}{name}/loss", loss)
+        own = terms.detach() if terms.dim() == 1 else terms.detach().sum(1)
+        shares[rows] += own * factors[rows] / count
+        unweighted[rows] += own
+    return losses, shares, unweighted

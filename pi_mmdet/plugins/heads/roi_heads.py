@@ -1,12 +1,13 @@
 """RoI heads that weight each positive RoI by the group of the person it was assigned to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from mmdet.models.roi_heads import BaseRoIHead, BBoxHead, CascadeRoIHead, StandardRoIHead
 from mmdet.models.task_modules import SamplingResult
+from mmdet.models.utils import unpack_gt_instances
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
 from mmdet.structures.bbox import bbox2roi
@@ -15,16 +16,17 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.plugins.heads.box_loss import log_groups, weighted_box_loss
+from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch
+from pi_mmdet.plugins.heads.box_loss import weighted_box_loss
 from pi_mmdet.plugins.heads.roi_precision import keep_rois_exact
-from pi_mmdet.plugins.heads.weights import UNGROUPED, GroupWeights
+from pi_mmdet.plugins.heads.weights import GroupWeights, WeightSetting
 
 
 class GroupWeighting(BaseRoIHead):
     """What the weighted RoI heads share. It adds no parameters, so it loads and saves the stock heads' checkpoints.
 
     Args:
-        group_weights: α by group name, such as `dict(DS=5)`.
+        group_weights: α by group name, such as `dict(DS=5)`, or `"auto"`.
         equation: 6 or 2; see `GroupWeights`.
         other_weight: α_O of Eq. 2.
     """
@@ -32,7 +34,7 @@ class GroupWeighting(BaseRoIHead):
     def __init__(
         self,
         *args: Any,
-        group_weights: Mapping[str, float] | None = None,
+        group_weights: WeightSetting = None,
         equation: int = 6,
         other_weight: float = 1.0,
         **kwargs: Any,
@@ -43,8 +45,6 @@ class GroupWeighting(BaseRoIHead):
         #: Set to False to predict boxes alone.
         self.uses_masks = True
         self._said_no_masks = False
-        self._names: list[str] = []
-        self._true_groups: list[Tensor] = []
         for head in self.bbox_head if isinstance(self.bbox_head, nn.ModuleList) else [self.bbox_head]:
             if any(getattr(type(head), step) is not getattr(BBoxHead, step) for step in ("loss", "loss_and_target")):
                 raise InputError(f"{type(head).__name__} has a loss of its own, which cannot be weighted by group.")
@@ -54,10 +54,13 @@ class GroupWeighting(BaseRoIHead):
         return getattr(self, "uses_masks", True) and super().with_mask
 
     def loss(self, x: tuple[Tensor], rpn_results_list: InstanceList, batch_data_samples: SampleList) -> dict[str, Any]:
-        self._read_groups(batch_data_samples)
+        # Kept for `bbox_loss`, to which MMDetection passes only the sampled boxes.
+        instances, _, metas = unpack_gt_instances(batch_data_samples)
+        self._batch = WeightedBatch(self.group_weights, instances, metas)
         has_masks = all("masks" in sample.gt_instances for sample in batch_data_samples)
         with self._masks(has_masks):
             losses = super().loss(x, rpn_results_list, batch_data_samples)
+        self._batch.finish(self.training)
         if super().with_mask and not has_masks:
             if not self._said_no_masks:
                 print_log("The training samples have no masks, so only the box branch is trained.", "current")
@@ -74,17 +77,6 @@ class GroupWeighting(BaseRoIHead):
         finally:
             self.uses_masks = before
 
-    def _read_groups(self, samples: SampleList) -> None:
-        """Keep the batch's groups for `bbox_loss`, to which MMDetection passes only the sampled boxes."""
-        own_names = [tuple(sample.get("group_names", ())) for sample in samples]
-        self._names = list(dict.fromkeys(name for names in own_names for name in names))
-        self._true_groups = []
-        for sample, names in zip(samples, own_names, strict=True):
-            groups = self.group_weights.groups_of(sample.gt_instances, self._names)
-            if list(names) != self._names:
-                groups = groups.new_tensor([*map(self._names.index, names), UNGROUPED])[groups]
-            self._true_groups.append(groups)
-
     def _weighted_results(
         self,
         head: BBoxHead,
@@ -96,14 +88,13 @@ class GroupWeighting(BaseRoIHead):
         log_scale: float = 1.0,
     ) -> dict[str, Any]:
         # Each image's RoIs are its positives and then its negatives.
-        parts = []
-        for true_groups, result in zip(self._true_groups, sampled, strict=True):
-            parts += [true_groups[result.pos_assigned_gt_inds], torch.full_like(result.neg_inds, UNGROUPED)]
-        groups = torch.cat(parts)
+        assigned = [torch.cat([each.pos_assigned_gt_inds, torch.full_like(each.neg_inds, NOBODY)]) for each in sampled]
+        owners = torch.cat(self._batch.owners(assigned))
         targets = head.get_targets(sampled, train_cfg)
-        factors = self.group_weights.factors(groups, self._names)
-        losses, shares = weighted_box_loss(head, outputs["cls_score"], outputs["bbox_pred"], rois, targets, factors)
-        log_groups(groups, self._names, shares * log_scale, log_prefix)
+        losses, shares, unweighted = weighted_box_loss(
+            head, outputs["cls_score"], outputs["bbox_pred"], rois, targets, self._batch.factors(owners)
+        )
+        self._batch.record(owners, shares * log_scale, unweighted * log_scale, log_prefix)
         return {**outputs, "rois": rois, "bbox_targets": targets, "loss_bbox": losses}
 
 

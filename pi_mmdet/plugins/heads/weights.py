@@ -11,24 +11,36 @@ from torch import Tensor
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.vocabulary import NO_GROUP
+from pi_mmdet.plugins.heads.auto import AutoRule, RunningLosses
 
 #: The index of background, of other classes and of unlabelled people. As an index it picks a table's last entry.
 UNGROUPED = -1
+
+WeightSetting = Mapping[Any, Any] | str | None
 
 
 class GroupWeights:
     """The α of each group. A group that is not named has a weight of 1.
 
     Args:
-        by_name: for example `dict(DS=5)`.
+        by_name: for example `dict(DS=5)`. `"auto"` or `dict(type="auto", ...)` lets an `AutoRule` set them.
         equation: 6 divides the weighted sum by the number of sampled boxes. 2 averages each group, and everything
             else, over its own count, and adds the weighted averages.
         other: α_O of Eq. 2, the weight of everything that is in no group.
+        log_prefix: tells this head's automatic weights from another's in the same model.
     """
 
-    def __init__(self, by_name: Mapping[Any, float] | None = None, equation: int = 6, other: float = 1.0) -> None:
+    def __init__(
+        self, by_name: WeightSetting = None, equation: int = 6, other: float = 1.0, log_prefix: str = ""
+    ) -> None:
+        rule = AutoRule.from_setting(by_name)
+        self.running = RunningLosses(rule, log_prefix) if rule else None
+        if rule:
+            by_name = None
         if not isinstance(by_name, Mapping | None):
-            raise InputError(f"group_weights is {by_name!r}. Give weights by group name, such as dict(DS=5).")
+            raise InputError(
+                f'group_weights is {by_name!r}. Give weights by group name, such as dict(DS=5), or "auto".'
+            )
         if equation not in (2, 6):
             raise InputError(f"equation is {equation!r}. Choose 6 (the default) or 2.")
         self.by_name = {
@@ -50,7 +62,13 @@ class GroupWeights:
 
     @property
     def is_stock(self) -> bool:
-        return self.equation == 6 and not self.changed
+        return self.equation == 6 and not self.changed and not self.running
+
+    def described(self, names: Sequence[str]) -> str:
+        if self.running:
+            settings = self.running.rule.as_setting()
+            return ", ".join([settings.pop("type"), *(f"{name}={value:g}" for name, value in settings.items())])
+        return ", ".join(f"{name}={self.by_name.get(name, 1):g}" for name in names)
 
     def require_groups(self, present: Sequence[str]) -> None:
         """Refuse weights that would have no effect on data with these groups."""
@@ -58,6 +76,11 @@ class GroupWeights:
             raise InputError(
                 "The loss is weighted by group, but no training box has a group, so the weights would have no "
                 "effect. Train on a GroupedDataset with a group table, or remove group_weights."
+            )
+        if self.running and sum(name not in NO_GROUP for name in present) < 2:
+            raise InputError(
+                f"Automatic group_weights compare two or more groups, but the training data has only "
+                f"{', '.join(present)}. Check the dataset's groups and attribute, or remove group_weights."
             )
         if absent := [name for name in self.changed if name not in present]:
             raise InputError(
@@ -79,7 +102,8 @@ class GroupWeights:
 
     def factors(self, groups: Tensor, names: Sequence[str]) -> Tensor:
         """What to multiply each sampled box's loss by, before the sum is divided by the number of boxes."""
-        weights = [*(self.by_name.get(name, 1.0) for name in names), self.other]
+        by_name = self.running.rule.weights(self.running.sums) if self.running else self.by_name
+        weights = [*(by_name.get(name, 1.0) for name in names), self.other]
         table = torch.tensor(weights, dtype=torch.float32, device=groups.device)
         if self.equation == 6:
             return table[groups]

@@ -91,8 +91,7 @@ def check_group_weights(model: nn.Module, dataset: Any) -> None:
             )
         sample = dataset[0]["data_samples"]
         weights.groups_of(sample.gt_instances, sample.get("group_names", ()))
-        listed = ", ".join(f"{name}={weights.by_name.get(name, 1):g}" for name in names)
-        print_log(f"model.{path} weights the loss by Eq. {weights.equation}: {listed}.", "current")
+        print_log(f"model.{path} weights the loss by Eq. {weights.equation}: {weights.described(names)}.", "current")
 
 
 def _groups_without_boxes(dataset: Any, wanted: set[int]) -> set[int]:

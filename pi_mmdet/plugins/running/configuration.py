@@ -24,6 +24,7 @@ _RUNNER_KEYS = {
     "compile",
     "efficient_conv_bn_eval",
     "find_unused_parameters",
+    "group_weights",
     "model_wrapper_cfg",
     "runner_type",
     "sync_bn",
@@ -66,7 +67,7 @@ def _check_options(options: Iterable[str], cfg: Config) -> None:
         if key not in cfg:
             raise InputError(
                 f"The option {option} would have no effect: neither the config nor the runner has {key}. "
-                "Give a setting's whole path, such as model.roi_head.group_weights.DS or train_cfg.max_iters."
+                "Give a setting's whole path, such as group_weights.DS or train_cfg.max_iters."
             )
         print_log(
             f"{key} is a variable of the config file, which has already been read, so {option} may have no effect. "

@@ -13,6 +13,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.plugins.heads import place_group_weights
 from pi_mmdet.plugins.running.batches import device_share
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
 from pi_mmdet.study.planning.design import StudyDesign, Variant
@@ -147,6 +148,9 @@ class Recipe:
             for option, value in options.items():
                 _set(config, option, value, model.train)
         refuse_validation_only({option: value for each in self._variant.options for option, value in each.items()})
+        given = [option for each in self._variant.options for option in each if option.startswith("group_weights")]
+        if (winner := place_group_weights(config)) and given:
+            raise InputError(f"the option '{given[0]}' would change nothing, as {winner} is set and wins. Remove one.")
         needed = ["model", "test_dataloader", "test_cfg", *(_TRAINING_ONLY[:3] if model.train else ())]
         if lacking := [key for key in needed if config.get(key) is None]:
             hint = " To score it as it is, add train=False." if lacking[0] in _TRAINING_ONLY else ""
