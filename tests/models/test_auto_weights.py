@@ -73,7 +73,7 @@ def test_a_group_that_only_a_later_dataset_names_is_weighted_too():
     weights = GroupWeights("auto")
     step(weights, [("DS", [1]), ("LS", [1])])
     given = [step(weights, [("MS", [5]), ("LS", [1])], ("MS", "LS"))["MS"] for _ in range(3)]
-    assert given[-1] > 1 and weights.running.sums["MS"] == [5, 1]
+    assert given[-1] > 1 and logged("MS/person_loss") == pytest.approx(5)
 
 
 def test_the_roi_head_measures_unweighted_losses_and_applies_the_weights():
