@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pi_mmdet.cli import GATE_FAILED
 from pi_mmdet.cli.notes import print_notes
-from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.settings import SETUPS, Settings
 from pi_mmdet.core.vocabulary import PROTOCOLS, SKIN_TONE
 
 EXAMPLE = """\
@@ -58,8 +58,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="confounders to adjust for, by giving every group the same mix of them",
     )
+    add("--discover", action="store_true", help="search the attributes and their pairs for where a gap is widest")
 
     add = parser.add_argument_group("how it is measured").add_argument
+    add("--partial-labels", action="store_true", help="only some people are boxed: report recall and miss rates alone")
+    add(
+        "--setup",
+        choices=SETUPS,
+        help="who counts for the log-average miss rate, as in CityPersons (default: everyone)",
+    )
+    add(
+        "--target-miss-rate",
+        type=float,
+        metavar="POINTS",
+        help="choose the highest confidence threshold at which every group's miss rate is under this",
+    )
     add(
         "--protocol",
         choices=PROTOCOLS,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.metrics import PRIMARY
+from pi_mmdet.core.metrics import primary_metric
 from pi_mmdet.core.vocabulary import ALL
 
 if TYPE_CHECKING:
@@ -77,7 +77,9 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
         raise InputError(
             f"{args.audit} has no gap with a confidence interval. Audit again, with two groups and with resamples."
         )
-    rows = result.results[(result.results["slice"] == ALL) & (result.results["metric"] == PRIMARY)]
+    rows = result.results[
+        (result.results["slice"] == ALL) & (result.results["metric"] == primary_metric(result.settings))
+    ]
     (reference, *others), paragraphs, ratios = result.groups, [], []
     data = "your synthetic data" if result.settings.synthetic else "your data"
     for run in result.runs:

@@ -19,6 +19,8 @@ BAP50 = "bAP50"
 BAP75 = "bAP75"
 BAP_ADJUSTED = "bAP_adjusted"
 AR = "AR"
+AR_ADJUSTED = "AR_adjusted"
+LOG_AVERAGE_MISS_RATE = "log_average_miss_rate"
 MISS_RATE = "miss_rate"
 MISS_RATE_ADJUSTED = "miss_rate_adjusted"
 MISS_RATE_AT_FPPI = "miss_rate_at_fppi"
@@ -27,10 +29,10 @@ BACKGROUND_FPPI = "background_fppi"
 BACKGROUND_PER_PERSON = "background_per_person"
 HOLDOUT_BOUND = "holdout_bound"
 
-#: The metric whose gap decides the verdict.
+#: The metric whose gap decides the verdict, where every person is boxed.
 PRIMARY = BAP
-#: The metrics that findings and gates judge, each with its form under `--adjust`.
-JUDGED = {BAP: BAP_ADJUSTED, MISS_RATE: MISS_RATE_ADJUSTED}
+#: The form under `--adjust` of each metric that has one.
+ADJUSTED = {BAP: BAP_ADJUSTED, AR: AR_ADJUSTED, MISS_RATE: MISS_RATE_ADJUSTED}
 #: The metrics that stand for an audit in a slice, or in a comparison of two models.
 MAIN_METRICS = (BAP, AP, AR, MISS_RATE)
 
@@ -44,7 +46,8 @@ class Metric:
 
     Attributes:
         label: its heading in a table.
-        meaning: one plain line for a reader. This and the label may name `{score}`, `{iou}`, `{fppi}` and `{adjust}`.
+        meaning: one plain line for a reader. This and the label may name `{score}`, `{iou}`, `{fppi}`, `{adjust}`
+            and `{setup}`.
         table: the table of the report that shows it. With None it is only in `results.csv`.
         higher_is_better: None where neither direction is better.
         highest: 1 for a share, which is shown in points, and infinity for a rate.
@@ -127,6 +130,14 @@ _TABLE = (
         higher_is_better=True,
     ),
     Metric(
+        AR_ADJUSTED,
+        "Adjusted AR",
+        "Average recall with every group given the same mix of {adjust}.",
+        "misses",
+        higher_is_better=True,
+        needs_group=True,
+    ),
+    Metric(
         MISS_RATE,
         "Miss rate",
         "The share of people who have no detection with a score of {score} or more and an IoU of {iou} or more. "
@@ -146,6 +157,14 @@ _TABLE = (
         MISS_RATE_AT_FPPI,
         "Miss rate at {fppi} FPPI",
         "The miss rate when the confidence threshold is set to allow {fppi} false positives per image.",
+        "misses",
+        higher_is_better=False,
+    ),
+    Metric(
+        LOG_AVERAGE_MISS_RATE,
+        "Log-average miss rate{setup}",
+        "The pedestrian field's MR⁻²: the geometric mean of the miss rates at nine confidence thresholds, which allow "
+        "from 0.01 to 1 false positives per image and are the same for every group. Lower is better.",
         "misses",
         higher_is_better=False,
     ),
@@ -201,6 +220,21 @@ _TABLE = (
 METRICS = {metric.name: metric for metric in _TABLE}
 
 
+def primary_metric(settings: Settings) -> str:
+    """The metric whose gap decides the verdict. With partial labels, a false positive may be an unboxed bystander."""
+    return AR if settings.partial_labels else PRIMARY
+
+
+def judged_metrics(settings: Settings) -> tuple[str, str]:
+    """The metrics that findings and gates judge."""
+    return primary_metric(settings), MISS_RATE
+
+
+def overall_metric(settings: Settings) -> str:
+    """The metric that stands for everyone together, who have no balanced AP."""
+    return AR if settings.partial_labels else AP
+
+
 def shown_in(table: TableName) -> tuple[str, ...]:
     """The names of a table's metrics, in the order of its columns."""
     return tuple(metric.name for metric in METRICS.values() if metric.table == table)
@@ -217,4 +251,6 @@ def needs_group(name: str) -> bool:
 
 def _filled(text: str, settings: Settings) -> str:
     numbers = {name: f"{getattr(settings, name):g}" for name in ("score", "iou", "fppi")}
-    return text.format(adjust=", ".join(settings.adjust), **numbers)
+    return text.format(
+        adjust=", ".join(settings.adjust), setup=f", {settings.setup}" if settings.setup else "", **numbers
+    )

@@ -60,8 +60,9 @@ class Finding:
 
     Attributes:
         gap: the first group minus the second, such as `LS - DS`.
-        metric: `bAP`, `miss_rate` or `background_fppi`. The first two are fractions, and the last is per image.
+        metric: `bAP`, `AR` or `miss_rate`, which are fractions, or `background_fppi`, which is per image.
         p: corrected for the other tests of its family.
+        discovered: `--discover` found its slice. Its p and its interval are then corrected for all that was tried.
     """
 
     run: str
@@ -72,6 +73,26 @@ class Finding:
     low: float
     high: float
     p: float
+    sentence: str
+    discovered: bool = False
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The highest confidence threshold at which every group's miss rate is under a target, by its upper limit.
+
+    Attributes:
+        target: `Settings.target_miss_rate`, in points.
+        score: None where no threshold meets it.
+        group: the group that sets the threshold, or that cannot meet the target.
+        fppi: the false positives per image that it costs; None where they cannot be counted.
+    """
+
+    run: str
+    target: float
+    score: float | None
+    group: str
+    fppi: float | None
     sentence: str
 
 
@@ -175,6 +196,7 @@ class Result:
             rate, and the larger of the two explained gaps sets the rank.
         findings: the significant gaps that the verdict does not cover. The headline states them.
         pairs: `RESULT_COLUMNS`: the bAP and miss-rate gaps in the whole set between groups other than the reference.
+        thresholds: one for each run, where `target_miss_rate` was given.
         definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
         examples: the gallery, worst first. Empty without images.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
@@ -203,6 +225,7 @@ class Result:
     findings: tuple[Finding, ...] = ()
     pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=RESULT_COLUMNS))
     definition: int = DEFINITION
+    thresholds: tuple[Threshold, ...] = ()
     effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
 
     @property

@@ -62,7 +62,7 @@ def read_factor(spec: str, labels: Labels, people: People, among: Flags) -> Fact
     """
     whole = find_attribute(spec, labels)
     parts = [_read_part(part.strip(), labels, people, among) for part in ([whole] if whole else spec.split("+"))]
-    return parts[0] if len(parts) == 1 else _intersect(parts, people)
+    return parts[0] if len(parts) == 1 else intersect(parts, people)
 
 
 def find_attribute(name: str, labels: Labels) -> str | None:
@@ -207,7 +207,7 @@ def _plain(number: float) -> str:
     return np.format_float_positional(number + 0.0, trim="-")
 
 
-def _intersect(parts: Sequence[Factor], people: People) -> Factor:
+def intersect(parts: Sequence[Factor], people: People) -> Factor:
     image_codes = [part.image_codes for part in parts if part.image_codes is not None]
     of_image = len(image_codes) == len(parts)
     stacked = np.stack(image_codes if of_image else [part.codes for part in parts], axis=1)

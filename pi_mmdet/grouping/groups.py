@@ -75,6 +75,7 @@ def check_groups(
     else:
         return
     needs_gaps = {"--max-gap": settings.max_gap is not None, "--adjust": bool(settings.adjust)}
+    needs_gaps["--discover"] = settings.discover
     needs_gaps["--reference"] = factor is None and settings.reference is not None
     for flag, given in needs_gaps.items():
         if given:

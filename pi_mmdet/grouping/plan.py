@@ -16,6 +16,7 @@ from pi_mmdet.grouping.clusters import TRACK, number_clusters
 from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
 from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
 from pi_mmdet.grouping.people import People
+from pi_mmdet.grouping.setups import people_in_setup
 
 FEWEST_PEOPLE = 20
 FEWEST_CLUSTERS = 10
@@ -59,6 +60,7 @@ class EvaluationPlan:
         grouped: the counted people of all groups.
         factor: the attribute that makes the groups; None where there are none.
         cluster: each image's cluster.
+        in_setup: the people whom the log-average miss rate counts.
     """
 
     settings: Settings
@@ -69,6 +71,7 @@ class EvaluationPlan:
     slices: tuple[Slice, ...]
     adjust: tuple[Factor, ...]
     cluster: Ints
+    in_setup: Flags
     notes: tuple[Note, ...]
 
     @property
@@ -118,6 +121,12 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
             f"{labels.origin} has nobody to count in the classes {', '.join(settings.classes)}. "
             f"Its classes are: {present}. Name those that are people with --classes."
         )
+    settings = replace(settings, partial_labels=settings.partial_labels or labels.is_partial)
+    if settings.partial_labels and settings.setup:
+        raise InputError(
+            f"--setup is for the log-average miss rate, which needs false positives, and {labels.origin} boxes only "
+            "some people. Leave --setup out."
+        )
     notes = _setting_notes(labels, settings)
     factor = group_factor(labels, people, settings.attribute)
     groups = split_into_groups(factor, people, settings.reference) if factor else {}
@@ -150,6 +159,7 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         slices=_slices(by, people, among, notes),
         adjust=adjust,
         cluster=cluster,
+        in_setup=people_in_setup(labels, people, settings.setup, notes),
         notes=tuple(notes),
     )
 

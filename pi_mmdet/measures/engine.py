@@ -11,7 +11,7 @@ from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata, stratify
-from pi_mmdet.measures.analysis import adjustment, comparison, confounders, gates, verdicts
+from pi_mmdet.measures.analysis import adjustment, comparison, confounders, discovery, gates, thresholds, verdicts
 from pi_mmdet.measures.analysis.blind_spots import BlindSpots, blind_spots
 from pi_mmdet.measures.scoring.cells import Cell, Scorer
 from pi_mmdet.measures.scoring.curves import curve_rows
@@ -42,6 +42,8 @@ class MeasuredRun:
     paired: list[Row]
     verdicts: list[verdicts.Judged]
     findings: list[Row]
+    search: discovery.Search | None
+    threshold: thresholds.Choice | None
     changes: list[comparison.GapChange]
     gates: list[gates.Decision]
     strata: Strata | None
@@ -75,12 +77,15 @@ class _Engine:
         plan, settings, name = self.plan, self.plan.settings, detections.name
         least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
         ranking = rank(detections, self.image_order, plan.people, least_iou, settings.max_detections)
-        scorer = Scorer(plan, self.draws, ranking, self.saw_every_image)
+        scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
         cells = self._cells(scorer, name)
         by_slice = (slice_rows(name, within, cells[within], plan, self.draws, self.run_count) for within in cells)
         rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
         paired = comparison.paired_rows(baseline.rows, rows) if baseline else []
-        findings = verdicts.find(rows, pairs)
+        findings = verdicts.find(rows, pairs, settings)
+        search = discovery.discover(name, scorer, self.candidates) if settings.discover else None
+        findings += search.findings if search else []
+        target = settings.target_miss_rate
 
         outcomes = {group: cells[ALL][group].outcomes for group in plan.groups or [ALL]}
         examples = []
@@ -92,8 +97,10 @@ class _Engine:
             rows=rows,
             pairs=pairs,
             paired=paired,
-            verdicts=verdicts.judge(rows),
+            verdicts=verdicts.judge(rows, settings),
             findings=findings,
+            search=search,
+            threshold=None if target is None else thresholds.choose_threshold(scorer, target / 100),
             changes=comparison.gap_changes(baseline.rows, paired, plan) if baseline else [],
             gates=gates.decide(rows, pairs, findings, paired, plan),
             strata=self.strata,

@@ -102,7 +102,7 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     """The same numbers, marked as those of the first definition, with nothing in what version 2 added."""
     rows = msgspec.convert(document, _WithConfounders)["confounders"]
     confounders = [row | {"miss_rate_cost": None, "miss_rate_explained": None} for row in rows]
-    return document | {"definition": 1, "findings": [], "pairs": [], "confounders": confounders}
+    return document | {"definition": 1, "findings": [], "thresholds": [], "pairs": [], "confounders": confounders}
 
 
 def _records(frame: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
@@ -152,8 +152,8 @@ def _inconsistency(result: Result) -> str | None:
         return f"{result.settings.protocol!r} is not a protocol"
     if not 1 <= result.definition <= DEFINITION:
         return f"balanced AP has no definition {result.definition}"
-    tests: list[Verdict | Finding] = [*result.verdicts, *result.findings]
-    items: list[Verdict | Finding | Example] = [*tests, *result.examples]
+    tests: list[Verdict | Finding] = [*result.verdicts, *(one for one in result.findings if not one.discovered)]
+    items: list[Verdict | Finding | Example] = [*result.verdicts, *result.findings, *result.examples]
     named = {
         "run": (
             {*result.results["run"], *result.pairs["run"], *result.curves["run"], *(item.run for item in items)},

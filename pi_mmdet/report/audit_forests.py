@@ -2,18 +2,27 @@
 
 from dataclasses import replace
 
-from pi_mmdet.core.metrics import AP, AP_OWN, AP_SHARED, BAP, BAP_ADJUSTED, MISS_RATE, MISS_RATE_ADJUSTED, PRIMARY
+from pi_mmdet.core.metrics import (
+    ADJUSTED,
+    AP_OWN,
+    AP_SHARED,
+    MISS_RATE,
+    MISS_RATE_ADJUSTED,
+    overall_metric,
+    primary_metric,
+)
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import captioned, is_earlier, metric_label, slice_label
+from pi_mmdet.report.wording import METRIC_NAMES, captioned, is_earlier, metric_label, slice_label
 
 
 class AuditForests:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
+        self._metric = primary_metric(result.settings)
         self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"
         self._verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
         self._findings = {(each.run, each.slice, each.gap, each.metric): each for each in result.findings}
@@ -25,7 +34,7 @@ class AuditForests:
             self._tested(run, gap, run if by_run else gap, gap if by_run else self._run_name(run))
             for run, gap in self._pairs
         ]
-        return self._gated("verdict", f"The gap in balanced AP, {self._unit}.", lines)
+        return self._gated("verdict", f"The gap in {METRIC_NAMES[self._metric]}, {self._unit}.", lines)
 
     def by_slice(self) -> Forest | None:
         if len(self._result.slices) == 1:
@@ -35,11 +44,12 @@ class AuditForests:
             for run, gap in self._pairs
             for slice_name in self._result.slices
         ]
-        return self._forest("gap_by_slice", f"The gap in balanced AP by slice, {self._unit}.", lines)
+        return self._forest("gap_by_slice", f"The gap in {METRIC_NAMES[self._metric]} by slice, {self._unit}.", lines)
 
     def side_by_side(self) -> Forest | None:
         raw = {metric: metric_label(self._result, metric) for metric in (AP_OWN, AP_SHARED)}
-        lines = []
+        is_partial, lines = self._result.settings.partial_labels, []
+        plain, adjusted = ("Unadjusted", "Adjusted") if is_partial else ("Balanced", "Balanced and adjusted")
         for run, gap in self._pairs:
             section = self._section(run, gap)
             lines += [
@@ -47,10 +57,13 @@ class AuditForests:
                 for metric, label in raw.items()
                 if metric in self._lookup.metrics
             ]
-            lines.append(self._tested(run, gap, "Balanced", section))
+            lines.append(self._tested(run, gap, plain, section))
             if self._result.settings.adjust:
-                lines.append(_line(self._lookup, run, gap, BAP_ADJUSTED, "Balanced and adjusted", section))
-        caption = f"The gap in AP, measured in each way, {self._unit}. Only the balanced gap has a verdict."
+                lines.append(_line(self._lookup, run, gap, ADJUSTED[self._metric], adjusted, section))
+        metric = METRIC_NAMES[overall_metric(self._result.settings)]
+        caption = (
+            f"The gap in {metric}, measured in each way, {self._unit}. Only the {plain.lower()} gap has a verdict."
+        )
         return self._forest("raw_balanced_adjusted", caption, lines)
 
     def miss_rates(self) -> Forest | None:
@@ -74,7 +87,7 @@ class AuditForests:
     def changes(self) -> Forest | None:
         changes = Lookup(self._result.comparisons, "comparisons")
         baseline, *later = self._result.runs
-        metric, title = (BAP, "balanced AP") if self._result.groups else (AP, "AP")
+        metric = self._metric if self._result.groups else overall_metric(self._result.settings)
         lines = [
             _line(changes, run, name, metric, label, f"{run}, against {baseline}")
             for run in later
@@ -84,12 +97,12 @@ class AuditForests:
                 *[(ALL, "Everyone")] * (not self._result.groups),
             ]
         ]
-        caption = captioned(self._result, f"The change in {title} from {baseline}, {self._unit}.")
+        caption = captioned(self._result, f"The change in {METRIC_NAMES[metric]} from {baseline}, {self._unit}.")
         return Forest("model_changes", caption, lines, "lower", "higher") if lines else None
 
     def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> ForestLine:
         verdict = self._verdicts.get((run, slice_name, gap))
-        return _line(self._lookup, run, gap, PRIMARY, label, section, slice_name, verdict)
+        return _line(self._lookup, run, gap, self._metric, label, section, slice_name, verdict)
 
     def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> ForestLine:
         line = _line(self._lookup, run, gap, MISS_RATE, slice_label(slice_name), section, slice_name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pi_mmdet.core.metrics import BAP, JUDGED, MAIN_METRICS, MISS_RATE, shown_in
+from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, MAIN_METRICS, MISS_RATE, primary_metric, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.findings import findings_table, pairs_table
@@ -73,6 +73,8 @@ class AuditTables:
 
     def paper(self) -> Table | None:
         """The layout of the paper's Tables 3 to 9: each group under each metric, and a row for each model."""
+        if self._result.settings.partial_labels:
+            return None
         groups = self._result.groups or (ALL,)
         if len(groups) > _MOST_GROUPS_ACROSS:
             return self._by_group("paper", self._paper_caption(), shown_in("paper"), intervals=False)
@@ -100,14 +102,14 @@ class AuditTables:
         return self._by_group("balanced_ap", f"Balanced AP in the whole set, in points{self._with_intervals}.", metrics)
 
     def slices(self) -> Table | None:
+        metrics = MAIN_METRICS + (LOG_AVERAGE_MISS_RATE,) * bool(self._result.settings.setup)
         caption = f"Each group in each slice, in points{self._with_intervals}."
-        return self._by_group("slices", caption, MAIN_METRICS, self._result.slices[1:])
+        return self._by_group("slices", caption, metrics, self._result.slices[1:])
 
     def misses(self) -> Table | None:
         metrics = shown_in("misses")
-        return self._by_group(
-            "misses", f"Recall and misses in points, and false positives{self._with_intervals}.", metrics
-        )
+        also = ", and false positives" * (not self._result.settings.partial_labels)
+        return self._by_group("misses", f"Recall and misses in points{also}{self._with_intervals}.", metrics)
 
     def background(self) -> Table | None:
         caption = f"False positives that lie on nobody, in each group's images{self._with_intervals}."
@@ -118,12 +120,12 @@ class AuditTables:
         rows = []
         for each in self._result.adjustments:
             shares = {
-                BAP: (each.share_explained, each.share_low, each.share_high),
+                primary_metric(self._result.settings): (each.share_explained, each.share_low, each.share_high),
                 MISS_RATE: (each.miss_rate_share_explained, each.miss_rate_share_low, each.miss_rate_share_high),
             }
             for metric, share in shares.items():
-                if JUDGED[metric] in self._lookup.metrics:
-                    cells = [self._lookup.cell(each.run, each.gap, name) for name in (metric, JUDGED[metric])]
+                if ADJUSTED[metric] in self._lookup.metrics:
+                    cells = [self._lookup.cell(each.run, each.gap, name) for name in (metric, ADJUSTED[metric])]
                     cells.append(value_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
                     label = TableCell(f"{each.gap}: {metric_label(self._result, metric)}")
                     rows.append(TableRow([label, *cells], self._section(each.run, "")))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from pi_mmdet.core.metrics import overall_metric
 from pi_mmdet.core.result import Result
 from pi_mmdet.report import curves
 from pi_mmdet.report.audit_forests import AuditForests
@@ -18,12 +19,12 @@ from pi_mmdet.report.gallery import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render.plotting import FIGURE_FORMATS, figure_files, plain_label
 from pi_mmdet.report.render.table_files import TABLE_FORMATS, table_files
-from pi_mmdet.report.wording import is_earlier
+from pi_mmdet.report.wording import is_earlier, primary_name
 
 _FOREST_TITLES = {
-    "verdict": "The gap in balanced AP",
-    "gap_by_slice": "The gap in balanced AP, by slice",
-    "raw_balanced_adjusted": "The gap in AP, measured in each way",
+    "verdict": "The gap in {primary}",
+    "gap_by_slice": "The gap in {primary}, by slice",
+    "raw_balanced_adjusted": "The gap in {overall}, measured in each way",
     "miss_rate_gaps": "The gap in miss rate",
     "model_changes": "The change from the first model",
 }
@@ -54,8 +55,9 @@ def export_files(
 
 def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
     mark = " (earlier definition)" * is_earlier(result) + " (synthetic)" * result.settings.synthetic
+    names = {"primary": primary_name(result), "overall": overall_metric(result.settings)}
     for forest in forests:
-        yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name] + mark)
+        yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name].format(**names) + mark)
     if bars := error_bars(result, lookup):
         yield "errors", error_figure(bars, f"The outcome for each group's people{mark}")
     styles = curves.drawn_groups(result)

@@ -4,7 +4,7 @@ from dataclasses import astuple, fields
 
 import pandas as pd
 
-from pi_mmdet.core.metrics import JUDGED, is_rate
+from pi_mmdet.core.metrics import is_rate, judged_metrics
 from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.lookup import Lookup, writer
@@ -44,6 +44,8 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
         f"These are the {len(rows):,} most significant of {len(result.findings):,} findings. All are in findings.csv."
     )
     notes = [note] * (len(rows) < len(result.findings))
+    if any(finding.discovered for finding in kept):
+        notes.append("A slice that --discover found has its p and its interval corrected for every slice tried.")
     return Table("findings", captioned(result, caption), columns, rows, notes, section_title="Model")
 
 
@@ -51,7 +53,7 @@ def pairs_table(result: Result) -> Table | None:
     """Each pair of groups that leaves out the reference. Those with a finding come first."""
     pairs = Lookup(result.pairs, "pairs")
     found = {(each.run, each.gap, each.metric) for each in result.findings if each.slice == ALL}
-    titles = {metric: metric_label(result, metric) for metric in JUDGED}
+    titles = {metric: metric_label(result, metric) for metric in judged_metrics(result.settings)}
     rows = []
     for run in result.runs:
         for gap in pairs.gaps:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from pi_mmdet.core.metrics import AP, shown_in
+from pi_mmdet.core.metrics import AR, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report import curves, wording
@@ -48,7 +48,7 @@ def page_html(result: Result, gallery: PictureGallery | None) -> str:
         styles=curves.drawn_groups(result),
         small_groups={bar.label for bar in bars if bar.too_few},
         gallery=gallery,
-        everyone=lookup.row(result.runs[0], ALL, AP),
+        everyone=lookup.row(result.runs[0], ALL, AR),
         unsaid=[verdict for verdict in primary if verdict.sentence not in result.headline],
         slice_gaps=[verdict for verdict in result.verdicts if verdict.slice != ALL and verdict.status == "gap"],
         said=lambda finding: named(result, finding.run, finding.sentence),

@@ -2,7 +2,18 @@
 
 import re
 
-from pi_mmdet.core.metrics import AP, AP50, AP75, AR, METRICS, MISS_RATE, PRIMARY
+from pi_mmdet.core.metrics import (
+    AP,
+    AP50,
+    AP75,
+    AR,
+    LOG_AVERAGE_MISS_RATE,
+    METRICS,
+    MISS_RATE,
+    needs_group,
+    overall_metric,
+    primary_metric,
+)
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.findings import findings_table
@@ -10,7 +21,7 @@ from pi_mmdet.report.headline import paragraphs
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render import numbers
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.wording import EARLIER_DEFINITION, STATUS_WORDS, SYNTHETIC, is_earlier
+from pi_mmdet.report.wording import EARLIER_DEFINITION, PARTIAL_LABELS, STATUS_WORDS, SYNTHETIC, is_earlier
 
 # Past these, slices and sentences would push the verdict off the screen. They are all on the page.
 _MOST_ROWS = 48
@@ -32,6 +43,7 @@ def closing(result: Result) -> list[str]:
     return [
         *_first([named(result, item.run, item.sentence) for item in adjustments], "adjusted gaps"),
         *_first([named(result, change.run, change.sentence) for change in changes], "changes"),
+        *(named(result, threshold.run, threshold.sentence) for threshold in result.thresholds),
         *(named(result, gate.run, gate.sentence) for gate in result.gates),
     ]
 
@@ -59,8 +71,9 @@ def _metrics_table(result: Result) -> Table:
         key: "finding" if key in found and status != "gap" else STATUS_WORDS[status].lower()
         for key, status in verdicts.items()
     }
-    tested = PRIMARY if result.groups else AP
-    plain = [metric for metric in _HEADINGS if metric != tested]
+    tested = (primary_metric if result.groups else overall_metric)(result.settings)
+    headings = _HEADINGS | ({LOG_AVERAGE_MISS_RATE: "MR-2"} if result.settings.setup else {})
+    plain = [metric for metric in headings if metric != tested and metric in lookup.metrics]
 
     rows = []
     for run in result.runs:
@@ -69,22 +82,30 @@ def _metrics_table(result: Result) -> Table:
                 len(slices) > 1
             )
             for name in [*names, ALL] if slice_name == ALL or not names else names:
-                if (row := lookup.row(run, name, AP, slice_name)) is None:
+                if (row := lookup.row(run, name, AR, slice_name)) is None:
                     continue
                 cells = [TableCell(name), TableCell("" if row.is_gap else numbers.count(row.people))]
-                last = lookup.cell(run, name, tested, slice_name) if name != ALL or not names else TableCell("")
+                last = (
+                    lookup.cell(run, name, tested, slice_name)
+                    if name != ALL or not needs_group(tested)
+                    else TableCell("")
+                )
                 others = [lookup.cell(run, name, metric, slice_name, interval=False) for metric in plain]
                 cells += [*others, last] if names else [last, *others]
                 if statuses:
                     cells.append(TableCell(statuses.get((run, slice_name, name), "")))
                 rows.append(TableRow(cells, ", ".join(parts), strong=bool(row.is_gap)))
 
-    titles = [_HEADINGS[metric] for metric in plain]
+    titles = [headings[metric] for metric in plain]
     columns = [Column(result.settings.attribute or "Group", numeric=False), Column("People")]
     columns += map(Column, [*titles, tested] if names else [tested, *titles])
     columns += [Column("Verdict", numeric=False)] * bool(statuses)
     caption = f"Values are in points. Miss is the miss rate at a confidence threshold of {result.settings.score:g}."
-    if lookup.gaps:
+    if result.settings.setup:
+        caption += f" MR-2 is the log-average miss rate in the set-up {result.settings.setup!r}."
+    if result.settings.partial_labels:
+        caption += f" {PARTIAL_LABELS}"
+    elif lookup.gaps:
         caption += " A raw AP gap depends on group size. Balanced AP (bAP) does not, so it decides the verdict."
     return Table(
         "summary", caption, columns, rows, ["The slices are in the report."] * (len(slices) < len(result.slices))

@@ -3,7 +3,7 @@
 import re
 from typing import get_args
 
-from pi_mmdet.core.metrics import BAP, METRICS
+from pi_mmdet.core.metrics import AP, AR, BACKGROUND_FPPI, BAP, METRICS, MISS_RATE, primary_metric
 from pi_mmdet.core.result import DEFINITION, ErrorKind, Grade, Result, Status
 from pi_mmdet.core.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
 
@@ -13,10 +13,22 @@ EARLIER_DEFINITION = (
     "It can show a gap that is not there, or hide one that is, and it made no findings on miss rates. Run the audit "
     "again before you rely on them."
 )
+PARTIAL_LABELS = (
+    "Only some people are boxed in this ground truth, so a detection of anyone else is no false positive. The audit "
+    "reports recall and miss rates alone, and average recall (AR) decides the verdict."
+)
 RAW_GAP_CAUTION = (
     "A raw AP gap depends on the sizes of the groups: every false positive counts against every group, which lowers "
     "the smaller group's AP more. The verdict rests on balanced AP."
 )
+#: How the metrics that a verdict, finding or gate can rest on read inside a sentence.
+METRIC_NAMES = {
+    AP: "AP",
+    AR: "average recall",
+    BAP: "balanced AP",
+    MISS_RATE: "miss rate",
+    BACKGROUND_FPPI: "background false positives",
+}
 STATUS_WORDS: dict[Status, str] = {
     "gap": "Gap",
     "no_evidence": "No evidence",
@@ -46,7 +58,19 @@ def group_label(group: str) -> str:
 
 
 def slice_label(slice_name: str) -> str:
-    return "Whole set" if slice_name == ALL else with_ranges(slice_name).replace("=", " = ", 1)
+    """`occluded+hour=true+night` as `occluded = true and hour = night`."""
+    if slice_name == ALL:
+        return "Whole set"
+    attribute, _, level = with_ranges(slice_name).partition("=")
+    attributes, levels = attribute.split("+"), level.split("+")
+    if len(attributes) != len(levels):
+        return f"{attribute} = {level}"
+    return " and ".join(map(" = ".join, zip(attributes, levels, strict=True)))
+
+
+def primary_name(result: Result) -> str:
+    """The verdict's metric, for a sentence."""
+    return METRIC_NAMES[primary_metric(result.settings)]
 
 
 def with_ranges(text: str) -> str:

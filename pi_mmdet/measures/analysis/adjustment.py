@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints, ratio
-from pi_mmdet.core.metrics import BAP_ADJUSTED, JUDGED, MISS_RATE_ADJUSTED
+from pi_mmdet.core.metrics import ADJUSTED, AR_ADJUSTED, BAP_ADJUSTED, MISS_RATE_ADJUSTED, judged_metrics
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata
@@ -50,21 +50,24 @@ class Adjuster:
 
     def with_adjusted(self, cell: Cell, group: str, scorer: Scorer) -> Cell:
         """Add the adjusted metrics to a group's cell of the whole set."""
-        people = scorer.plan.people
+        people, settings = scorer.plan.people, scorer.plan.settings
         if group not in self._factors:
             undefined = np.full(self._draws.length, np.nan)
-            added = {name: replace(cell.measured[plain], series=undefined) for plain, name in JUDGED.items()}
+            added = {
+                ADJUSTED[name]: replace(cell.measured[name], series=undefined) for name in judged_metrics(settings)
+            }
             return replace(cell, measured=cell.measured | added)
 
         members, factor, size = self._strata.groups[group], self._factors[group], self._pooled.sum(axis=0)
         weights = PersonWeights(self._own, self._strata.stratum, factor)
         recall, missed = np.zeros((2, len(members)))
         recall[cell.outcomes.person], missed[cell.outcomes.person] = cell.outcomes.recall, cell.outcomes.is_miss
-        balanced = balanced_ap(scorer.charges.among(members), people, self._draws, size, weights).mean(axis=0)
-        series = {
-            BAP_ADJUSTED: balanced - self._drift(group, recall),
-            MISS_RATE_ADJUSTED: self._weighted_mean(group, missed) - self._drift(group, missed),
-        }
+        if settings.partial_labels:
+            series = {AR_ADJUSTED: self._weighted_mean(group, recall) - self._drift(group, recall)}
+        else:
+            balanced = balanced_ap(scorer.charges.among(members), people, self._draws, size, weights).mean(axis=0)
+            series = {BAP_ADJUSTED: balanced - self._drift(group, recall)}
+        series[MISS_RATE_ADJUSTED] = self._weighted_mean(group, missed) - self._drift(group, missed)
         support = scorer.plan.support(members, self._own * factor[self._strata.stratum, 0])
         added = {metric: Measured(one, support, people.images_of(members)) for metric, one in series.items()}
         return replace(cell, measured=cell.measured | added)
@@ -103,7 +106,7 @@ def explain(rows: Sequence[Row], plan: EvaluationPlan) -> list[Mapping[str, Expl
     """For each gap of one run, what adjusting does to each judged metric."""
     whole = {(row.group, row.metric): row for row in rows if row.slice == ALL}
     return [
-        {plain: _explain(whole[gap, plain], whole[gap, adjusted], plan) for plain, adjusted in JUDGED.items()}
+        {name: _explain(whole[gap, name], whole[gap, ADJUSTED[name]], plan) for name in judged_metrics(plan.settings)}
         for gap in plan.gaps
     ]
 

@@ -45,10 +45,11 @@ class BlindSpots:
 def blind_spots(scorer: Scorer) -> BlindSpots:
     ranking, scores = scorer.ranking, scorer.ranking.scores
     hits = ranking.contenders[scorer.everyone.outcome[:, AT_50] >= 0]
+    beyond_cap = ~ranking.within_cap & (not scorer.plan.settings.partial_labels)
     return BlindSpots(
-        beyond_cap=int(np.count_nonzero(~ranking.within_cap)),
-        found_beyond_cap=int(np.count_nonzero(~ranking.within_cap[hits])),
-        fppi_unreached=bool(len(scores) and np.isinf(scorer.score_floor[0])),
+        beyond_cap=int(np.count_nonzero(beyond_cap)),
+        found_beyond_cap=int(np.count_nonzero(beyond_cap[hits])),
+        fppi_unreached=bool(len(scores) and scorer.score_floor is not None and np.isinf(scorer.score_floor[0])),
         all_below_threshold=bool(len(scores) and scores[0] < scorer.plan.settings.score),
         unknown_missed_more=_unknown_missed_more(scorer),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from pi_mmdet.core.metrics import HOLDOUT_BOUND, PRIMARY, is_rate
+from pi_mmdet.core.metrics import HOLDOUT_BOUND, is_rate, primary_metric
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.scoring.rows import Row, guarded, with_corrected_p
@@ -59,8 +59,9 @@ def paired_rows(baseline: Sequence[Row], later: Sequence[Row]) -> list[Row]:
 
 
 def gap_changes(baseline: Sequence[Row], paired: Sequence[Row], plan: EvaluationPlan) -> list[GapChange]:
-    before = {row.group: row for row in baseline if (row.slice, row.metric) == (ALL, PRIMARY)}
-    change = {row.group: row for row in paired if row.metric == PRIMARY}
+    primary = primary_metric(plan.settings)
+    before = {row.group: row for row in baseline if (row.slice, row.metric) == (ALL, primary)}
+    change = {row.group: row for row in paired if row.metric == primary}
     found = []
     for gap, pair in plan.gaps.items():
         better, worse = pair if before[gap].estimate.value > 0 else pair[::-1]

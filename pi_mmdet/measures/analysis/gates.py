@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from pi_mmdet.core.metrics import AP, AR, JUDGED, METRICS, MISS_RATE, is_rate
+from pi_mmdet.core.metrics import AR, METRICS, MISS_RATE, is_rate, judged_metrics, overall_metric
 from pi_mmdet.core.result import GateOption
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
@@ -58,7 +58,7 @@ def decide(
 
     if settings.max_gap is not None:
         limit = settings.max_gap / 100
-        gaps = [row for row in [*whole, *pairs] if row.is_gap and row.metric in JUDGED]
+        gaps = [row for row in [*whole, *pairs] if row.is_gap and row.metric in judged_metrics(settings)]
         faults = [fault for row in gaps for fault in _outside(row, -limit, limit)]
         for row in findings:
             if is_rate(row.metric) or (row.slice != ALL and abs(row.estimate.value) > limit):
@@ -69,7 +69,8 @@ def decide(
         add("max_miss_rate", settings.max_miss_rate, [fault for row in rates for fault in _outside(row, 0, limit)])
     if settings.max_drop is not None and paired:
         # Balanced AP belongs to groups, so without any the paper's AP stands in for it.
-        judged, limit, faults = JUDGED if plan.groups else (AP, MISS_RATE), settings.max_drop / 100, []
+        judged = judged_metrics(settings) if plan.groups else (overall_metric(settings), MISS_RATE)
+        limit, faults = settings.max_drop / 100, []
         for row in paired:
             if not row.is_gap and row.group in groups and row.metric in judged:
                 allowed = (-limit, math.inf) if METRICS[row.metric].higher_is_better else (-math.inf, limit)

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.core.metrics import BACKGROUND_FPPI, BACKGROUND_PER_PERSON, JUDGED, MISS_RATE, PRIMARY
+from pi_mmdet.core.metrics import BACKGROUND_FPPI, BACKGROUND_PER_PERSON, MISS_RATE, judged_metrics, primary_metric
 from pi_mmdet.core.result import Status
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.measures.scoring.rows import Row, corrected_together
 from pi_mmdet.measures.statistics.intervals import ALPHA, detectable_gap, p_of_proportions
@@ -30,19 +31,19 @@ class Judged:
     detectable: float
 
 
-def judge(rows: Sequence[Row]) -> list[Judged]:
+def judge(rows: Sequence[Row], settings: Settings) -> list[Judged]:
     """A verdict for each slice and gap."""
-    gaps = [row for row in rows if row.is_gap and row.metric == PRIMARY]
+    gaps = [row for row in rows if row.is_gap and row.metric == primary_metric(settings)]
     tests = Counter(row.family for row in gaps if not math.isnan(row.p))
     return [_judge(row, tests[row.family]) for row in gaps]
 
 
-def find(rows: Sequence[Row], pairs: Sequence[Row]) -> list[Row]:
+def find(rows: Sequence[Row], pairs: Sequence[Row], settings: Settings) -> list[Row]:
     """One run's findings, by family and then by strength. Each `p` is corrected within the finding's family."""
     gaps = [row for row in rows if row.is_gap]
     families = (
         [*(row for row in gaps if (row.slice, row.metric) == (ALL, MISS_RATE)), *_background_gaps(gaps)],
-        [_in_slice(row) for row in gaps if row.slice != ALL and row.metric in JUDGED],
+        [_in_slice(row) for row in gaps if row.slice != ALL and row.metric in judged_metrics(settings)],
         pairs,
     )
     shown = ([row for row in corrected_together(family) if row.p < FINDING_ALPHA] for family in families)

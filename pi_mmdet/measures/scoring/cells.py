@@ -5,10 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Floats, ratio
-from pi_mmdet.core.metrics import AP, BACKGROUND_FPPI, BACKGROUND_PER_PERSON, BAP, FPPI
+from pi_mmdet.core.metrics import (
+    AP,
+    BACKGROUND_FPPI,
+    BACKGROUND_PER_PERSON,
+    BAP,
+    FPPI,
+    LOG_AVERAGE_MISS_RATE,
+    judged_metrics,
+)
+from pi_mmdet.core.tables import Detections
 from pi_mmdet.core.vocabulary import ALL, OWN_IMAGES
 from pi_mmdet.grouping.plan import EvaluationPlan, Slice, Support, effective_count
 from pi_mmdet.measures.scoring.balanced import Charges, PersonWeights, balanced_ap
+from pi_mmdet.measures.scoring.log_average import LogAverage
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, AT_OPERATING, match
 from pi_mmdet.measures.scoring.outcomes import Outcomes, floor_at_rate, recall_series
 from pi_mmdet.measures.scoring.precision import average_precision
@@ -41,21 +51,31 @@ class Scorer:
         everyone: the one matching against everyone, which every measure but the paper's AP reads.
         outcomes: what became of each countable person in it.
         saw_every_image: False where the model ran only on the images that hold a person of some group.
+        score_floor: the series of the threshold of `miss_rate_at_fppi`; None where the labels are partial.
     """
 
-    def __init__(self, plan: EvaluationPlan, draws: Draws, ranking: Ranking, saw_every_image: bool) -> None:
+    def __init__(
+        self, plan: EvaluationPlan, draws: Draws, detections: Detections, ranking: Ranking, saw_every_image: bool
+    ) -> None:
         self.plan, self.draws, self.ranking, self.saw_every_image = plan, draws, ranking, saw_every_image
-        people, settings = plan.people, plan.settings
-        self.everyone = match(ranking, people, people.countable, plan.slices[0].images, settings.iou)
+        people, settings, every_image = plan.people, plan.settings, plan.slices[0].images
+        self.everyone = match(ranking, people, people.countable, every_image, settings.iou)
         self.outcomes = Outcomes.of(ranking, self.everyone, people, people.countable, settings.score)
         self.charges = Charges.of(ranking, self.everyone, plan.grouped)
-        self.score_floor = floor_at_rate(ranking, self.everyone, draws, settings.fppi)
         self._equal_weights = PersonWeights.equal(len(people.image), draws.length)
-        wrong = self.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= settings.score)
+        wrong = self.everyone.false_positives(ranking, AT_OPERATING)
+        confident = wrong & (ranking.scores >= settings.score)
         self._false_positives, self._background = (
             np.bincount(ranking.image[chosen], minlength=people.image_count).astype(np.float64)
-            for chosen in (wrong, wrong & (ranking.owner == NOBODY))
+            for chosen in (confident, confident & (ranking.owner == NOBODY))
         )
+        self.score_floor: Floats | None = None
+        self._log_average: LogAverage | None = None
+        if not settings.partial_labels:
+            false_positives = ranking.image[wrong], ranking.scores[wrong]
+            self.score_floor = floor_at_rate(*false_positives, every_image, draws, np.array([settings.fppi]))[0]
+            if saw_every_image:
+                self._log_average = LogAverage(plan, draws, detections, ranking, self.everyone)
 
     def cell(self, within: Slice, group: str) -> Cell:
         plan, draws, people = self.plan, self.draws, self.plan.people
@@ -65,6 +85,11 @@ class Scorer:
             counted = within.people & plan.groups[group]
             own, shared = people.images_of(counted), people.images_of(within.people & plan.grouped)
         support, size = plan.support(counted), draws.total(people.image[counted])
+        outcomes = self.outcomes.among(counted)
+        of_recall = recall_series(outcomes, draws, size, self.score_floor)
+        recall = {metric: Measured(series, support, own) for metric, series in of_recall.items()}
+        if plan.settings.partial_labels:
+            return Cell(recall, support, outcomes)
 
         def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Measured]:
             picked = {"": series.mean(axis=0), "50": series[AT_50], "75": series[AT_75]}
@@ -74,17 +99,31 @@ class Scorer:
         chosen = (on_own, own) if plan.settings.protocol == OWN_IMAGES else (on_shared, shared)
         measured = by_threshold(AP, "", *chosen)
         if group != ALL:
-            balanced = balanced_ap(self.charges.among(counted), people, draws, size, self._equal_weights)
-            measured |= by_threshold(BAP, "", balanced, own)
-        outcomes = self.outcomes.among(counted)
-        rates = recall_series(outcomes, draws, size, self.score_floor)
-        rates[FPPI] = ratio(self._total(self._false_positives, own), draws.total(np.flatnonzero(own)))
-        measured |= {metric: Measured(series, support, own) for metric, series in rates.items()}
+            measured |= by_threshold(BAP, "", self._balanced_ap(counted, size), own)
+        fppi = ratio(self._total(self._false_positives, own), draws.total(np.flatnonzero(own)))
+        measured |= recall | {FPPI: Measured(fppi, support, own)}
         measured |= by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
+        if self._log_average is not None:
+            in_setup = counted & plan.in_setup
+            series = self._log_average.series(within, in_setup)
+            measured[LOG_AVERAGE_MISS_RATE] = Measured(series, plan.support(in_setup), within.images)
         wants_background = group != ALL and within.name == ALL and self.saw_every_image
         if wants_background and (images := plan.images_of_group(group)) is not None:
             measured |= self._background_rates(images, support, size)
         return Cell(measured, support, outcomes)
+
+    def judged(self, counted: Flags) -> dict[str, Measured]:
+        """Only the metrics that findings judge, for any people of the groups."""
+        plan, outcomes = self.plan, self.outcomes.among(counted)
+        size = self.draws.total(outcomes.image)
+        series = recall_series(outcomes, self.draws, size, None)
+        if not plan.settings.partial_labels:
+            series[BAP] = self._balanced_ap(counted, size).mean(axis=0)
+        support, images = plan.support(counted), plan.people.images_of(counted)
+        return {metric: Measured(series[metric], support, images) for metric in judged_metrics(plan.settings)}
+
+    def _balanced_ap(self, counted: Flags, size: Floats) -> Floats:
+        return balanced_ap(self.charges.among(counted), self.plan.people, self.draws, size, self._equal_weights)
 
     def _papers_ap(self, counted: Flags, own: Flags, shared: Flags, size: Floats) -> tuple[Floats, Floats]:
         """AP in both protocols. Each cell has its own matching, in which everyone else is ignored."""

@@ -20,8 +20,11 @@ def curve_rows(run: str, group: str, outcomes: Outcomes, scorer: Scorer) -> list
     ranking, finder = scorer.ranking, scorer.everyone.finder[outcomes.person]
     scores = np.linspace(ranking.scores.min(initial=0), ranking.scores.max(initial=1), SCORE_STEPS).round(12)
     curves = {
-        "precision_recall_50": _precision_recall(_hits_in_order(scorer, group, AT_50), len(finder)),
-        "precision_recall_75": _precision_recall(_hits_in_order(scorer, group, AT_75), len(finder)),
+        name: _precision_recall(_hits_in_order(scorer, group, column), len(finder))
+        for name, column in (("precision_recall_50", AT_50), ("precision_recall_75", AT_75))
+        if not scorer.plan.settings.partial_labels
+    }
+    curves |= {
         "recall_by_iou": (COCO_IOUS.round(2), (finder[:, : len(COCO_IOUS)] != NOBODY).mean(axis=0)),
         "miss_rate_by_score": (scores, np.searchsorted(np.sort(outcomes.score), scores) / len(finder)),
     }

@@ -64,34 +64,38 @@ class Outcomes:
         return self.kind < LOOSE
 
 
-def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor: Floats) -> dict[str, Floats]:
-    """AR, the miss rates and the error split. `score_floor` is the series from `floor_at_rate`."""
+def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor: Floats | None) -> dict[str, Floats]:
+    """AR, the miss rates and the error split. `score_floor` is a series from `floor_at_rate`, where there is one."""
     series = {AR: draws.total(outcomes.image, outcomes.recall)}
     split = {kind: draws.total(outcomes.image[outcomes.kind == code]) for code, kind in enumerate(KINDS)}
     series[MISS_RATE] = split["missed"] + split["low_score"]
-
-    # Only scores among the resamples' floors fall on different sides in different resamples.
-    series[MISS_RATE_AT_FPPI] = draws.total(outcomes.image[outcomes.score <= score_floor.min()])
-    near = (outcomes.score > score_floor.min()) & (outcomes.score <= score_floor.max())
-    cluster, score = draws.cluster[outcomes.image[near]], outcomes.score[near]
-    for part, weights in draws.parts():
-        _count_at_or_below(weights, cluster, score, score_floor[part], series[MISS_RATE_AT_FPPI][part])
+    if score_floor is not None:
+        series[MISS_RATE_AT_FPPI] = misses_at_floor(outcomes.image, outcomes.score, draws, score_floor)
     return {name: ratio(total, counted) for name, total in (series | split).items()}
 
 
-def floor_at_rate(ranking: Ranking, everyone: Matching, draws: Draws, rate: float) -> Floats:
-    """The series of the score that detections must exceed for false positives to stay within `rate` per image.
+def floor_at_rate(image: Ints, scores: Floats, images: Flags, draws: Draws, rates: Floats) -> Floats:
+    """For each rate, the series of the score that detections must exceed to keep false positives per image within it.
 
-    It is one threshold for all groups, as in a deployed detector, and each resample chooses its own.
+    It is one threshold for all groups, as in a deployed detector, and each resample chooses its own. `image` and
+    `scores` are those of the false positives on `images`, by falling score.
     """
-    wrong = everyone.false_positives(ranking, AT_OPERATING)
-    cluster, scores = draws.cluster[ranking.image[wrong]], ranking.scores[wrong]
     # The slack keeps 0.29 * 100 = 28.999999999999996 from allowing one false positive too few.
-    allowance = rate * draws.total(np.arange(len(draws.cluster))) + 1e-9
-    floor = np.full(draws.length, -np.inf)
+    allowances = np.outer(rates, draws.total(np.flatnonzero(images))) + 1e-9
+    cluster = draws.cluster[image]
+    blocks = [_spend(weights, cluster, scores, allowances[:, part].copy()) for part, weights in draws.parts()]
+    return np.hstack(blocks)
+
+
+def misses_at_floor(image: Ints, scores: Floats, draws: Draws, floor: Floats) -> Floats:
+    """The series of the number of people whose match does not exceed a series of `floor_at_rate`."""
+    misses = draws.total(image[scores <= floor.min()])
+    # Only scores among the resamples' floors fall on different sides in different resamples.
+    near = (scores > floor.min()) & (scores <= floor.max())
+    cluster, near_scores = draws.cluster[image[near]], scores[near]
     for part, weights in draws.parts():
-        _spend(weights, cluster, scores, allowance[part], floor[part])
-    return floor
+        _count_at_or_below(weights, cluster, near_scores, floor[part], misses[part])
+    return misses
 
 
 def _score_of(ranking: Ranking, detection: NDArray[np.int32]) -> Floats:
@@ -101,17 +105,25 @@ def _score_of(ranking: Ranking, detection: NDArray[np.int32]) -> Floats:
 
 
 @kernel
-def _spend(weights: Weights, cluster: Ints, scores: Floats, allowance: Floats, floor: Floats) -> None:
-    solvent = weights.shape[1]
+def _spend(weights: Weights, cluster: Ints, scores: Floats, allowances: Floats) -> Floats:
+    """The score of the first false positive that exceeds each allowance. A lane's allowances are in rising order."""
+    points, lanes = allowances.shape
+    floors, reached = np.full((points, lanes), -np.inf), np.zeros(lanes, np.int64)
+    spent, goal, unfinished = np.zeros(lanes), allowances[0].copy(), lanes
     for detection in range(len(scores)):
-        for lane in range(weights.shape[1]):
-            if allowance[lane] >= 0:
-                allowance[lane] -= weights[cluster[detection], lane]
-                if allowance[lane] < 0:
-                    floor[lane] = scores[detection]
-                    solvent -= 1
-        if solvent == 0:
-            return
+        row, crossed = cluster[detection], False
+        for lane in range(lanes):
+            spent[lane] += weights[row, lane]
+            crossed |= spent[lane] > goal[lane]
+        for lane in range(lanes if crossed else 0):
+            while spent[lane] > goal[lane]:
+                floors[reached[lane], lane] = scores[detection]
+                reached[lane] += 1
+                goal[lane] = allowances[reached[lane], lane] if reached[lane] < points else np.inf
+                unfinished -= reached[lane] == points
+        if unfinished == 0:
+            break
+    return floors
 
 
 @kernel

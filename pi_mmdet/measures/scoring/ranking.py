@@ -65,7 +65,7 @@ def rank(detections: Detections, image_order: Ints, people: People, least_iou: f
         rows=rows,
         image=ranked_image,
         scores=scores[rows],
-        within_cap=_within_cap(ranked_image, cap),
+        within_cap=within_cap(ranked_image, cap),
         owner=_owners(pairs, people, len(image))[rows],
         contenders=contenders,
         pair_starts=pair_ends - pair_counts[rows[contenders]],
@@ -96,7 +96,8 @@ def _sorted_by_score(scores: Floats, tie_broken: Ints) -> Ints:
     return tie_broken[np.sort(level * len(keys) + order) % max(len(keys), 1)]
 
 
-def _within_cap(image: Ints, cap: int) -> Flags:
+def within_cap(image: Ints, cap: int) -> Flags:
+    """Which detections, given in ranked order, are among the first `cap` of their image."""
     counts = np.bincount(image)
     if counts.max(initial=0) <= cap:
         return np.ones(len(image), bool)

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats
-from pi_mmdet.core.metrics import AR, BAP, HOLDOUT_BOUND, JUDGED, is_rate
+from pi_mmdet.core.metrics import AR, BAP, HOLDOUT_BOUND, is_rate, judged_metrics
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan, Support
 from pi_mmdet.measures.scoring.cells import Cell, Measured
@@ -85,7 +85,7 @@ def pair_rows(run: str, cells: Mapping[str, Cell], plan: EvaluationPlan) -> list
         # Sixty groups make 1,711 pairs, so their resamples are not kept.
         replace(gap_row(run, ALL, metric, {name: cells[name].measured[metric] for name in pair}), series=np.empty(0))
         for pair in combinations(list(plan.groups)[1:], 2)
-        for metric in JUDGED
+        for metric in judged_metrics(plan.settings)
     ]
     return corrected_together(rows)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pi_mmdet.auditing import AuditResult
-from pi_mmdet.core.metrics import PRIMARY, needs_group
+from pi_mmdet.core.metrics import needs_group, primary_metric
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 
@@ -29,7 +29,11 @@ def logged_values(result: AuditResult, metrics: Sequence[str], slice_metrics: Se
                 name = _name(within, row.group, metric, row.is_gap)
                 values[name] = float(row.value)
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
-                if row.is_gap and (within, metric) == (ALL, PRIMARY) and result.settings.resamples:
+                if (
+                    row.is_gap
+                    and (within, metric) == (ALL, primary_metric(result.settings))
+                    and result.settings.resamples
+                ):
                     values.update({f"{name}_low": float(row.low), f"{name}_high": float(row.high)})
     if result.settings.resamples and len(result.groups) > 1:
         values[FINDINGS] = float(sum(finding.run == run for finding in result.findings))
@@ -60,8 +64,9 @@ def logged_value_names(
         for group in (*groups, *gaps)
         if group != ALL or not needs_group(metric)
     }
-    if PRIMARY in metrics and settings.resamples:
-        names.update({_name(ALL, gap, f"{PRIMARY}_{end}", True): True for gap in gaps for end in ("low", "high")})
+    primary = primary_metric(settings)
+    if primary in metrics and settings.resamples:
+        names.update({_name(ALL, gap, f"{primary}_{end}", True): True for gap in gaps for end in ("low", "high")})
     if settings.resamples and gaps:
         names[FINDINGS] = False
     if settings.gates:

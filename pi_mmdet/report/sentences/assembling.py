@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pi_mmdet.core.metrics import HOLDOUT_BOUND, JUDGED
+from pi_mmdet.core.metrics import ADJUSTED, HOLDOUT_BOUND, LOG_AVERAGE_MISS_RATE
 from pi_mmdet.core.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, Result
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.grouping.counts import count_people
@@ -16,7 +16,8 @@ from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.report.sentences.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.sentences.gates import gate_of
-from pi_mmdet.report.sentences.notes import run_notes
+from pi_mmdet.report.sentences.notes import run_notes, search_note
+from pi_mmdet.report.sentences.thresholds import threshold_of
 from pi_mmdet.report.sentences.verdicts import finding_of, headline, verdict_of
 
 
@@ -28,6 +29,7 @@ def assemble(
     notes = [*labels.notes, *plan.notes]
     for read, run in zip(detections, runs, strict=True):
         notes += [*read.notes, *run_notes(run.name, run.blind_spots, plan.settings)]
+        notes += [search_note(run.name, run.search)] if run.search else []
     return Result(
         settings=plan.settings,
         sources=tuple(dict.fromkeys([*labels.sources, *(source for run in detections for source in run.sources)])),
@@ -39,6 +41,11 @@ def assemble(
         comparisons=comparisons[COMPARISON_COLUMNS],
         verdicts=tuple(verdict_of(judged, plan) for run in runs for judged in run.verdicts),
         findings=tuple(finding_of(row, plan) for run in runs for row in run.findings),
+        thresholds=tuple(
+            threshold_of(run.name, run.threshold, plan.settings.target_miss_rate or 0.0, plan)
+            for run in runs
+            if run.threshold
+        ),
         headline=headline(runs, plan),
         census=count_people(plan.people, plan.factor, plan.settings.reference),
         curves=pd.DataFrame([row for run in runs for row in run.curves], columns=CURVE_COLUMNS),
@@ -73,9 +80,10 @@ def _frame(rows: Iterable[Row], plan: EvaluationPlan) -> pd.DataFrame:
 def _reason(row: Row, plan: EvaluationPlan) -> str:
     """Why a value or its interval is undefined."""
     if math.isnan(row.estimate.value):
-        if row.metric in JUDGED.values():
+        if row.metric in ADJUSTED.values():
             return NO_SHARED_STRATA
-        return f"nobody of {' or '.join(name for name, one in row.supports.items() if not one.people)} in this slice"
+        where = "in this set-up" if row.metric == LOG_AVERAGE_MISS_RATE and plan.settings.setup else "in this slice"
+        return f"nobody of {' or '.join(name for name, one in row.supports.items() if not one.people)} {where}"
     if row.metric == HOLDOUT_BOUND:
         return "a bound has no interval"
     if not math.isnan(row.estimate.low):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from pi_mmdet.core.metrics import BAP, MISS_RATE
+from pi_mmdet.core.metrics import MISS_RATE, primary_metric
 from pi_mmdet.core.result import Adjustment, Change
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata
@@ -11,18 +11,20 @@ from pi_mmdet.measures.analysis.adjustment import Explanation
 from pi_mmdet.measures.analysis.comparison import SMALL_GAIN, GapChange
 from pi_mmdet.measures.statistics.intervals import ALPHA, Estimate
 from pi_mmdet.report.render.numbers import gap_end
-from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
+from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
+from pi_mmdet.report.wording import METRIC_NAMES
 
 NO_SHARED_STRATA = "too few people share the same strata"
 
 
 def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, plan: EvaluationPlan) -> Adjustment:
-    mix, row = listed([factor.name for factor in plan.adjust]), explanations[BAP].after
+    primary = primary_metric(plan.settings)
+    mix, row = listed([factor.name for factor in plan.adjust]), explanations[primary].after
     if math.isnan(row.estimate.value):
         sentences = [f"{row.group} cannot be adjusted for {mix}: {NO_SHARED_STRATA}."]
     else:
         sentences = [
-            f"At an equal mix of {mix}, {row.group} {_effect(explanations[BAP])}",
+            f"At an equal mix of {mix}, {row.group} {_effect(explanations[primary])}",
             f"It also {_effect(explanations[MISS_RATE])}",
         ]
         if not row.too_few and not any(one.share for one in explanations.values()):
@@ -30,7 +32,7 @@ def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, plan:
         left_out = {"in strata that a group lacks": strata.in_lacking, "outside the shared range": strata.out_of_range}
         if counts := [f"{count:,} people {where}" for where, count in left_out.items() if count]:
             sentences.append(f"This leaves out {listed(counts)}.")
-    (share, low, high), of_misses = (_share_numbers(explanations[metric].share) for metric in (BAP, MISS_RATE))
+    (share, low, high), of_misses = (_share_numbers(explanations[metric].share) for metric in (primary, MISS_RATE))
     lacking = tuple(stratum for group in row.supports for stratum in strata.lacking.get(group, ()))
     return Adjustment(row.run, row.group, share, lacking, " ".join(sentences), low, high, *of_misses)
 

@@ -3,7 +3,9 @@
 from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note
+from pi_mmdet.grouping.plan import FEWEST_PEOPLE
 from pi_mmdet.measures.analysis.blind_spots import BlindSpots
+from pi_mmdet.measures.analysis.discovery import Search
 
 
 def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:
@@ -31,3 +33,14 @@ def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:
         )
         notes.append(Note(f"{run}: {text}", "warning"))
     return notes
+
+
+def search_note(run: str, search: Search) -> Note:
+    if not search.tried:
+        text = (
+            f"--discover had no slice to try: none has {FEWEST_PEOPLE} people of each group. Add attributes or people."
+        )
+        return Note(f"{run}: {text}", "warning")
+    slices = len({(row.slice, row.group) for row in search.findings})
+    outcome = f"{slices} of them" if slices else "none of them"
+    return Note(f"{run}: --discover tried {search.tried:,} slices, and shows a wider gap than elsewhere in {outcome}.")

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from pi_mmdet.core.metrics import AP, BACKGROUND_FPPI, BAP, MISS_RATE
 from pi_mmdet.measures.statistics.intervals import Estimate
 from pi_mmdet.report.render.numbers import gap_end, p_statement
-
-METRIC_NAMES = {AP: "AP", BAP: "balanced AP", MISS_RATE: "miss rate", BACKGROUND_FPPI: "background false positives"}
 
 
 def span(estimate: Estimate) -> str:

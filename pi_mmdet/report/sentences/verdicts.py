@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain, groupby, zip_longest
 
-from pi_mmdet.core.metrics import AP, BACKGROUND_FPPI, METRICS, MISS_RATE, PRIMARY
+from pi_mmdet.core.metrics import BACKGROUND_FPPI, METRICS, MISS_RATE, overall_metric, primary_metric
 from pi_mmdet.core.result import Finding, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE, EvaluationPlan
@@ -11,8 +11,8 @@ from pi_mmdet.measures.analysis.verdicts import Judged
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.report.render.numbers import p_statement, points
-from pi_mmdet.report.sentences.phrases import METRIC_NAMES, defined, listed, with_interval
-from pi_mmdet.report.wording import slice_label
+from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
+from pi_mmdet.report.wording import METRIC_NAMES, slice_label
 
 #: Sixty groups can make thousands of findings. The headline counts those that it has no room for.
 MOST_HEADLINE_FINDINGS = 8
@@ -28,10 +28,8 @@ def verdict_of(judged: Judged, plan: EvaluationPlan) -> Verdict:
 
 
 def finding_of(row: Row, plan: EvaluationPlan) -> Finding:
-    estimate, sentence = row.estimate, _finding(row, plan)
-    return Finding(
-        row.run, row.slice, row.group, row.metric, estimate.value, estimate.low, estimate.high, row.p, sentence
-    )
+    numbers = row.estimate.value, row.estimate.low, row.estimate.high, row.p
+    return Finding(row.run, row.slice, row.group, row.metric, *numbers, _finding(row, plan), _is_discovered(row, plan))
 
 
 def headline(runs: Sequence[MeasuredRun], plan: EvaluationPlan) -> str:
@@ -44,8 +42,9 @@ def headline(runs: Sequence[MeasuredRun], plan: EvaluationPlan) -> str:
 def _headline(run: MeasuredRun, plan: EvaluationPlan) -> str:
     primary = [judged for judged in run.verdicts if judged.row.slice == ALL]
     if not primary:
-        overall = next(row for row in run.rows if (row.slice, row.group, row.metric) == (ALL, ALL, AP))
-        return f"No groups to compare. AP over everyone is {points(overall.estimate.value)}."
+        metric = overall_metric(plan.settings)
+        overall = next(row for row in run.rows if (row.slice, row.group, row.metric) == (ALL, ALL, metric))
+        return f"No groups to compare. {metric} over everyone is {points(overall.estimate.value)}."
     verdict = _verdict(primary[0], plan) if len(primary) == 1 else _summary(primary, plan)
     if not run.findings:
         return verdict
@@ -58,7 +57,10 @@ def _headline(run: MeasuredRun, plan: EvaluationPlan) -> str:
 
 
 def _findings(findings: Sequence[Row], plan: EvaluationPlan) -> str:
-    families = [list(rows) for _, rows in groupby(findings, lambda row: (row.slice == ALL, row.group in plan.gaps))]
+    def family(row: Row) -> tuple[bool, ...]:
+        return row.slice == ALL, row.group in plan.gaps, _is_discovered(row, plan)
+
+    families = [list(rows) for _, rows in groupby(findings, family)]
     in_turn = list(filter(None, chain.from_iterable(zip_longest(*families))))
     stated = {id(row) for row in in_turn[:MOST_HEADLINE_FINDINGS]}
     sentences = [_finding(row, plan) for row in findings if id(row) in stated]
@@ -83,7 +85,12 @@ def _finding(row: Row, plan: EvaluationPlan) -> str:
     where = "" if row.slice == ALL else f"Where {slice_label(row.slice)}, "
     claim = "is missed more often" if row.metric == MISS_RATE else "is served worse"
     value = with_interval(estimate, f"points of {METRIC_NAMES[row.metric]}", row.p)
-    return f"{where}{worse} {claim} than {better}: {row.group} is {value}."
+    searched = ", allowing for the search that found this slice" * _is_discovered(row, plan)
+    return f"{where}{worse} {claim} than {better}: {row.group} is {value}{searched}."
+
+
+def _is_discovered(row: Row, plan: EvaluationPlan) -> bool:
+    return all(within.name != row.slice for within in plan.slices)
 
 
 def _verdict(judged: Judged, plan: EvaluationPlan) -> str:
@@ -119,7 +126,10 @@ def _too_few(row: Row, plan: EvaluationPlan) -> str:
 
 
 def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
-    reference, unit = plan.display_name(next(iter(plan.groups))), f"points of {METRIC_NAMES[PRIMARY]}"
+    reference, unit = (
+        plan.display_name(next(iter(plan.groups))),
+        f"points of {METRIC_NAMES[primary_metric(plan.settings)]}",
+    )
     gaps, nulls, too_few = (
         [one for one in primary if one.status == each] for each in ("gap", "no_evidence", "too_few")
     )
