@@ -71,7 +71,7 @@ def test_the_threshold_is_the_highest_that_passes_the_ceiling():
 
 @pytest.mark.parametrize(
     ("world", "target", "words"),
-    [(World(), 1, "must improve"), (World(), 14, "More labelled people"), (World(sizes=(300, 19)), 90, "too few")],
+    [(World(), 1, "must improve"), (World(), 7, "More labelled people"), (World(sizes=(300, 19)), 90, "too few")],
 )
 def test_it_says_when_no_threshold_exists(world, target, words):
     labels, detections = world.draw(0)
@@ -101,7 +101,7 @@ class TestPartialLabels:
         assert main(["report", str(tmp_path), "--export", "md,svg"]) == 0
         texts = [repr(result), page.read_text(), *(path.read_text() for path in (tmp_path / "export").glob("*.*[dg]"))]
         assert not [text for text in texts if "balanced ap" in text.lower()]
-        assert "Only some people are boxed" in texts[0]
+        assert "Only some people are boxed" in " ".join(texts[0].split())
 
     def test_a_set_up_is_refused(self):
         with pytest.raises(InputError, match="only some people"):

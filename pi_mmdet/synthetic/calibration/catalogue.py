@@ -68,6 +68,7 @@ _LOWER_SCORES = WorldRecipe((detector(score=(0.99, 0.97)),))
 _HIDDEN_GAP = WorldRecipe((detector(miss=(0.03, 0.12), score=(0.97, 0.99)),), LARGE)
 _TIGHT = detector(box_error=0.015, miss=0.05)
 _OCCLUSION_HIDES = detector({"occluded": "true"}, miss=0.35)
+_FIVE_FLAGS = tuple(flag(name, 0.3) for name in "abcde")
 _BOTH_MISS_MORE = (detector(miss=(0.03, 0.10)), flag("occluded", (0.2, 0.6)))
 
 
@@ -188,6 +189,15 @@ SYNTHETIC = {
         AT_THE_LIMIT, {"max_miss_rate": 10}),
     "drop-limit": Case("`--max-drop 5`, and the second model misses 5% more of B's 60 people",
         WorldRecipe(sizes=(600, 60), second_model=(detector(miss=(0.03, 0.08)),)), AT_THE_LIMIT, {"max_drop": 5}),
+
+    "search": Case("`--discover` over five flags; B's 1,600 people are missed 40% in one pair of them",
+        WorldRecipe((*_FIVE_FLAGS, detector({"group": "B", "a": "true", "b": "true"}, miss=0.4)), (2400, 1600)),
+        Truth("a gap in that slice", (targets.discovered("a+b=true+true"),)), {"discover": True}),
+    "search-nothing": Case("The same search, with nothing planted", WorldRecipe(_FIVE_FLAGS, (2400, 1600)),
+        Truth("no gap", (targets.ANY_FINDING,)), {"discover": True}),
+    "threshold": Case("`--target-miss-rate 30`, where B is harder to find", World(handicap=0.5).draw,
+        Truth("a gap", (targets.threshold_holds(World((60_000, 60_000), handicap=0.5).draw),)),
+        {"target_miss_rate": 30}),
 }
 
 

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
 import pandas as pd
 
-from pi_mmdet.auditing import AuditResult
+from pi_mmdet.auditing import AuditResult, measure
 from pi_mmdet.core.metrics import BAP, BAP_ADJUSTED, MISS_RATE
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.synthetic.worlds import ATTRIBUTE, Draw
 
 #: The significance levels of a verdict and of a finding. Together they allow 6% of false alarms.
 VERDICT_LEVEL, FINDING_LEVEL = 0.05, 0.01
@@ -89,6 +93,28 @@ def share_covered(truth: float) -> tuple[Target, ...]:
     return tuple(Target(f"the {name} share is covered", covered(prefix), 0.92) for prefix, name in names.items())
 
 
+def threshold_holds(large_draw: Draw) -> Target:
+    """Every group's true miss rate, read from one large draw, meets the target at the threshold that is chosen."""
+
+    @cache
+    def true_curves() -> list[pd.DataFrame]:
+        labels, detections = large_draw(0)
+        curves = measure(labels, [detections], Settings(attribute=ATTRIBUTE, resamples=0)).curves
+        return [curve for _, curve in curves.query("curve == 'miss_rate_by_score' and group != @ALL").groupby("group")]
+
+    def observe(result: AuditResult) -> float:
+        (chosen,) = result.thresholds
+        if chosen.score is None:
+            return math.nan
+        return all(100 * np.interp(chosen.score, curve["x"], curve["y"]) <= chosen.target for curve in true_curves())
+
+    return Target("the threshold meets its target", observe, least=0.95)
+
+
+def discovered(slice_name: str) -> Target:
+    return Target("that slice is found", lambda result: slice_name in {one.slice for one in result.findings}, least=0.8)
+
+
 def _is_significant(table: pd.DataFrame, metric: str, level: float) -> float:
     """NaN where the gap was not tested, so that a method cannot meet a target by leaving out its test."""
     p = first_gap(table, metric, "p")
@@ -108,6 +134,7 @@ def _night_in_headline(result: AuditResult) -> bool:
     return any(each.slice == "night=true" for each in result.findings) and "night" in result.headline
 
 
+ANY_FINDING = Target("a finding", lambda result: bool(result.findings), most=0.05)
 FOUND = Target("a gap", says_gap, least=0.9)
 NOTHING_LEFT = (
     Target("a gap is left", lambda result: _either(result.results, "_adjusted"), most=MOST_FALSE_ALARMS),
