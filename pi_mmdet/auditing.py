@@ -122,7 +122,7 @@ def audit(
     ).checked()
     _check_folders(out, images)
 
-    truth = load_labels(labels, groups, tone_scale=tone_scale, classes=settings.classes)
+    truth = load_labels(labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images)
     hints = {"image_ids": image_ids, "person_ids": person_ids, "box_format": box_format, "box_scale": box_scale}
     runs = _read_runs(detections, truth, classes=settings.classes, **hints)
     if truth.is_synthetic:

@@ -56,7 +56,7 @@ def prepare_tasks(
         raise InputError(f"--images must be the folder of images, and {images} is not a folder.")
     earlier = read_tasks(out) if (out / TASKS_NAME).exists() else None
     chosen_scheme = _scheme(scheme, earlier, out)
-    truth = load_labels(labels, classes=classes)
+    truth = load_labels(labels, classes=classes, images=images)
     known = {item.item: item for item in earlier.items + earlier.retired} if earlier else {}
     people, notes = _people(truth, classes, labels.stem)
     if known and not known.keys() & people.keys():

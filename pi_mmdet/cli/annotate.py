@@ -31,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             parsers[name].add_argument("tasks", type=Path, metavar="TASKS", help="the folder that `prepare` wrote")
 
     add = parsers["prepare"].add_argument
-    add(
-        "labels", type=Path, metavar="LABELS", help="the ground truth, in BDD100K, Scalabel, COCO or the paper's format"
-    )
+    add("labels", type=Path, metavar="LABELS", help="the ground truth, such as COCO, BDD100K, YOLO, VOC or CVAT")
     add("--images", type=Path, required=True, metavar="DIR", help="the folder of images")
     add("--out", type=Path, required=True, metavar="TASKS", help="the task folder; an existing one keeps its votes")
     add(

@@ -15,7 +15,9 @@ pi-mmdet audit labels.json old.json new.json --attribute age --adjust box_size -
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "labels", metavar="LABELS", help="ground truth, in BDD100K, Scalabel, COCO or the paper's format"
+        "labels",
+        metavar="LABELS",
+        help="ground truth: COCO, BDD100K, YOLO, VOC, CVAT, MOT, CrowdHuman, Open Images, FACET or FHIBE",
     )
     parser.add_argument(
         "detections", nargs="+", metavar="DETECTIONS", help="one file per model; later ones are compared with the first"

@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
@@ -46,19 +47,33 @@ def open_image(path: PathLike) -> Image.Image:
 
 def open_reduced(path: PathLike, factor: int) -> tuple[Image.Image, float]:
     """As `open_image`, but a JPEG is decoded up to `factor` times smaller, which is faster. Gives the factor used."""
+    with _opened(path) as stored:
+        width, height = stored.size
+        if width * height > limits.MAX_IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        draft = stored.draft("RGB", (max(1, width // factor), max(1, height // factor))) if factor > 1 else None
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I;16"):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return image if image.mode == "RGB" else image.convert("RGB"), width / draft[1][2] if draft else 1
+
+
+def upright_size(path: PathLike) -> tuple[int, int]:
+    """The width and height that `open_image` gives, from the file's header alone."""
+    with _opened(path) as stored:
+        # Without the test, Pillow would decode a whole PNG in search of the tag.
+        is_sideways = "exif" in stored.info and stored.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (stored.height, stored.width) if is_sideways else stored.size
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             stored = Image.open(path, formats=_FORMATS)
         with stored:
-            width, height = stored.size
-            if width * height > limits.MAX_IMAGE_PIXELS:
-                raise Image.DecompressionBombError
-            draft = stored.draft("RGB", (max(1, width // factor), max(1, height // factor))) if factor > 1 else None
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image if image.mode == "RGB" else image.convert("RGB"), width / draft[1][2] if draft else 1
+            yield stored
     except Image.DecompressionBombError:
         raise InputError(f"{path} is over the limit of {limits.MAX_IMAGE_PIXELS:,} pixels. Tile it.") from None
     except Exception as error:  # Pillow's parsers raise many kinds of error on a damaged file

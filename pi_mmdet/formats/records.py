@@ -106,6 +106,12 @@ class Codes:
         self._numbers: dict[Any, int] = defaultdict(count().__next__)
         self._chunks: list[NDArray[np.int64]] = []
 
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "Codes":
+        codes = cls()
+        codes.extend(values)
+        return codes
+
     def extend(self, values: Sequence[Any]) -> None:
         self._chunks.append(np.fromiter(map(self._numbers.__getitem__, values), np.int64, len(values)))
 

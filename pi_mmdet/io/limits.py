@@ -9,6 +9,9 @@ MAX_TABLE_CELLS = 50_000_000
 MAX_TABLE_COLUMNS = 2_000
 #: Distinct keys among the records of one JSON file.
 MAX_KEYS = 500
+MAX_NESTING = 1_000
+#: Nine hours of video at 30 frames per second.
+MAX_FRAMES = 1_000_000
 MAX_IMAGE_PIXELS = 80_000_000
 
 _MAX_PACKING_RATIO = 100

@@ -2,7 +2,11 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pi_mmdet.core.errors import InputError
 
@@ -32,6 +36,21 @@ def parse_numbers(texts: Collection[str], where: str) -> dict[str, float] | None
     else:
         return None
     return numbers if all(map(math.isfinite, numbers.values())) else None
+
+
+def number_array(texts: Sequence[str], place: Callable[[int], str]) -> NDArray[np.float64]:
+    """Texts that must all be finite numbers. `place` names the position of one that is not."""
+    with suppress(ValueError):
+        if np.isfinite(array := np.array(texts, np.float64)).all():
+            return array
+    if (numbers := parse_numbers(set(texts), place(0))) is not None:
+        return np.array([numbers[text] for text in texts])
+    for position, text in enumerate(texts):
+        if not is_number(text) or not parse_numbers([text.replace(",", "")], ""):
+            found = f"{text!r:.60} is not a number" if text else "a number is missing"
+            raise InputError(f"{place(position)}: {found}. Fix it.")
+    position = next(position for position, text in enumerate(texts) if "," in text)
+    raise InputError(f"{place(position)}: {texts[position]!r:.60} has a comma, and other numbers have points. Use one.")
 
 
 def refuse_unclear_points(texts: Collection[str], where: str) -> None:

@@ -33,7 +33,7 @@ def test_the_cache_gives_the_same_labels_without_parsing(layout, street, save, c
     load_labels(save("labels.json", data), cache=True, masks=True)
     moved = save("moved.json", data)
     expected = [load_labels(moved, masks=masks) for masks in (False, True)]
-    monkeypatch.delattr(label_cache, "parse_labels")
+    monkeypatch.delattr(label_cache, "read_label_source")
     for masks in (False, True):
         assert_same(load_labels(moved, cache=True, masks=masks), expected[masks])
 

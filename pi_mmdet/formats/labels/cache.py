@@ -1,7 +1,12 @@
-"""Cache parsed label files as plain arrays, keyed by the hash of the file's content."""
+"""Cache parsed labels as plain arrays.
+
+One file is found by the hash of its content. Labels that rest on several files are found by their path, and are used
+only if every file and folder that the reader looked at is unchanged.
+"""
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,12 +20,14 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
 from pi_mmdet.core.version import __version__
 from pi_mmdet.formats.column_types import categorical
-from pi_mmdet.formats.readers.label_files import parse_labels
+from pi_mmdet.formats.readers import voc
+from pi_mmdet.formats.readers.label_files import read_label_source
 from pi_mmdet.formats.readers.label_parts import box_table, image_table
 from pi_mmdet.io import limits
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.io.json_file import within_limits
-from pi_mmdet.io.raw_file import PathLike, read_bytes
+from pi_mmdet.io.raw_file import PathLike
+from pi_mmdet.io.watched_files import Observation, WatchedFiles, unchanged
 
 #: Raise this whenever a reader's result changes.
 VERSION = 2
@@ -30,16 +37,22 @@ _UNUSED_SECONDS = 30 * 24 * 3600
 _ATTRIBUTE_TABLES = ("image_attributes", "box_attributes")
 
 
-def cached_labels(path: PathLike, *, masks: bool) -> Labels:
-    """A file's labels, through the cache. A cache that cannot be read or written only costs time."""
-    with suppress(Exception):
-        if (labels := _stored_labels(path, masks)) is not None:
-            return labels
-    # The entry is named after the exact bytes that are parsed, in case the file changes meanwhile.
-    stored = read_bytes(path)
-    labels = parse_labels(stored, str(path), masks=masks)
+def cached_labels(path: PathLike, *, masks: bool, images: Path | None = None) -> Labels:
+    """A file's or folder's labels, through the cache. A cache that cannot be read or written only costs time."""
+    for look_up in (lambda: _stored_labels(path, masks), lambda: _watched_labels(path, masks, images)):
+        with suppress(Exception):
+            if (labels := look_up()) is not None:
+                return labels
+    # The entry is tied to the exact bytes that are parsed, in case a file changes meanwhile.
+    files = WatchedFiles()
+    labels = read_label_source(path, masks=masks, images=images, files=files)
     with suppress(InputError, OSError, RuntimeError, ValueError):
-        write_entry(_entry(len(stored), xxhash.xxh3_128_hexdigest(stored), masks), labels)
+        seen = files.observations
+        # VOC's image is named after its file, so the content alone does not decide the result.
+        if len(seen) == 1 and labels.sources[0].format != voc.FORMAT:
+            write_entry(_entry(os.path.getsize(path), seen[0][2], masks), labels)
+        else:
+            write_entry(_watched_entry(path, masks, images), labels, seen)
         _drop_unused_entries()
     return labels
 
@@ -51,7 +64,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pi_mmdet"
 
 
-def write_entry(entry: Path, labels: Labels) -> None:
+def write_entry(entry: Path, labels: Labels, observations: Sequence[Observation] = ()) -> None:
     """Store one file's labels as an npz archive, whose checksums reveal damage."""
     source = labels.sources[0]
     category, category_names = pd.factorize(labels.boxes["category"])
@@ -67,6 +80,7 @@ def write_entry(entry: Path, labels: Labels) -> None:
         "category_names": list(category_names),
         "categories": list(labels.categories.items()),
         "masks": labels.masks,
+        "is_partial": labels.is_partial,
         "notes": [[note.text, note.level] for note in labels.notes],
     }
     for table in _ATTRIBUTE_TABLES:
@@ -75,6 +89,8 @@ def write_entry(entry: Path, labels: Labels) -> None:
             numeric = column.dtype == np.float64
             header[table].append([name, None if numeric else list(column.cat.categories)])
             arrays[f"{table}_{position}"] = (column if numeric else column.cat.codes).to_numpy()
+    if observations:
+        arrays["observations"] = np.frombuffer(msgspec.json.encode(observations), np.uint8)
     with replacing(entry) as scratch:
         np.savez(scratch, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
 
@@ -100,7 +116,8 @@ def read_entry(entry: Path, where: str) -> Labels:
     first_read_from, file_format, sha256 = header["source"]
     notes = tuple(Note(text.replace(first_read_from, where, 1), level) for text, level in header["notes"])
     source = Source("labels", where, file_format, sha256)
-    return Labels(images, boxes, tables[0], tables[1], dict(header["categories"]), header["masks"], (source,), notes)
+    categories, is_partial = dict(header["categories"]), header.get("is_partial", False)
+    return Labels(images, boxes, tables[0], tables[1], categories, header["masks"], (source,), notes, is_partial)
 
 
 def _stored_labels(path: PathLike, masks: bool) -> Labels | None:
@@ -113,14 +130,29 @@ def _stored_labels(path: PathLike, masks: bool) -> Labels | None:
     with open(path, "rb") as stream:
         while count := stream.readinto(block):
             digest.update(block[:count])
-    entry = _entry(size, digest.hexdigest(), masks)
+    return _used(_entry(size, digest.hexdigest(), masks), path)
+
+
+def _watched_labels(path: PathLike, masks: bool, images: Path | None) -> Labels | None:
+    entry = _watched_entry(path, masks, images)
+    with np.load(entry, allow_pickle=False) as arrays:
+        observations = msgspec.json.decode(arrays["observations"].data, type=list[Observation])
+    return _used(entry, path) if unchanged(observations) else None
+
+
+def _watched_entry(path: PathLike, masks: bool, images: Path | None) -> Path:
+    key = f"{os.path.abspath(path)}\0{images and os.path.realpath(images)}"
+    return _entry("watched", xxhash.xxh3_128_hexdigest(os.fsencode(key)), masks)
+
+
+def _used(entry: Path, path: PathLike) -> Labels:
     labels = read_entry(entry, str(path))
     with suppress(OSError):
         os.utime(entry)
     return labels
 
 
-def _entry(size: int, digest: str, masks: bool) -> Path:
+def _entry(size: int | str, digest: str, masks: bool) -> Path:
     # The size in the name avoids hashing a new file twice.
     kind = "masks" if masks else "boxes"
     return cache_folder() / f"labels-v{VERSION}-{__version__}-{kind}-{size}-{digest}.npz"

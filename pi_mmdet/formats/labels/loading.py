@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -25,6 +26,7 @@ def load_labels(
     masks: bool = False,
     cache: bool = False,
     classes: Sequence[str] = PERSON_CLASSES,
+    images: str | os.PathLike[str] | None = None,
 ) -> Labels:
     """Read ground truth in any of the formats in docs/formats.md.
 
@@ -33,8 +35,9 @@ def load_labels(
         groups: group tables (paths or DataFrames), or the label files or folder of the paper's release.
         tone_scale: `fitzpatrick` or `monk`, for skin tones given as numbers. None is Fitzpatrick, with a warning.
         masks: keep COCO's `segmentation`, where it is real.
-        cache: keep the parsed file in the user's cache folder, under the hash of its content.
+        cache: keep the parsed labels in the user's cache folder, for as long as their files do not change.
         classes: the categories that are people, which the rows of a group table should describe.
+        images: the folder of images. YOLO and Open Images need their sizes, and it chooses among YOLO's splits.
 
     Raises:
         InputError: naming the file, the record and the fix.
@@ -43,8 +46,10 @@ def load_labels(
     if isinstance(source, Labels):
         labels = source
     else:
-        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-        labels = cached_labels(source, masks=masks) if cache and is_file else read_label_source(source, masks=masks)
+        # A pipe can be read only once.
+        is_stored = isinstance(source, str | os.PathLike) and (os.path.isfile(source) or os.path.isdir(source))
+        read = cached_labels if cache and is_stored else read_label_source
+        labels = read(source, masks=masks, images=None if images is None else Path(images))
         labels = _with_folded_tones(labels, tone_scale)
     labels = _with_crowds_of(labels, classes)
     tables = _each_table(groups)

@@ -62,6 +62,7 @@ class LabelSource:
             masks=masks,
             cache=self.cache,
             classes=self.person_classes,
+            images=self.images,
         )
 
     def as_plain(self) -> dict[str, Any]:

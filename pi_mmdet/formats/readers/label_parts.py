@@ -41,6 +41,7 @@ class LabelParts:
     categories: Mapping[int | str, str] = field(default_factory=dict)
     masks: Sequence[Any] | None = None
     notes: list[Note] = field(default_factory=list)
+    is_partial: bool = False
 
 
 def class_name(name: Any) -> str:
@@ -66,7 +67,7 @@ def assemble(parts: LabelParts, where: str, sha256: str) -> Labels:
     by_image, by_box = attribute_tables(parts.image_attributes, box_attributes, parts.image, len(images), where)
     notes = (*parts.notes, *_overflow_notes(parts, sizes, where), *_repeat_notes(parts, ~crowd & ~ignore, where))
     source = Source("labels", where, parts.format, sha256)
-    return Labels(images, boxes, by_image, by_box, parts.categories, parts.masks, (source,), notes)
+    return Labels(images, boxes, by_image, by_box, parts.categories, parts.masks, (source,), notes, parts.is_partial)
 
 
 def image_table(names: Sequence[str], ids: Sequence[Any], sizes: NDArray[np.float64]) -> pd.DataFrame:
