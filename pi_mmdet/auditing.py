@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import Result
@@ -18,10 +19,13 @@ from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.grouping.factors import PHOTOMETRIC
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
+from pi_mmdet.io.atomic import write_files
 from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
 from pi_mmdet.report import notebook_html, terminal_text, write_audit
 from pi_mmdet.report.audit_file import read_audit
+from pi_mmdet.report.coco_export import coco_text
+from pi_mmdet.report.listed_files import read_listed
 from pi_mmdet.report.sentences.assembling import assemble
 
 PathLike = str | os.PathLike[str]
@@ -37,8 +41,34 @@ class AuditResult(Result):
 
     @staticmethod
     def load(path: PathLike) -> "AuditResult":
-        """Read an `audit.json`."""
-        return AuditResult(**vars(read_audit(Path(path))))
+        """Read an `audit.json`, with the `people.csv` and `false_positives.csv` that were written beside it."""
+        result = read_audit(Path(path))
+        return AuditResult(**vars(result) | read_listed(Path(path).parent, result))
+
+    def export_coco(
+        self,
+        path: PathLike,
+        *rows: pd.DataFrame,
+        images: PathLike | None = None,
+        image_size: Sequence[int] | None = None,
+    ) -> Path:
+        """Write rows of `people` and `false_positives` as a COCO file that FiftyOne and CVAT open.
+
+        Args:
+            rows: any selections from the two tables. By default, the people whom the last run missed.
+            images: the folder of images, by default the audit's. It gives their paths and sizes.
+            image_size: the width and height of the images, where the labels do not give them.
+        """
+        if not rows:
+            if (people := self.people) is None:
+                raise InputError("This audit lists no people. Run it again, without people=False and gallery=0.")
+            rows = (people[people["outcome"].isin(["missed", "low_score"]) & (people["run"] == self.runs[-1])],)
+        if images is None and self.settings.images and Path(self.settings.images).is_dir():
+            images = self.settings.images
+        _check_folders(None, images)
+        folder = None if images is None else Path(images)
+        write_files({Path(path): coco_text(rows, folder, image_size, self.settings.synthetic)})
+        return Path(path)
 
     def __repr__(self) -> str:
         return terminal_text(self)
@@ -75,6 +105,7 @@ def audit(
     target_miss_rate: float | None = Settings.target_miss_rate,
     images: PathLike | None = Settings.images,
     gallery: int = Settings.gallery,
+    people: bool = Settings.people,
     synthetic: bool = Settings.synthetic,
     tone_scale: str | None = None,
     image_ids: Any = None,
@@ -118,6 +149,7 @@ def audit(
         target_miss_rate=target_miss_rate,
         images=None if images is None else os.path.abspath(images),
         gallery=gallery,
+        people=people,
         synthetic=synthetic,
     ).checked()
     _check_folders(out, images)
@@ -135,8 +167,8 @@ def audit(
 
 
 def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> AuditResult:
-    """Audit tables that are already read and checked, with no file read or written."""
-    return _measure(labels, runs, make_plan(labels, settings), lambda cells, *_: cells)
+    """Audit tables that are already read and checked, with no file read or written and no person listed."""
+    return _measure(labels, runs, make_plan(labels, replace(settings, people=False)), lambda cells, *_: cells)
 
 
 def _measure(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> AuditResult:

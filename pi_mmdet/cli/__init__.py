@@ -20,6 +20,7 @@ COMMANDS = {
     "test": "run a checkpoint on a data set, and audit it",
     "audit": "test whether a detector's output serves some groups worse",
     "report": "draw an audit's page, tables and figures again",
+    "failures": "export missed people and false positives as a COCO file",
     "plan": "say how many labelled people a gap needs",
     "study": "run many trainings and audits, and tabulate them",
     "annotate": "prepare, serve and export labelling tasks",

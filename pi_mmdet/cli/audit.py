@@ -129,7 +129,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many people the gallery shows (default: %(default)s)",
     )
-    add("--no-gallery", dest="gallery", action="store_const", const=0, help="keep pictures of people off the page")
+    add(
+        "--no-gallery",
+        dest="gallery",
+        action="store_const",
+        const=0,
+        help="keep pictures of people off the page; implies --no-people",
+    )
+    add("--no-people", dest="people", action="store_false", help="leave out people.csv and false_positives.csv")
     add("--synthetic", action="store_true", help="mark every output as made from generated data")
 
     add = parser.add_argument_group("where a file is ambiguous").add_argument

@@ -33,12 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pi_mmdet.auditing import AuditResult
     from pi_mmdet.report import terminal_text
+    from pi_mmdet.report.audit_file import read_audit
     from pi_mmdet.report.writing import AUDIT_FILE, redraw
 
     path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
-    result = AuditResult.load(path)
+    result = read_audit(path)
     if args.images is not None and not args.no_gallery and not result.examples:
         raise InputError(
             f"{path} holds no examples for a gallery. Run the audit again, with --images and without --no-gallery."

@@ -199,6 +199,8 @@ class Result:
         thresholds: one for each run, where `target_miss_rate` was given.
         definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
         examples: the gallery, worst first. Empty without images.
+        people, false_positives: a row for each run and countable person, and for each confident false positive, with
+            the columns in `core/listed.py`. They are None where `Settings.listed` leaves them out.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
             they pair across audits. They are not stored.
         effective_clusters: the effective number of clusters behind each (slice, group, metric). Not stored either.
@@ -227,6 +229,8 @@ class Result:
     definition: int = DEFINITION
     thresholds: tuple[Threshold, ...] = ()
     effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
+    people: pd.DataFrame | None = None
+    false_positives: pd.DataFrame | None = None
 
     @property
     def passed(self) -> bool:

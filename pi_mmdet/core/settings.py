@@ -51,6 +51,7 @@ class Settings:
         target_miss_rate: in points. The audit then chooses the highest confidence threshold that meets it.
         images: the folder of images, for brightness, contrast and the gallery.
         gallery: how many people the gallery shows at most; 0 leaves pictures out.
+        people: list each person's outcome and each false positive, unless `gallery` is 0.
         synthetic: the data is generated, and every output says so.
     """
 
@@ -77,6 +78,14 @@ class Settings:
     partial_labels: bool = False
     discover: bool = False
     target_miss_rate: float | None = None
+    people: bool = True
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The tables of individuals that the audit makes. Like the gallery, they are personal data."""
+        if not (self.people and self.gallery):
+            return ()
+        return ("people",) if self.partial_labels else ("people", "false_positives")
 
     @property
     def gates(self) -> dict[str, float]:
@@ -94,6 +103,7 @@ class Settings:
         if self.setup not in (None, *SETUPS):
             raise InputError(f"--setup {self.setup!r} is unknown. Use one of: {', '.join(SETUPS)}.")
         plain: dict[str, Any] = {}
+        plain: dict[str, Any] = {}
         for name, kind, allowed, advice in _LIMITS:
             value = getattr(self, name)
             if name in _IN_POINTS and value is None:
@@ -101,7 +111,7 @@ class Settings:
             if not isinstance(value, Integral if kind is int else Real) or not allowed(value):
                 raise InputError(f"--{name.replace('_', '-')} {value!r} is out of range. Give {advice}.")
             plain[name] = kind(value)
-        plain |= {name: bool(getattr(self, name)) for name in ("partial_labels", "discover")}
+        plain |= {name: bool(getattr(self, name)) for name in ("partial_labels", "discover", "people")}
         judging = [name for name in _IN_POINTS if name in plain] + ["discover"] * bool(self.discover)
         for flag in (f"--{name.replace('_', '-')}" for name in judging):
             if not self.resamples:

@@ -21,8 +21,12 @@ class Overlaps:
 
 def iou_matrix(first: ArrayLike, second: ArrayLike) -> Floats:
     """The IoU of each of `first`, shape (n, 4), with each of `second`, shape (m, 4). Boxes are `x, y, w, h`."""
-    a = np.asarray(first, np.float64).reshape(-1, 1, 4)
-    b = np.asarray(second, np.float64).reshape(1, -1, 4)
+    return paired_iou(np.reshape(first, (-1, 1, 4)), np.reshape(second, (1, -1, 4)))
+
+
+def paired_iou(first: ArrayLike, second: ArrayLike) -> Floats:
+    """The IoU of each box of `first` with the box in the same place of `second`."""
+    a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
     sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     shared = sides.clip(min=0).prod(axis=-1)
     return ratio(shared, a[..., 2:].prod(axis=-1) + b[..., 2:].prod(axis=-1) - shared, undefined=0.0)

@@ -9,9 +9,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+import msgspec
+import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.errors import InputError
@@ -28,6 +30,9 @@ _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 # A leading `'` stops a spreadsheet from running text as a formula. Text such as `'=1` gains one too, so that reading
 # can always remove exactly one.
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+#: Either of the two, in cells that each follow a NUL.
+_NEEDS_CARE = re.compile(rf"{_NEEDS_QUOTES.pattern}|\0(?:{_FORMULA.pattern})")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
 
@@ -55,14 +60,15 @@ def parse_table(data: bytes, where: str, header_words: Collection[str] = ()) -> 
 
 def csv_text(frame: pd.DataFrame) -> str:
     """CSV with floats at full precision and blanks for NaN. Text that would run as a formula gains a leading `'`."""
-    safe = frame.copy()
-    for position, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, pd.Series(map(_guarded, frame.iloc[:, position]), frame.index, dtype=object))
-    # The csv module quotes a cell with a bare "\r" only if that is part of the line end.
-    has_return = any("\r" in cell for cell in safe.select_dtypes(object).to_numpy().flat if isinstance(cell, str))
-    header = [_guarded(str(name)) for name in frame.columns]
-    return safe.to_csv(index=False, header=header, lineterminator="\r\n" if has_return else "\n")
+    # `DataFrame.to_csv` takes five times as long, which on a table of every person is a third of an audit's time.
+    header = _text_cells([str(name) for name in frame.columns])
+    columns = [_cells(column) for _, column in frame.items()]
+    return "".join([(",".join(row) or '""') + "\n" for row in chain([header], zip(*columns, strict=True))])
+
+
+def unguarded(cell: str) -> str:
+    """A cell's text without the `'` that `csv_text` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def plain_key(name: str) -> str:
@@ -76,14 +82,28 @@ def plain_text(text: str) -> str:
     return text[:-1] if text.count(".") == 1 and text.endswith(".") and text[-2:-1].isalpha() else text
 
 
-def _guarded(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype != np.float64 or column.empty:
+        return _text_cells(column.to_numpy(object, na_value="").tolist())
+    values = column.to_numpy()
+    cells = msgspec.json.encode(values.tolist()).decode()[1:-1].replace("null", "").split(",")
+    # JSON has no infinity, and writes an exponent in another way than Python does.
+    for row in np.flatnonzero((values != 0) & ((abs(values) < 1e-4) | (abs(values) >= 1e16))):
+        cells[row] = repr(float(values[row]))
+    return cells
+
+
+def _text_cells(values: list[Any]) -> list[str]:
+    if set(map(type, values)) == {str} and not _NEEDS_CARE.search("\0" + "\0".join(set(values))):
+        return values
+    guarded = (f"'{each}" if isinstance(each, str) and _FORMULA.match(each) else str(each) for each in values)
+    return ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in guarded]
 
 
 def _clean(cell: str) -> str:
     cell = cell.strip().strip("\u200b\ufeff")
     if cell.startswith("'") and _FORMULA.match(cell):
-        return cell[1:]
+        return unguarded(cell)
     # `="007"` is how exporters stop Excel from reading text as a number.
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 

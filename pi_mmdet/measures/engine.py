@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from pi_mmdet.core.result import Example
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.vocabulary import ALL
@@ -15,6 +17,7 @@ from pi_mmdet.measures.analysis import adjustment, comparison, confounders, disc
 from pi_mmdet.measures.analysis.blind_spots import BlindSpots, blind_spots
 from pi_mmdet.measures.scoring.cells import Cell, Scorer
 from pi_mmdet.measures.scoring.curves import curve_rows
+from pi_mmdet.measures.scoring.listing import list_individuals
 from pi_mmdet.measures.scoring.matching import COCO_IOUS
 from pi_mmdet.measures.scoring.ranking import rank, tie_order
 from pi_mmdet.measures.scoring.rows import Row, pair_rows, slice_rows, with_corrected_p
@@ -52,6 +55,7 @@ class MeasuredRun:
     curves: list[tuple[Any, ...]]
     examples: list[Example]
     blind_spots: BlindSpots
+    listed: dict[str, pd.DataFrame]
 
 
 def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> list[MeasuredRun]:
@@ -110,6 +114,7 @@ class _Engine:
                 row for group, cell in cells[ALL].items() for row in curve_rows(name, group, cell.outcomes, scorer)
             ],
             examples=examples,
+            listed=list_individuals(self.labels, detections, scorer),
             blind_spots=blind_spots(scorer),
         )
 

@@ -47,7 +47,7 @@ _COLUMN_TYPES: dict[str, type] = {
 }
 _COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _VALUE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
-_UNSTORED = ("draws", "effective_clusters")
+_UNSTORED = ("draws", "effective_clusters", "people", "false_positives")
 #: The definition comes first, where someone who opens the file sees it.
 _STORED = list(dict.fromkeys(["definition", *(f.name for f in dataclasses.fields(Result) if f.name not in _UNSTORED)]))
 _FIX = "Run the audit again to make a new one."

@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.listed import LISTED_COLUMNS
 from pi_mmdet.core.result import Result
 from pi_mmdet.io.atomic import write_files
 from pi_mmdet.report.findings import findings_frame
+from pi_mmdet.report.listed_files import has_header
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
@@ -55,6 +57,16 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
             raise InputError(f"{path} was not written by an audit, and would be replaced. Move it, or change --out.")
         if not table.empty:
             files[path] = csv_text(table)
+    earlier = folder / AUDIT_FILE
+    is_same_audit = earlier.is_file() and earlier.read_bytes() == audit.encode()
+    for name, columns in LISTED_COLUMNS.items():
+        path, listed = folder / f"{name}.csv", getattr(result, name)
+        if listed is not None and path.exists() and not has_header(path, columns):
+            raise InputError(f"{path} was not written by an audit, and would be replaced. Move it, or change --out.")
+        if listed is not None:
+            files[path] = csv_text(listed)
+        elif has_header(path, columns) and not is_same_audit:
+            stale.append(path)
     _replace(files, stale)
     return folder / PAGE_FILE
 

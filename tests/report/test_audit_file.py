@@ -17,6 +17,8 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 def assert_same(read, written):
     for field in dataclasses.fields(AuditResult):
         ours, theirs = getattr(read, field.name), getattr(written, field.name)
+        if field.name in ("people", "false_positives"):
+            continue  # They have files of their own.
         if isinstance(theirs, pd.DataFrame):
             pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_dtype=not theirs.empty)
         elif field.name not in ("draws", "effective_clusters"):

@@ -17,6 +17,7 @@ from pi_mmdet.report.audit_file import audit_text
 from tests.report.audits import HOSTILE
 
 FIGURES = ("value", "low", "high", "p")
+ALWAYS = {"audit.json", "results.csv", "report.html", "people.csv", "false_positives.csv"}
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
@@ -38,7 +39,7 @@ def test_results_csv_is_the_results_at_full_precision(full, full_folder):
     read = read.assign(**{column: read[column].map(float) for column in FIGURES})
     assert list(read)[:10] == ["run", "slice", "group", "metric", "value", "low", "high", "p", "people", "images"]
     pd.testing.assert_frame_equal(read.iloc[:, :10], full.results.iloc[:, :10], check_exact=True)
-    assert set(contents(full_folder)) == {"audit.json", "results.csv", "comparisons.csv", "findings.csv", "report.html"}
+    assert set(contents(full_folder)) == ALWAYS | {"comparisons.csv", "findings.csv"}
 
 
 def test_no_name_is_a_formula_in_results_csv(hostile, tmp_path):
@@ -66,7 +67,7 @@ def test_a_new_audit_removes_what_we_wrote_for_the_old_one_and_nothing_else(plai
     (folder / "export" / "paper.tex").write_text("edited by hand")
     (folder / "export" / "notes.txt").write_text("mine")
     plain.save(folder)
-    assert set(contents(folder)) == {"audit.json", "results.csv", "report.html"}
+    assert set(contents(folder)) == ALWAYS
     assert set(contents(folder / "export")) == {"paper.tex", "notes.txt"}
     (folder / "comparisons.csv").write_text("my,own\n")
     plain.save(folder)

@@ -59,6 +59,7 @@ def assemble(
         gates=tuple(gate_of(decision, baseline, plan) for run in runs for decision in run.gates),
         examples=tuple(example for run in runs for example in run.examples),
         notes=tuple(notes),
+        **{name: pd.concat([run.listed[name] for run in runs], ignore_index=True) for name in runs[0].listed},
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
         effective_clusters={(row.slice, row.group, row.metric): row.effective_clusters for row in runs[0].rows},
     )

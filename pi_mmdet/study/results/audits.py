@@ -72,7 +72,7 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
         # Recorded as the job's failure, so that it counts in the exit status and a rerun makes the file again.
         job.finish(0, f"its detections cannot be read: {error}")
         raise
-    scores = scores_of(pi_mmdet.audit(data.labels, detections, **options))
+    scores = scores_of(pi_mmdet.audit(data.labels, detections, people=False, **options))
     # Two kinds of warning do not apply. Those that start with the path question the format, but the study wrote the
     # file itself. And a partial run is scored on the images that it ran on.
     irrelevant = str(job.detections), PARTIAL_RUN

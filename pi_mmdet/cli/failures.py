@@ -1,0 +1,138 @@
+"""`pi-mmdet failures`: chosen rows of an audit's `people.csv` and `false_positives.csv`, as a COCO file."""
+
+import argparse
+import operator
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.listed import FALSE_POSITIVE_KINDS, OUTCOMES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EXAMPLE = """\
+pi-mmdet failures audit --group DS --out missed.json
+pi-mmdet failures audit --outcome loose --kind loose,duplicate --where occluded=true --where 'h>=50' --out boxes.json"""
+
+_MISSES = ("missed", "low_score")
+_COMPARISONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("audit", type=Path, metavar="AUDIT", help="an audit's folder, or its audit.json")
+    add("--out", type=Path, required=True, metavar="FILE", help="the COCO file to write")
+    add(
+        "--outcome",
+        type=_some_of(OUTCOMES),
+        action="extend",
+        metavar="A,B",
+        help=f"the people to export: {', '.join(OUTCOMES)} or all (default, without --kind: {','.join(_MISSES)})",
+    )
+    add(
+        "--kind",
+        type=_some_of(FALSE_POSITIVE_KINDS),
+        action="extend",
+        metavar="A,B",
+        help=f"the false positives to export: {', '.join(FALSE_POSITIVE_KINDS)} or all (default: none)",
+    )
+    add("--group", action="append", default=[], help="only this group; may be given more than once")
+    add("--run", help="the run, where the audit has several (default: the last)")
+    add(
+        "--where",
+        type=_condition,
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="a condition on a column, such as occluded=true or 'h>=50'; may be given more than once",
+    )
+    add("--images", type=Path, metavar="DIR", help="the images, for their paths and sizes (default: the audit's)")
+    add("--image-size", type=_size, metavar="W,H", help="the images' size, where the labels do not give it")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.report.writing import AUDIT_FILE
+
+    path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
+    result = AuditResult.load(path)
+    run_name = _known("--run", args.run or result.runs[-1], result.runs)
+    groups = [_known("--group", group, result.groups) for group in args.group]
+    wanted = {
+        "people": ("outcome", args.outcome or (() if args.kind else _MISSES)),
+        "false_positives": ("kind", args.kind),
+    }
+    chosen = {}
+    for name, (column, values) in wanted.items():
+        if not values:
+            continue
+        if (table := getattr(result, name)) is None:
+            raise InputError(
+                f"{path.parent} has no {name}.csv from this audit. Run the audit again, without --no-people"
+                f"{' and --no-gallery' if name == 'people' else ', --no-gallery and --partial-labels'}."
+            )
+        kept = table[column].isin(values) & (table["run"] == run_name)
+        if groups:
+            kept &= table["group"].isin(groups)
+        for condition in args.where:
+            kept &= _meets(table, f"{name}.csv", *condition)
+        chosen[name] = table[kept]
+    result.export_coco(args.out, *chosen.values(), images=args.images, image_size=args.image_size)
+    counts = " and ".join(f"{name.replace('_', ' ')}: {len(rows):,}" for name, rows in chosen.items())
+    print(f"Wrote {args.out}, from the run {run_name!r} ({counts}).")
+    return 0
+
+
+def _known(flag: str, name: str, names: Sequence[str]) -> str:
+    alike = [each for each in names if each.casefold() == name.casefold()]
+    if not alike:
+        raise InputError(f"{flag} {name!r} is not in this audit, which has: {', '.join(names) or 'none'}.")
+    return name if name in alike else alike[0]
+
+
+def _meets(table: "pd.DataFrame", where: str, name: str, sign: str, value: str) -> "pd.Series":
+    if name not in table:
+        raise InputError(f"--where: {where} has no column {name!r}. Its columns are: {', '.join(table.columns)}.")
+    column = table[name]
+    if column.dtype.kind == "f":
+        try:
+            return _COMPARISONS[sign](column, float(value))
+        except ValueError:
+            raise InputError(f"--where: {name} holds numbers, and {value!r} is not one.") from None
+    if sign not in ("=", "!="):
+        raise InputError(f"--where: {name} holds text. Compare it with = or !=.")
+    return _COMPARISONS[sign](column.fillna("").astype(str).str.casefold(), value.casefold())
+
+
+def _some_of(choices: Sequence[str]) -> Callable[[str], Sequence[str]]:
+    def parse(text: str) -> Sequence[str]:
+        names = text.lower().replace(",", " ").split()
+        if names == ["all"]:
+            return choices
+        if not names or not set(names) <= set(choices):
+            raise argparse.ArgumentTypeError(f"{text!r} is unknown. Choose from {', '.join(choices)}, or all")
+        return names
+
+    return parse
+
+
+def _condition(text: str) -> tuple[str, str, str]:
+    if not (parts := re.fullmatch(r"(.+?)(<=|>=|!=|<|>|=)=?(.*)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a condition such as occluded=true or h>=50")
+    return parts[1].strip().lower(), parts[2], parts[3].strip()
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"([1-9]\d*)[,x]([1-9]\d*)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 1280,720")
+    return int(sides[1]), int(sides[2])

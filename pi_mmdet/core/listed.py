@@ -1,0 +1,31 @@
+"""The columns of the two tables that list individuals: `people` and `false_positives`."""
+
+from collections.abc import Collection, Sequence
+
+OUTCOMES = ("found", "loose", "low_score", "missed")
+FALSE_POSITIVE_KINDS = ("background", "duplicate", "loose")
+
+OWNER_BOX_COLUMNS = ["owner_x", "owner_y", "owner_w", "owner_h"]
+#: Each table's columns, by its name in a result. The attributes follow them.
+LISTED_COLUMNS = {
+    "people": [
+        *("run", "image", "label_id", "group", "outcome", "iou", "score", "x", "y", "w", "h"),
+        *("category", "image_width", "image_height"),
+    ],
+    "false_positives": [
+        *("run", "image", "owner", "group", "kind", "iou", "score", "x", "y", "w", "h"),
+        *(*OWNER_BOX_COLUMNS, "image_width", "image_height"),
+    ],
+}
+FIXED_COLUMNS = frozenset(column for columns in LISTED_COLUMNS.values() for column in columns)
+
+
+def free_names(attributes: Sequence[str], reserved: Collection[str] = FIXED_COLUMNS) -> dict[str, str]:
+    """Each attribute's heading: its own name, with `attribute_` before it where that name is reserved."""
+    headings: dict[str, str] = {}
+    for name in attributes:
+        heading = name
+        while heading in reserved or heading in headings.values() or (heading != name and heading in attributes):
+            heading = f"attribute_{heading}"
+        headings[name] = heading
+    return headings
