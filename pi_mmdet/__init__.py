@@ -7,12 +7,13 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.version import __version__
 
 if TYPE_CHECKING:
-    from pi_mmdet.auditing import AuditResult, audit
+    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.predict.auditing import audit
 
 __all__ = ["AuditResult", "InputError", "audit", "__version__"]
 
 # Loaded on first use: pandas alone would use up the time that `pi-mmdet --help` may take.
-_HOMES = {"audit": "pi_mmdet.auditing", "AuditResult": "pi_mmdet.auditing"}
+_HOMES = {"audit": "pi_mmdet.predict.auditing", "AuditResult": "pi_mmdet.auditing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -112,6 +112,7 @@ def audit(
     person_ids: Any = None,
     box_format: str | None = None,
     box_scale: Any = None,
+    predict: Callable[[Labels, Settings], Detections] | None = None,
 ) -> AuditResult:
     """Test whether detections serve some groups of people worse than others.
 
@@ -156,10 +157,14 @@ def audit(
 
     truth = load_labels(labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images)
     hints = {"image_ids": image_ids, "person_ids": person_ids, "box_format": box_format, "box_scale": box_scale}
-    runs = _read_runs(detections, truth, classes=settings.classes, **hints)
+    runs = [] if predict and detections is None else _read_runs(detections, truth, classes=settings.classes, **hints)
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
     truth, plan = _plan(truth, settings)
+    if predict:
+        # The model comes last, so that every other mistake is reported before it runs.
+        found = predict(truth, settings)
+        runs.append(replace(found, name=f"{found.name} (new)") if found.name in [run.name for run in runs] else found)
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if out is not None:
         result.save(out)

@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "train and audit a small detector on synthetic street scenes",
     "train": "train a detector from an MMDetection config",
     "test": "run a checkpoint on a data set, and audit it",
+    "predict": "run any detector on images, and save its detections of people",
     "audit": "test whether a detector's output serves some groups worse",
     "report": "draw an audit's page, tables and figures again",
     "failures": "export missed people and false positives as a COCO file",

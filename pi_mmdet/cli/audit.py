@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from pi_mmdet.cli import GATE_FAILED
+from pi_mmdet.cli.model_options import MODEL_HELP, add_model_options
 from pi_mmdet.cli.notes import print_notes
 from pi_mmdet.core.settings import SETUPS, Settings
 from pi_mmdet.core.vocabulary import PROTOCOLS, SKIN_TONE
@@ -19,12 +20,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LABELS",
         help="ground truth: COCO, BDD100K, YOLO, VOC, CVAT, MOT, CrowdHuman, Open Images, FACET or FHIBE",
     )
-    parser.add_argument(
+    detections = parser.add_argument(
         "detections", nargs="+", metavar="DETECTIONS", help="one file per model; later ones are compared with the first"
     )
+    # `nargs="*"` would refuse files that come after a flag.
+    detections.required = False
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="the folder for audit.json, results.csv and report.html"
     )
+
+    model = parser.add_argument_group("a model to run on --images, in place of DETECTIONS or after them")
+    model.add_argument("--model", metavar="MODEL", help=MODEL_HELP)
+    add_model_options(model)
 
     add = parser.add_argument_group("who is compared").add_argument
     add(
@@ -153,7 +160,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pi_mmdet.auditing import audit
+    from pi_mmdet.predict.auditing import audit
     from pi_mmdet.report import terminal_text
 
     options = {name: value for name, value in vars(args).items() if name != "command"}

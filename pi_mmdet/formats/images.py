@@ -20,6 +20,8 @@ from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
 
 PHOTOMETRY = ("brightness", "contrast")
+#: The EXIF orientations that swap width and height.
+QUARTER_TURNS = (5, 6, 7, 8)
 # Pillow would hand some other formats, such as EPS, to an outside program.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
 
@@ -33,26 +35,26 @@ def locate_images(names: Iterable[str], folder: PathLike) -> list[Path | None]:
     found = [_directly_in(root, name) for name in wanted]
     missing = [position for position, path in enumerate(found) if path is None]
     if missing:
-        index = ImageIndex(_image_files(root))
+        index = ImageIndex(image_files(root))
         rows = index.rows_by_name([wanted[position] for position in missing], str(folder))
         for position, row in zip(missing, rows, strict=True):
             found[position] = None if row == NO_ROW else root / index.names[row]
     return found
 
 
-def open_image(path: PathLike) -> Image.Image:
-    """An image as RGB, rotated by its EXIF tag as MMDetection's loader rotates it."""
-    return open_reduced(path, 1)[0]
+def open_image(path: PathLike, *, follow_tag: bool = True) -> Image.Image:
+    """An image as RGB, by default rotated by its EXIF tag as MMDetection's loader rotates it."""
+    return open_reduced(path, 1, follow_tag=follow_tag)[0]
 
 
-def open_reduced(path: PathLike, factor: int) -> tuple[Image.Image, float]:
+def open_reduced(path: PathLike, factor: int, *, follow_tag: bool = True) -> tuple[Image.Image, float]:
     """As `open_image`, but a JPEG is decoded up to `factor` times smaller, which is faster. Gives the factor used."""
     with _opened(path) as stored:
         width, height = stored.size
         if width * height > limits.MAX_IMAGE_PIXELS:
             raise Image.DecompressionBombError
         draft = stored.draft("RGB", (max(1, width // factor), max(1, height // factor))) if factor > 1 else None
-        image = ImageOps.exif_transpose(stored)
+        image = ImageOps.exif_transpose(stored) if follow_tag else stored.copy()
         if image.mode.startswith("I;16"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         return image if image.mode == "RGB" else image.convert("RGB"), width / draft[1][2] if draft else 1
@@ -60,10 +62,16 @@ def open_reduced(path: PathLike, factor: int) -> tuple[Image.Image, float]:
 
 def upright_size(path: PathLike) -> tuple[int, int]:
     """The width and height that `open_image` gives, from the file's header alone."""
+    size, orientation = stored_shape(path)
+    return size[::-1] if orientation in QUARTER_TURNS else size
+
+
+def stored_shape(path: PathLike) -> tuple[tuple[int, int], int]:
+    """The width and height of the stored pixels, and the EXIF orientation that is still to apply: 1, or 2 to 8."""
     with _opened(path) as stored:
-        # Without the test, Pillow would decode a whole PNG in search of the tag.
-        is_sideways = "exif" in stored.info and stored.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (stored.height, stored.width) if is_sideways else stored.size
+        # A PNG's own `getexif` would decode the whole image in search of the tag. Pillow rotates a TIFF itself.
+        orientation = Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1)
+        return stored.size, orientation if orientation in range(2, 9) and stored.format != "TIFF" else 1
 
 
 @contextmanager
@@ -145,7 +153,8 @@ def _directly_in(root: Path, name: str) -> Path | None:
     return next((path for path in candidates if os.path.isfile(path)), None)
 
 
-def _image_files(root: Path) -> list[str]:
+def image_files(root: Path) -> list[str]:
+    """The images in and below a folder, by their paths from it."""
     found, seen = [], set()
     # Data sets are often put together from links, which may form a loop.
     for parent, folders, files in os.walk(root, followlinks=True):

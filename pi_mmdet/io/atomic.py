@@ -30,6 +30,19 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
             scratch.replace(path)
 
 
+def check_replaceable(path: Path, marker: str) -> None:
+    """Refuse an output path that holds anything but an earlier output, which has `marker` near its start."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and a file must be written there. Choose another output path.")
+    if path.is_file():
+        with path.open("rb") as stream:
+            start = stream.read(2000)
+        if start and marker.encode() not in start:
+            raise InputError(
+                f"{path} was not written by this command, and would be replaced. Move it, or change --out."
+            )
+
+
 @contextmanager
 def _scratch_beside(target: Path) -> Iterator[Path]:
     # The scratch file keeps the suffix, because some writers choose their format by it.

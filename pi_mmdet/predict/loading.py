@@ -1,0 +1,48 @@
+"""Tells the kinds of model apart by how they are written."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.raw_file import PathLike
+from pi_mmdet.predict.detector import Detector
+from pi_mmdet.shipped import find_config
+
+_KINDS = "hf://owner/model, a folder that transformers saved, torchvision://name, package.module:function or a config"
+_FUNCTION = re.compile(r"([\w.]+|.+\.py):([\w.]+)")
+
+
+def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | None = None) -> Detector:
+    """Load a model in any of the forms in docs/predict.md. `device` is by default a GPU, where there is one."""
+    from pi_mmdet.predict.models import function
+
+    weights = None if checkpoint is None else os.fspath(checkpoint)
+    if callable(model):
+        return function.of_callable(model, weights, device)
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"The model is a {type(model).__name__}. Give a function, or text: {_KINDS}.")
+    text = os.fspath(model)
+    if text.startswith("hf://") or Path(text, "config.json").expanduser().is_file():
+        from pi_mmdet.predict.models import hugging_face
+
+        return hugging_face.load(text, weights, device)
+    if text.startswith("torchvision://"):
+        from pi_mmdet.predict.models import torch_vision
+
+        return torch_vision.load(text.removeprefix("torchvision://"), weights, device)
+    if named := _FUNCTION.fullmatch(text):
+        return function.load(named[1], named[2], weights, device)
+    if Path(text).suffix.lower() in function.WEIGHT_SUFFIXES:
+        raise InputError(
+            f"{text} holds weights, and the model must be {_KINDS}. Pass an MMDetection or torchvision model's "
+            "weights as --checkpoint. Run an Ultralytics or ONNX model through a function: see docs/predict.md."
+        )
+    try:
+        config = find_config(text)
+    except InputError as error:
+        raise InputError(f"{error} A model is {_KINDS}.") from None
+    from pi_mmdet.predict.models import mm_detection
+
+    return mm_detection.load(config, weights, device)

@@ -1,0 +1,1 @@
+"""Run a model on degraded images, and test whether the groups lose alike."""
