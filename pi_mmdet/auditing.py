@@ -112,7 +112,7 @@ def audit(
     person_ids: Any = None,
     box_format: str | None = None,
     box_scale: Any = None,
-    predict: Callable[[Labels, Settings], Detections] | None = None,
+    predict: Callable[[Labels, Settings], list[Detections]] | None = None,
 ) -> AuditResult:
     """Test whether detections serve some groups of people worse than others.
 
@@ -163,8 +163,10 @@ def audit(
     truth, plan = _plan(truth, settings)
     if predict:
         # The model comes last, so that every other mistake is reported before it runs.
-        found = predict(truth, settings)
-        runs.append(replace(found, name=f"{found.name} (new)") if found.name in [run.name for run in runs] else found)
+        taken = {run.name for run in runs}
+        runs += [
+            replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in predict(truth, settings)
+        ]
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if out is not None:
         result.save(out)

@@ -52,9 +52,9 @@ def audit(
         _check_output(saved, detections)
     chosen = ModelOptions(model, checkpoint, device, batch_size, options.get("person_ids"), ignore_exif, fresh)
 
-    def predict(truth: Labels, settings: Settings) -> Detections:
+    def predict(truth: Labels, settings: Settings) -> list[Detections]:
         (found,) = run_model(chosen, truth, options["images"], settings.classes)
-        return save(saved, found, truth) if saved else found
+        return [save(saved, found, truth) if saved else found]
 
     return auditing.audit(labels, detections, predict=predict, **options)
 
