@@ -10,12 +10,9 @@ import xxhash
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.formats.image_names import examples
-from pi_mmdet.formats.images import image_files, locate_images, stored_shape
+from pi_mmdet.formats.images import QUARTER_TURNS, image_files, locate_images, stored_shape
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
-
-#: The EXIF orientations that swap width and height.
-_QUARTER_TURNS = (5, 6, 7, 8)
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ def find_pictures(labels: Labels, folder: PathLike, ignore_exif: bool = False) -
     rows = zip(filter(None, paths), labels.images[["width", "height"]].to_numpy(float), strict=True)
     for path, stated in track(rows, "Checking images", len(paths)):
         stored, orientation = stored_shape(path)
-        rotated = stored[::-1] if orientation in _QUARTER_TURNS else stored
+        rotated = stored[::-1] if orientation in QUARTER_TURNS else stored
         fits_stored, fits_rotated = (
             not (stated > 0).all() or np.abs(stated - size).max() <= 1 for size in (stored, rotated)
         )
