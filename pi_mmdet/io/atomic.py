@@ -62,5 +62,6 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
 
 
 def _flush(path: Path) -> None:
-    with path.open("rb") as written:
+    # Windows flushes only a file that is open for writing.
+    with path.open("rb+") as written:
         os.fsync(written.fileno())

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -38,6 +39,8 @@ def run_jobs(jobs: Sequence[Job], options: Executor, work_dir: Path, tick: Calla
 
     A training and the passes over its checkpoints are one submission, so no submission waits for another.
     """
+    if jobs and sys.platform == "win32":
+        raise InputError("A study's jobs are controlled by POSIX signals, which Windows lacks. Run them under WSL 2.")
     chains: dict[Job, list[Job]] = {}
     for job in jobs:
         job.forget_failure()

@@ -1,13 +1,14 @@
 """File locks, which the operating system releases even if their holder is killed."""
 
 import errno
-import fcntl
 import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import portalocker
 
 # Some clusters mount their shared disk without locks. There, Slurm's job names prevent a second run.
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -19,9 +20,11 @@ def holding(path: Path, *, wait: bool = True) -> Iterator[int]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except OSError as error:
-            if error.errno not in _UNSUPPORTED:
+            portalocker.lock(file, portalocker.LOCK_EX if wait else portalocker.LOCK_EX | portalocker.LOCK_NB)
+        except portalocker.AlreadyLocked as error:
+            raise BlockingIOError(f"{path} is locked") from error
+        except portalocker.LockException as error:
+            if getattr(error.__cause__, "errno", None) not in _UNSUPPORTED:
                 raise
         yield file.fileno()
 
@@ -32,7 +35,7 @@ def die_when_released(lifeline: Path) -> None:
 
     def watch() -> None:
         with suppress(FileNotFoundError), lifeline.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+            portalocker.lock(file, portalocker.LOCK_SH)
         # Not SIGKILL: torchrun must live long enough to stop its ranks, which have sessions of their own.
         os.killpg(0, signal.SIGTERM)
         os._exit(1)
