@@ -5,6 +5,7 @@ Starts a tool under torchrun, and exits with the failed rank's status instead of
 Several nodes are set as for MMDetection: NNODES, NODE_RANK, MASTER_ADDR and PORT.
 """
 
+import argparse
 import os
 import sys
 
@@ -28,6 +29,10 @@ def main(devices: str, script: str, *arguments: str) -> int:
     if not devices.isdecimal() or int(devices) < 1:
         print(f"error: the number of devices must be 1 or more, and is {devices!r}.", file=sys.stderr)
         return 2
+    options = argparse.ArgumentParser(add_help=False)
+    options.add_argument("--device", nargs="?")
+    if options.parse_known_args(arguments)[0].device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     import torch
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing.api import SignalException

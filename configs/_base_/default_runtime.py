@@ -15,3 +15,14 @@ default_hooks = dict(
 )
 log_processor = dict(by_epoch=False, window_size=20, mean_pattern=r".*(loss|time|grad_norm|/rois).*")
 randomness = dict(seed=0)
+
+# The switches for speed and memory. docs/train.md describes them, and MMDetection's own runner ignores them.
+env_cfg = dict(
+    channels_last=True,
+    fold_batch_norm=True,
+    cudnn_benchmark=None,  # None turns it on while the images have one size.
+    pin_memory=True,
+    gpu_workers=8,
+    reuse_detections=True,
+    accumulate=1,
+)

@@ -21,6 +21,12 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         default="none",
         help="the launcher of a distributed run",
     )
+    parser.add_argument(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="cpu ignores any GPU, and cuda stops without one (default: a GPU if there is one)",
+    )
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
 
 
@@ -29,6 +35,9 @@ def configured(args: argparse.Namespace) -> Iterator[Any]:
     """Yield the config that the arguments describe, and close the ranks' connections afterwards."""
     path = find_config(args.config)
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+    if args.device == "cpu":
+        # mmengine would otherwise still start CUDA, to log its version and its memory.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     # PyTorch's switch for huge pages. Without it a CPU spends a fifth of its time on page faults for feature maps.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # These are about mmengine's own calls, and a user can do nothing about them.

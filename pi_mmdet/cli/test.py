@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE.pkl", help="also save MMDetection's raw predictions")
     parser.add_argument("--show-dir", metavar="DIR", help="draw each image's people and detections into this folder")
     parser.add_argument("--tta", action="store_true", help="test with the config's tta_model and tta_pipeline")
+    parser.add_argument(
+        "--no-reuse", action="store_true", help="run the model even if training has saved the same detections"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,5 +28,13 @@ def run(args: argparse.Namespace) -> int:
         from pi_mmdet.plugins.evaluation.scalars import passed_gates
         from pi_mmdet.plugins.running import test
 
-        metrics = test(cfg, args.checkpoint, out=args.out, show_dir=args.show_dir, tta=args.tta)
+        metrics = test(
+            cfg,
+            args.checkpoint,
+            out=args.out,
+            show_dir=args.show_dir,
+            tta=args.tta,
+            reuse=not args.no_reuse,
+            device=args.device,
+        )
     return 0 if passed_gates(metrics) else GATE_FAILED

@@ -20,6 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--amp", action="store_true", help="train in mixed precision (needs a GPU)")
     parser.add_argument(
+        "--accumulate",
+        type=int,
+        metavar="PARTS",
+        help="use less memory: take each device's batch in this many parts, with the same steps and learning rates",
+    )
+    parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch size"
     )
     parser.add_argument("--no-validate", action="store_true", help="do not score the validation set while training")
@@ -30,5 +36,13 @@ def run(args: argparse.Namespace) -> int:
         from pi_mmdet.plugins.running import train
 
         resume = True if args.resume == "auto" else args.resume or False
-        train(cfg, resume=resume, amp=args.amp, validate=not args.no_validate, auto_scale_lr=args.auto_scale_lr)
+        train(
+            cfg,
+            resume=resume,
+            amp=args.amp,
+            validate=not args.no_validate,
+            auto_scale_lr=args.auto_scale_lr,
+            accumulate=args.accumulate,
+            device=args.device,
+        )
     return 0

@@ -35,8 +35,9 @@ def check_versions() -> Iterator[CheckResult]:
 
 def check_ops() -> Iterator[CheckResult]:
     try:
-        from pi_mmdet.plugins.running.devices import describe_devices, try_ops
+        from pi_mmdet.plugins.running.devices import describe_devices, refuse_unusable_gpu, try_ops
 
+        refuse_unusable_gpu()
         yield CheckResult("ok", try_ops())
         yield from (CheckResult("ok", line) for line in describe_devices())
     except Exception as error:  # A broken install can fail in any way, and this check exists to report how.

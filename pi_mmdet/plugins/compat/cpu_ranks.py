@@ -1,6 +1,7 @@
 """Runs distributed training and testing on CPUs, with the gloo backend.
 
 mmengine selects a CUDA device whatever the backend, and hands its number to DistributedDataParallel.
+The device is read at each call, because `--device cpu` chooses it after the import.
 Applies to mmengine 0.10.
 """
 
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch.distributed
 from mmengine.device import get_device
+from mmengine.device import utils as device_state
 from mmengine.model import MMDistributedDataParallel
 from mmengine.runner import runner
 
@@ -35,12 +37,16 @@ def _start_gloo(launcher: str, port: int | None = None, timeout: float = 1800, *
 
 
 def apply() -> None:
-    if get_device() != "cpu":
-        return
-    stock_init = MMDistributedDataParallel.__init__
+    stock_start, stock_init = runner.init_dist, MMDistributedDataParallel.__init__
 
-    def without_devices(self: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
-        stock_init(self, module, *args, **{**kwargs, "device_ids": None})
+    def start(launcher: str, **options: Any) -> None:
+        # Apple's GPU has no distributed backend.
+        if get_device() == "mps":
+            device_state.DEVICE = "cpu"
+        (_start_gloo if get_device() == "cpu" else stock_start)(launcher, **options)
 
-    runner.init_dist = _start_gloo
-    MMDistributedDataParallel.__init__ = without_devices
+    def init(self: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
+        stock_init(self, module, *args, **({**kwargs, "device_ids": None} if get_device() == "cpu" else kwargs))
+
+    runner.init_dist = start
+    MMDistributedDataParallel.__init__ = init

@@ -17,6 +17,7 @@ from mmcv.utils import ext_loader
 from torch import Tensor
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.plugins.compat.deterministic_roi_align import separable_roi_align
 
 
 @cache
@@ -44,10 +45,10 @@ def roi_align(
     if pool_mode != "avg":
         _refuse(f"RoIAlign with pool_mode={pool_mode!r}")
     exact = torch.promote_types(input.dtype, torch.float32)
-    pooled = torchvision.ops.roi_align(
-        input.to(exact), rois.to(exact), output_size, spatial_scale, sampling_ratio, aligned
-    )
-    return pooled.to(input.dtype)
+    must_repeat = torch.are_deterministic_algorithms_enabled() and not input.is_cpu
+    pool = separable_roi_align if must_repeat else torchvision.ops.roi_align
+    size = (output_size, output_size) if isinstance(output_size, int) else output_size
+    return pool(input.to(exact), rois.to(exact), size, spatial_scale, sampling_ratio, aligned).to(input.dtype)
 
 
 class TorchvisionOps:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pi_mmdet.plugins.heads.batch import NOBODY
 from pi_mmdet.plugins.heads.dense_loss import DenseWeighting
+from pi_mmdet.plugins.heads.precision import keep_outputs_exact
 from pi_mmdet.plugins.heads.weights import GroupWeights, WeightSetting
 
 
@@ -100,6 +101,7 @@ class GroupWeightedDETRHead(DenseWeighting, DETRHead):
         DETRHead.__init__(self, *args, **kwargs)
         self.__class__ = own_class
         self.group_weights = GroupWeights(group_weights)
+        keep_outputs_exact(self)
 
     def get_targets(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         if not (step := self._step):

@@ -16,7 +16,9 @@ import torch
 from mmdet.models.losses import weight_reduce_loss
 from torch import Tensor, nn
 
+from pi_mmdet.plugins.heads.assigner import assign_without_loops
 from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch
+from pi_mmdet.plugins.heads.precision import keep_outputs_exact
 from pi_mmdet.plugins.heads.weights import GroupWeights, WeightSetting
 
 
@@ -102,6 +104,8 @@ class DenseWeighting(nn.Module):
     def __init__(self, *args: Any, group_weights: WeightSetting = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.group_weights = GroupWeights(group_weights, log_prefix=self._log_prefix)
+        assign_without_loops(self)
+        keep_outputs_exact(self)
 
     @property
     def _is_weighted(self) -> bool:

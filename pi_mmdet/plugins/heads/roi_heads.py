@@ -16,9 +16,10 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.plugins.heads.assigner import assign_without_loops
 from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch
 from pi_mmdet.plugins.heads.box_loss import weighted_box_loss
-from pi_mmdet.plugins.heads.roi_precision import keep_rois_exact
+from pi_mmdet.plugins.heads.precision import keep_outputs_exact, keep_rois_exact
 from pi_mmdet.plugins.heads.weights import GroupWeights, WeightSetting
 
 
@@ -42,12 +43,14 @@ class GroupWeighting(BaseRoIHead):
         super().__init__(*args, **kwargs)
         self.group_weights = GroupWeights(group_weights, equation, other_weight)
         keep_rois_exact(self)
+        assign_without_loops(self)
         #: Set to False to predict boxes alone.
         self.uses_masks = True
         self._said_no_masks = False
         for head in self.bbox_head if isinstance(self.bbox_head, nn.ModuleList) else [self.bbox_head]:
             if any(getattr(type(head), step) is not getattr(BBoxHead, step) for step in ("loss", "loss_and_target")):
                 raise InputError(f"{type(head).__name__} has a loss of its own, which cannot be weighted by group.")
+            keep_outputs_exact(head)
 
     @property
     def with_mask(self) -> bool:

@@ -2,13 +2,94 @@
 
 import gc
 import os
+import re
+import shutil
+import subprocess
+import warnings
 from collections.abc import Iterator
 
 import torch
 from mmcv.ops import RoIAlign, nms
 from mmengine.device import get_device
+from mmengine.device import utils as device_state
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.compat.mmcv_ops import has_compiled_ops
+
+_DETECTED = get_device()
+_OR_THE_CPU = "To run on the CPU instead, add --device cpu, or set CUDA_VISIBLE_DEVICES=-1."
+#: The oldest NVIDIA driver for each major version of CUDA.
+_DRIVERS = {"11": 450, "12": 525, "13": 580}
+
+
+def use_device(choice: str) -> None:
+    """Make "cpu", "cuda" or "auto" the device of the runners that follow."""
+    if choice not in ("auto", "cpu", "cuda"):
+        raise InputError(f"The device is {choice!r}. Choose auto, cpu or cuda; CUDA_VISIBLE_DEVICES picks the GPU.")
+    if choice != "cpu":
+        refuse_unusable_gpu()
+    if choice == "cuda" and _DETECTED != "cuda":
+        raise InputError("--device cuda was given, but PyTorch sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    device_state.DEVICE = "cpu" if choice == "cpu" else _DETECTED
+
+
+def refuse_unusable_gpu() -> None:
+    """Without this, a run falls back to the CPU and takes days, or fails at its first kernel."""
+    if problem := _gpu_problem():
+        raise InputError(f"{problem} {_OR_THE_CPU}")
+
+
+def _gpu_problem() -> str | None:
+    built = f"PyTorch {torch.__version__}"
+    other_build = "install a PyTorch and torchvision that are built for {} (https://pytorch.org/get-started)."
+    if torch.cuda.is_available():
+        rank = os.environ.get("SLURM_LOCALID", 0) if "LOCAL_WORLD_SIZE" not in os.environ else os.environ["LOCAL_RANK"]
+        with warnings.catch_warnings(action="ignore"):
+            gpu = torch.cuda.get_device_properties(int(rank) % torch.cuda.device_count())
+        if _has_kernels(gpu.major, gpu.minor):
+            return None
+        return (
+            f"{built} cannot run on the GPU {gpu.name}, which is sm_{gpu.major}{gpu.minor}. It has code only for "
+            f"{', '.join(torch.cuda.get_arch_list())}. To use this GPU, {other_build.format('it')}"
+        )
+    if torch.cuda.device_count():
+        driver = _DRIVERS.get(str(torch.version.cuda).partition(".")[0])
+        needs = f"It needs NVIDIA driver {driver} or later" if driver else "It needs a driver that supports its CUDA"
+        return (
+            f"This machine has a GPU, but {built} cannot start CUDA {torch.version.cuda} on it. {needs}, and "
+            f"nvidia-smi shows yours. Update the driver, or {other_build.format('an older CUDA')}"
+        )
+    if not torch.backends.cuda.is_built() and _driver_lists_a_gpu():
+        return f"This machine has a GPU, but {built} is built without CUDA. To use it, {other_build.format('CUDA')}"
+    return None
+
+
+def _has_kernels(major: int, minor: int) -> bool:
+    """Machine code runs on later GPUs of the same major version, and PTX (`compute_`) on all later ones."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return not built or any(
+        (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)
+        for kind, first, second in built
+    )
+
+
+def _driver_lists_a_gpu() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (tool := shutil.which("nvidia-smi")):
+        return False
+    return subprocess.run([tool, "-L"], capture_output=True, check=False).stdout.startswith(b"GPU ")
+
+
+def device_name() -> str:
+    """The device of this rank, for the log."""
+    device = get_device()
+    if device == "cuda":
+        return f"GPU ({_described(torch.cuda.current_device())})"
+    return {"cpu": "CPU", "mps": "Apple GPU (mps)"}.get(device, device)
+
+
+def _described(index: int) -> str:
+    gpu = torch.cuda.get_device_properties(index)
+    return f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
 
 
 def try_ops() -> str:
@@ -33,8 +114,7 @@ def disconnect_ranks() -> None:
 
 def describe_devices() -> Iterator[str]:
     for index in range(torch.cuda.device_count()):
-        gpu = torch.cuda.get_device_properties(index)
-        yield f"GPU {index}: {gpu.name}, {gpu.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
+        yield f"GPU {index}: {_described(index)}"
     cores = f"{os.cpu_count()} CPU cores"
     yield (
         f"{cores}; distributed runs use NCCL"

@@ -1,10 +1,14 @@
 """mmengine's runner, made to stop before a run whose result would be wrong."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import ConfigDict
+from mmengine.device import get_device
 from mmengine.dist import get_world_size
 from mmengine.logging import MMLogger
 from mmengine.model import BaseModule, BaseTTAModel, is_model_wrapper
@@ -18,10 +22,14 @@ from pi_mmdet.plugins.checkpoints import fitting, provenance
 from pi_mmdet.plugins.checkpoints.resuming import follow_config, latest_checkpoint, prepare_to_resume
 from pi_mmdet.plugins.heads.roi_heads import GroupWeighting
 from pi_mmdet.plugins.running import checks
+from pi_mmdet.plugins.running.accumulation import accumulating
 from pi_mmdet.plugins.running.batches import device_share
 from pi_mmdet.plugins.running.configuration import blaming_config
+from pi_mmdet.plugins.running.devices import device_name
 from pi_mmdet.plugins.running.divergence import DivergenceHook
 from pi_mmdet.plugins.running.saving import check_checkpoint_hooks
+from pi_mmdet.plugins.running.speed import convolutions, loaders
+from pi_mmdet.plugins.running.speed.folding import FoldingHook
 from pi_mmdet.plugins.running.terminal import quieten_terminal
 
 
@@ -32,6 +40,12 @@ class CheckedRunner(Runner):
     _is_training = False
     _load_from: str | None
     _train_dataloader: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        #: Undoes what a run has changed in the model for its own duration.
+        self._cleanup = ExitStack()
+        self._speed_up()
 
     @property
     def detector(self) -> nn.Module:
@@ -48,9 +62,16 @@ class CheckedRunner(Runner):
                 self._find_checkpoint_to_resume()
             self._build_training()
             self.register_hook(DivergenceHook())
+            parts = self._env_cfg.get("accumulate", 1)
+            self._cleanup.enter_context(accumulating(self.model, self.detector, self.optim_wrapper, parts))
             return super().train()
         finally:
             self._is_training = False
+            self._cleanup.close()
+
+    def val(self) -> dict[str, Any]:
+        with self._cleanup:
+            return super().val()
 
     def test(self) -> dict[str, Any]:
         if self._load_from is None and not self._has_loaded and not self._is_trained():
@@ -58,11 +79,44 @@ class CheckedRunner(Runner):
         with blaming_config("The test data or its metric cannot be built"):
             loop = self.test_loop
         self._check_scoring(loop)
-        return super().test()
+        with self._cleanup:
+            return super().test()
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        self._env_cfg = env_cfg
+        super().setup_env(env_cfg)
+
+    def set_randomness(self, seed: int | None, diff_rank_seed: bool = False, deterministic: bool = False) -> None:
+        if deterministic:
+            # Without this, PyTorch refuses to multiply matrices on a GPU in deterministic mode.
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        super().set_randomness(seed, diff_rank_seed, deterministic)
+
+    def _speed_up(self) -> None:
+        """Apply the switches in `env_cfg`. A config that has none of them runs as it does in MMDetection."""
+        switches, device = self._env_cfg, get_device()
+        # These rewrite the layers' `forward` themselves.
+        is_rewritten = self.cfg.get("compile") or self.cfg.get("efficient_conv_bn_eval")
+        if switches.get("fold_batch_norm") and not is_rewritten:
+            self.register_hook(FoldingHook(self._cleanup))
+        if switches.get("channels_last") and device in ("cpu", "cuda"):
+            convolutions.use_channels_last(self.detector)
+        if device != "cuda":
+            return
+        if switches.get("cudnn_benchmark", False) is None and not self.deterministic:
+            torch.backends.cudnn.benchmark = convolutions.search_kernels_while_sizes_repeat(self.detector)
+        for name in ("_train_dataloader", "_val_dataloader", "_test_dataloader"):
+            if isinstance(loader := getattr(self, name), dict):
+                setattr(self, name, loaders.for_gpu(loader, switches))
+        if switches.get("pin_memory") and hasattr(self.detector, "data_preprocessor"):
+            self.detector.data_preprocessor._non_blocking = True
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         quieten_terminal(logger)
+        ranks = f", for each of {self.world_size} ranks" if self.world_size > 1 else ""
+        backend = f", over {torch.distributed.get_backend()}" if self.distributed else ""
+        logger.info(f"Device: {device_name()}{ranks}{backend}.")
         logger.info(f"The full log, with the config and the environment, is in {self.log_dir}.")
         return logger
 

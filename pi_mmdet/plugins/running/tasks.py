@@ -4,10 +4,11 @@ import copy
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmdet.registry import RUNNERS
 from mmdet.utils import setup_cache_size_limit_of_dynamo
 from mmengine.config import Config, ConfigDict
@@ -17,8 +18,10 @@ from mmengine.runner import Runner
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.resuming import latest_checkpoint
 from pi_mmdet.plugins.running.configuration import blaming_config, given_options, refuse_validation_only
+from pi_mmdet.plugins.running.devices import use_device
 from pi_mmdet.plugins.running.raw_predictions import RawPredictions
 from pi_mmdet.plugins.running.runner import CheckedRunner
+from pi_mmdet.plugins.running.speed.reuse import DetectionReuseHook
 
 _LAUNCHERS = {
     "pytorch": ("RANK", "torchrun"),
@@ -29,10 +32,20 @@ _runs = itertools.count()
 
 
 def train(
-    cfg: Config, *, resume: bool | str = False, amp: bool = False, validate: bool = True, auto_scale_lr: bool = False
+    cfg: Config,
+    *,
+    resume: bool | str = False,
+    amp: bool = False,
+    validate: bool = True,
+    auto_scale_lr: bool = False,
+    accumulate: int | None = None,
+    device: str = "auto",
 ) -> Runner:
     """Train, and return the runner. `resume` is a checkpoint, or True for the last one in `cfg.work_dir`, if any."""
     cfg = copy.deepcopy(cfg)
+    use_device(device)
+    if accumulate is not None:
+        cfg.merge_from_dict({"env_cfg.accumulate": accumulate})
     if not all(cfg.get(key) for key in ("train_dataloader", "train_cfg", "optim_wrapper")):
         raise InputError(
             f"The config {cfg.filename} has no training data or schedule. A `_coco` config is for `pi-mmdet test`; "
@@ -41,7 +54,7 @@ def train(
     if amp:
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if cfg.optim_wrapper.get("type") == "AmpOptimWrapper" and get_device() in ("cpu", "mps"):
-        raise InputError("Mixed precision needs a GPU, and PyTorch sees none. Leave out --amp.")
+        raise InputError("Mixed precision needs a GPU with CUDA, and this run has none. Leave out --amp.")
     if auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise InputError("--auto-scale-lr needs auto_scale_lr = dict(base_batch_size=...) in the config.")
@@ -61,7 +74,7 @@ def train(
     runner = _build_runner(cfg, ("train", "val"))
     if resume and not cfg.get("resume"):
         runner.logger.info(f"There is no checkpoint to resume in {cfg.work_dir}, so training starts from scratch.")
-    with _plain_loader_errors():
+    with _plain_loader_errors(), _plain_memory_errors("Raise --accumulate, or add --amp"), _reusing(runner):
         runner.train()
     return runner
 
@@ -73,9 +86,14 @@ def test(
     out: str | os.PathLike[str] | None = None,
     show_dir: str | os.PathLike[str] | None = None,
     tta: bool = False,
+    reuse: bool = True,
+    device: str = "auto",
 ) -> dict[str, Any]:
     """Score a checkpoint, by default `cfg.load_from`, and return the metrics. `out` takes the raw predictions."""
     cfg = copy.deepcopy(cfg)
+    use_device(device)
+    if not reuse:
+        cfg.merge_from_dict({"env_cfg.reuse_detections": False})
     if not all(cfg.get(key) is not None for key in ("test_dataloader", "test_cfg", "test_evaluator")):
         raise InputError(f"The config {cfg.filename} needs test_dataloader, test_cfg and test_evaluator to test with.")
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
@@ -94,7 +112,7 @@ def test(
     if out is not None:
         with blaming_config("The test data or its metric cannot be built"):
             runner.test_evaluator.metrics.append(RawPredictions(out_file_path=str(out)))
-    with _plain_loader_errors():
+    with _plain_loader_errors(), _plain_memory_errors("Lower test_dataloader.batch_size"), _reusing(runner):
         return runner.test()
 
 
@@ -126,6 +144,10 @@ def _build_runner(cfg: Config, stages: tuple[str, ...]) -> Runner:
             raise InputError(
                 f"{stage}_cfg.fp16 needs a GPU. A CPU would use bfloat16, which rounds boxes by pixels. Leave it out."
             )
+    if cfg.get("env_cfg", {}).get("gpu_workers") and any(key.endswith(".num_workers") for key in given_options(cfg)):
+        cfg.env_cfg.gpu_workers = 0
+    if cfg.get("env_cfg", {}).get("accumulate", 1) != 1 and cfg.get("runner_type", "CheckedRunner") != "CheckedRunner":
+        raise InputError(f"--accumulate needs our runner, but the config has runner_type={cfg.runner_type}. Remove it.")
     if earlier := next(_runs):
         # mmengine keeps one log and one visualizer for each name, which would still write to an earlier run's folder.
         cfg.experiment_name = f"{cfg.get('experiment_name') or 'run'}_{earlier + 1}"
@@ -135,6 +157,28 @@ def _build_runner(cfg: Config, stages: tuple[str, ...]) -> Runner:
         setup_cache_size_limit_of_dynamo()
     with blaming_config("The model or its runner cannot be built"):
         return RUNNERS.build(cfg) if "runner_type" in cfg else CheckedRunner.from_cfg(cfg)
+
+
+@contextmanager
+def _reusing(runner: Runner) -> Iterator[None]:
+    """Only here, where the runner is exactly what its config describes. The caller may change it afterwards."""
+    with ExitStack() as cleanup:
+        if runner.cfg.get("env_cfg", {}).get("reuse_detections"):
+            hook = DetectionReuseHook(cleanup)
+            runner.register_hook(hook)
+            cleanup.callback(runner.hooks.remove, hook)
+        yield
+
+
+@contextmanager
+def _plain_memory_errors(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"The GPU ran out of memory. {advice}, and check with nvidia-smi that no other job is using it. "
+            f"PyTorch says: {str(error).partition(' If reserved')[0]}"
+        ) from error
 
 
 @contextmanager
