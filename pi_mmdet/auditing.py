@@ -18,6 +18,7 @@ from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.grouping.factors import PHOTOMETRIC
+from pi_mmdet.grouping.left_out import require_people
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
 from pi_mmdet.io.atomic import write_files
 from pi_mmdet.io.progress import track
@@ -156,6 +157,8 @@ def audit(
     _check_folders(out, images)
 
     truth = load_labels(labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images)
+    # Before the detections are read, since their checks would blame the detector.
+    require_people(truth, settings.classes)
     hints = {"image_ids": image_ids, "person_ids": person_ids, "box_format": box_format, "box_scale": box_scale}
     runs = [] if predict and detections is None else _read_runs(detections, truth, classes=settings.classes, **hints)
     if truth.is_synthetic:

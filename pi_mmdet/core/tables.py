@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.class_names import IGNORE_REGION, with_source_classes
 from pi_mmdet.core.vocabulary import CLASS_SYNONYMS, PERSON_CLASSES
 
 BOX_COLUMNS = ["x", "y", "w", "h"]
@@ -40,7 +41,8 @@ class Labels:
             `width` and `height` (float; NaN where the file does not say).
         boxes: a row a box. `image` (int row of `images`), `label_id` (str; "" where the file has none), `category`
             (a Categorical of lower-case str), `x`, `y`, `w`, `h` (float64 pixels, in COCO's convention), `crowd` and
-            `ignore` (bool). Scalabel's `other person` arrives as a crowd of category `person`.
+            `ignore` (bool). Scalabel's `other person` arrives as a crowd of category `person`, and a region
+            to ignore as a crowd of category `IGNORE_REGION`.
         image_attributes: a row an image and a column an attribute, named in lower case. A column is float64 if it
             holds numbers, else a Categorical of str (`true` and `false` for flags). Missing values are NaN.
         box_attributes: the same, a row a box. No name is in both tables. `skin_tone` holds `LS`, `DS`, `unknown`
@@ -85,12 +87,17 @@ class Labels:
         category = self.boxes["category"].astype("category").cat
         return category.codes.to_numpy(), category.categories.tolist()
 
+    def person_classes(self, classes: Sequence[str]) -> tuple[str, ...]:
+        """`classes`, and any class that the labels' source counts as people by default."""
+        return with_source_classes(classes, [*self.categories.values(), *self.category_codes()[1]])
+
     def is_person(self, classes: Sequence[str] = PERSON_CLASSES) -> NDArray[np.bool_]:
-        """Which boxes are of a person class, crowds and ignored people included.
+        """Which boxes are of a person class, with crowds, ignored people and ignore regions.
 
         `person` and `pedestrian` stand for each other, unless the labels have people under the name asked for.
         """
-        names, category = {name.lower() for name in classes}, self.boxes["category"]
+        names = {IGNORE_REGION, *(name.lower() for name in self.person_classes(classes))}
+        category = self.boxes["category"]
         for name, synonym in CLASS_SYNONYMS.items():
             if name in names and synonym not in names and self.boxes["crowd"][category == name].all():
                 names.add(synonym)

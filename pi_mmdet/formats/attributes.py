@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 from msgspec import Raw
+from numpy.typing import NDArray
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
@@ -108,6 +109,15 @@ class AttributeCollector:
             column = typed_column(name, values, nested_codes, where, notes)
             columns[name] = overlaid(name, columns[name], column, where) if name in columns else column
         return {name: column for name, column in columns.items() if column.notna().any()}
+
+    def nested_numbers(self, key: str) -> NDArray[np.float64] | None:
+        """Each record's number under a structural key of its `attributes`, or NaN; None if all are 0 or missing."""
+        quoted = f'"{key}"'.encode()
+        values = [dict(_items(text, self._where)).get(key) if quoted in text else None for text in self._nested.values]
+        if not any(values):
+            return None
+        numbers = pd.to_numeric(pd.Series([*map(str, values)]), errors="coerce").to_numpy(np.float64)
+        return numbers[self._nested.codes]
 
     def _nested_values(self) -> dict[str, list[Any]]:
         objects = self._nested.values

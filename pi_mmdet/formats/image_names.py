@@ -15,7 +15,26 @@ from pi_mmdet.core.errors import InputError
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".jfif", ".gif")
 NO_ROW = -1
 
+_Endings = dict[tuple[str, ...] | int, list[int]]
+
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,30})(?:[.,]0*)?")
+_UPLOADED = re.compile(r"(.*[/\\])?([0-9a-f]{8})-([^/\\]+)")
+#: What follows eight hex digits in the names of BDD100K's images and frames, and in a UUID.
+_REST_OF_HEX_NAME = re.compile(r"([0-9a-f]{8}(-[0-9]{7})?|([0-9a-f]{4}-){3}[0-9a-f]{12})(\.\w+)?")
+
+
+def without_upload_prefix(names: Sequence[str]) -> dict[str, str]:
+    """The original of each name that Label Studio gave eight random hex digits and a dash when it was uploaded."""
+    matches = [match for name in names if "-" in name and (match := _UPLOADED.fullmatch(name))]
+    prefixes = {match[2] for match in matches}
+    # A date is eight digits too, and a hash of a video is shared by its frames.
+    if all(map(str.isdecimal, prefixes)) or len(prefixes) < 0.99 * len(matches):
+        return {}
+    if all(_REST_OF_HEX_NAME.fullmatch(match[3]) for match in matches) and not all(
+        match[3][:8].isdecimal() for match in matches
+    ):
+        return {}
+    return {match[0]: (match[1] or "") + match[3] for match in matches}
 
 
 def path_parts(name: str) -> tuple[str, ...]:
@@ -71,8 +90,15 @@ class ImageIndex:
         """Names match with or without a folder or an extension. One that fits two images equally is refused."""
         rows = {name: self._by_name.get(name) for name in names}
         callers: dict[int, dict[str, bool]] = defaultdict(dict)
-        for name in [name for name, row in rows.items() if row is None]:
+        inexact = [name for name, row in rows.items() if row is None]
+        originals = without_upload_prefix(inexact)
+        for name in inexact:
             row, same_folder = self._nearest(name, where)
+            # Only one side may lose its prefix, so that two uploads of one name stay two images.
+            if row == NO_ROW and name in originals and not self._before_upload:
+                row, same_folder = self._nearest(originals[name], where)
+            elif row == NO_ROW and name not in originals and self._before_upload:
+                row, same_folder = self._nearest(name, where, self._before_upload)
             rows[name] = row
             if row != NO_ROW:
                 callers[row][name] = same_folder
@@ -90,27 +116,25 @@ class ImageIndex:
         return np.array([rows[name] for name in names], dtype=np.int64)
 
     @cached_property
-    def _by_ending(self) -> dict[tuple[str, ...] | int, list[int]]:
-        endings: dict[tuple[str, ...] | int, list[int]] = defaultdict(list)
-        for row, name in enumerate(self.names):
-            parts = path_parts(name)[-8:]
-            for start in range(len(parts)):
-                endings[parts[start:]].append(row)
-            # Ultralytics and spreadsheets both turn the stem 000139 into 139.
-            if (number := as_number(parts[-1])) is not None:
-                endings[number].append(row)
-        return dict(endings)
+    def _by_ending(self) -> _Endings:
+        return _endings(self.names)
 
-    def _nearest(self, name: str, where: str) -> tuple[int, bool]:
+    @cached_property
+    def _before_upload(self) -> _Endings:
+        """`_by_ending` for the names as they were before Label Studio's prefix; empty if no name has one."""
+        originals = without_upload_prefix(self.names)
+        return _endings([originals.get(name, name) for name in self.names] if originals else [])
+
+    def _nearest(self, name: str, where: str, endings: _Endings | None = None) -> tuple[int, bool]:
         """The row that shares the longest ending, and whether its folders agree as far as both go."""
-        parts = path_parts(name)[-8:]
+        parts, endings = path_parts(name)[-8:], endings or self._by_ending
         for start in range(len(parts)):
-            if rows := self._by_ending.get(parts[start:]):
+            if rows := endings.get(parts[start:]):
                 shared = len(parts) - start
                 break
         else:
             number = as_number(name.strip())
-            rows, shared = self._by_ending.get(number, []) if number is not None else [], 1
+            rows, shared = endings.get(number, []) if number is not None else [], 1
         if len(rows) > 1 and shared < len(parts):
             rows = [row for row in rows[:100] if len(path_parts(self.names[row])) == shared]
         if len(rows) > 1:
@@ -123,6 +147,19 @@ class ImageIndex:
         if not rows:
             return NO_ROW, True
         return rows[0], shared in (len(parts), len(path_parts(self.names[rows[0]])))
+
+
+def _endings(names: Sequence[str]) -> _Endings:
+    """The rows whose path ends in each sequence of parts, or whose stem is each number."""
+    endings: _Endings = defaultdict(list)
+    for row, name in enumerate(names):
+        parts = path_parts(name)[-8:]
+        for start in range(len(parts)):
+            endings[parts[start:]].append(row)
+        # Ultralytics and spreadsheets both turn the stem 000139 into 139.
+        if (number := as_number(parts[-1])) is not None:
+            endings[number].append(row)
+    return dict(endings)
 
 
 def _are_one_path(names: Collection[str]) -> bool:

@@ -15,6 +15,7 @@ from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES, VIDEO
 from pi_mmdet.grouping.clusters import TRACK, number_clusters
 from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
 from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
+from pi_mmdet.grouping.left_out import left_out_notes, require_people
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
 
@@ -114,20 +115,15 @@ def gaps_from_reference(groups: Sequence[str]) -> dict[str, tuple[str, str]]:
 
 def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
     """Resolve the settings against the labels, or say why they do not fit."""
+    require_people(labels, settings.classes)
     people = People.of(labels, settings.classes)
-    if not people.countable.any():
-        present = ", ".join(sorted(set(labels.boxes["category"]))[:20]) or "none"
-        raise InputError(
-            f"{labels.origin} has nobody to count in the classes {', '.join(settings.classes)}. "
-            f"Its classes are: {present}. Name those that are people with --classes."
-        )
     settings = replace(settings, partial_labels=settings.partial_labels or labels.is_partial)
     if settings.partial_labels and settings.setup:
         raise InputError(
             f"--setup is for the log-average miss rate, which needs false positives, and {labels.origin} boxes only "
             "some people. Leave --setup out."
         )
-    notes = _setting_notes(labels, settings)
+    notes = _setting_notes(labels, settings) + left_out_notes(labels, settings.classes, settings.attribute)
     factor = group_factor(labels, people, settings.attribute)
     groups = split_into_groups(factor, people, settings.reference) if factor else {}
     check_groups(labels, settings, factor, groups, notes)
@@ -170,7 +166,7 @@ def _setting_notes(labels: Labels, settings: Settings) -> list[Note]:
         texts.append(f"{settings.resamples} resamples give intervals and verdicts that are too noisy to rely on.")
     # The default lists the names of several data sets, of which any one file has only some.
     asked = [name for name in settings.classes if name.lower() not in PERSON_CLASSES]
-    if absent := [name for name in asked if not labels.is_person([name]).any()]:
+    if absent := [name for name in asked if not (labels.boxes["category"] == name.lower()).any()]:
         texts.append(f"{labels.origin} has no box of the class {', '.join(absent)}. Check --classes.")
     return [Note(text, "warning") for text in texts]
 

@@ -117,12 +117,13 @@ def test_coco_as_citypersons_and_labelling_tools_write_it():
     labels = load_labels(data)
     assert labels.images["name"].tolist() == ["b.png"]
     assert labels.boxes[["label_id", "crowd", "ignore"]].to_numpy().tolist() == [
-        ["0", False, True],
+        ["0", True, True],
         ["b", True, False],
         ["", False, False],
     ]
     assert {name: values(labels.attribute(name)) for name in labels.attribute_names} == {
         "vis_ratio": [0.5, None, None],
+        "height": [40, None, None],
         "age": [2, 3, None],
         "occluded": [None, "true", "false"],
         "pose": [None, "Walking", "Walking"],

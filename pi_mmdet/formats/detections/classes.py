@@ -1,5 +1,6 @@
 """Decide which of a detector's classes are people, and detect class ids that differ from the labels'."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pi_mmdet.core.class_names import DUMMY_PARENT, looks_like_people, with_source_classes
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.core.vocabulary import CLASS_SYNONYMS
-from pi_mmdet.formats.boxes import Boxes
+from pi_mmdet.core.vocabulary import CLASS_SYNONYMS, PERSON_CLASSES
+from pi_mmdet.formats.boxes import Boxes, paired_iou
 from pi_mmdet.formats.detections.fit_sample import FitSample
 from pi_mmdet.formats.image_names import as_number, examples, id_text
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
@@ -53,20 +55,38 @@ def person_classes(
     where: str,
 ) -> tuple[Mask, list[Note]]:
     """Which of `parts.classes` are people."""
+    chosen, notes = _choose_classes(parts, sample, sample_boxes, categories, classes, person_ids, where)
+    if any(map(looks_like_people, classes)):
+        notes += _found_as_people_notes(parts, chosen, sample, sample_boxes, where)
+    return chosen, notes
+
+
+def _choose_classes(
+    parts: DetectionParts,
+    sample: FitSample,
+    sample_boxes: Boxes,
+    categories: Mapping[int | str, str],
+    classes: Sequence[str],
+    person_ids: Any,
+    where: str,
+) -> tuple[Mask, list[Note]]:
     keys = [class_name(id_text(value)) for value in parts.classes]
     if not keys or list(parts.classes) == [None]:
         return np.ones(len(keys), bool), []
     evidence = _count_hits(parts, sample, sample_boxes)
-    people = {class_name(name) for name in classes}
+    people = {class_name(name) for name in with_source_classes(classes, [*categories.values(), *keys])}
     numbered = all(as_number(key.removeprefix("-")) is not None for key in keys)
     named = set(categories.values()) if numbered else set(keys)
     people |= {CLASS_SYNONYMS[name] for name in people - named if name in CLASS_SYNONYMS}
-    # MMDetection indexes categories in the file's order, and Ultralytics in the order of their ids.
-    orders = [list(categories), sorted(categories, key=lambda number: as_number(str(number)) or 0)]
-    expected = max(
-        (_expected_keys(order, categories, people, parts.indexed) for order in orders),
-        key=lambda found: sum(hits for key, hits in zip(keys, evidence.person_hits, strict=True) if key in found),
-    )
+
+    def fit(numbering: dict[str, str]) -> tuple[int, bool]:
+        """Its hits on people. A tie goes to one that has a real class for each of the detector's."""
+        names = [numbering.get(key, DUMMY_PARENT) for key in keys]
+        hits = sum(hits for name, hits in zip(names, evidence.person_hits, strict=True) if name in people)
+        return hits, DUMMY_PARENT not in names
+
+    numbering = max(_numberings(categories, parts.indexed), key=fit)
+    expected = {key for key, name in numbering.items() if name in people}
     stated = set() if person_ids is None else _parse_person_ids(person_ids)
     # Numeric ids may be meant for another file of the same audit, so a file with class names ignores them.
     if stated and (numbered or not stated.isdisjoint(keys) or not all(map(str.isdecimal, stated))):
@@ -88,10 +108,7 @@ def person_classes(
         message = f"{where}: its classes ({examples(sorted(keys), 10)}) do not include {basis}, so AP is 0."
         return chosen, [Note(f"{message} If one of them is people, pass --person-ids. {_NUMBERING_HINT}", "warning")]
     if numbered:
-        known = (
-            {str(position) for position in range(len(categories))} if parts.indexed else set(map(id_text, categories))
-        )
-        return chosen, _check_numbering(keys, chosen, known, evidence, where)
+        return chosen, _check_numbering(keys, chosen, set(numbering), evidence, where)
     return chosen, []
 
 
@@ -101,14 +118,41 @@ def _parse_person_ids(person_ids: Any) -> set[str]:
     return {class_name(id_text(value)) for value in np.ravel(np.array(person_ids, dtype=object))} - {""}
 
 
-def _expected_keys(
-    numbers: list[int | str], categories: Mapping[int | str, str], people: set[str], indexed: bool
-) -> set[str]:
-    return {
-        str(position) if indexed else class_name(number)
-        for position, number in enumerate(numbers)
-        if categories[number] in people
-    }
+def _numberings(categories: Mapping[int | str, str], indexed: bool) -> list[dict[str, str]]:
+    """The class name of each number, in each way that a detector may have numbered them. The likeliest is first."""
+    by_id = sorted(categories, key=lambda number: as_number(str(number)) or 0)
+    # MMDetection indexes categories in the file's order, and Ultralytics in the order of their ids.
+    orders = [list(categories), by_id] if indexed else []
+    if DUMMY_PARENT in categories.values():
+        # Roboflow's YOLO export has no dummy parent.
+        orders.insert(0, by_id[1:])
+    by_index = [{str(index): categories[number] for index, number in enumerate(order)} for order in orders]
+    return by_index if indexed else [{class_name(number): name for number, name in categories.items()}, *by_index]
+
+
+def _found_as_people_notes(
+    parts: DetectionParts, chosen: Mask, sample: FitSample, boxes: Boxes, where: str
+) -> list[Note]:
+    """Warn of a class of the labels that is left out, although confident detections of people keep matching it."""
+    scores, is_chosen = parts.scores[sample.detections], chosen[parts.category[sample.detections]]
+    on_person, on_other = (hit & is_chosen for hit in sample.hits(boxes))
+    if not on_person.any() or on_other.sum() < _MIN_HITS:
+        return []
+    confident = on_other & (scores >= np.quantile(scores[on_person], 0.1))
+    found, true = (rows[confident[sample.pairs[0]]] for rows in sample.pairs)
+    matched = np.unique(true[(paired_iou(boxes[found], sample.true_boxes[true]) >= 0.5) & ~sample.true_is_person[true]])
+    totals = Counter(sample.true_classes)
+    return [
+        Note(
+            f"{where}: its detections of people match {count:,} of {totals[name]:,} sampled boxes of the class "
+            f"`{name:.40}`, which is left out, so they are false positives. If those are people, add the class to "
+            "--classes.",
+            "warning",
+        )
+        for name, count in Counter(sample.true_classes[matched]).most_common(3)
+        # Only --classes leaves out a default class, and it does so on purpose.
+        if count >= max(_MIN_HITS, totals[name] / 3) and name not in PERSON_CLASSES
+    ]
 
 
 def _count_hits(parts: DetectionParts, sample: FitSample, boxes: Boxes) -> _Evidence:

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from pi_mmdet.io.json_file import within_limits
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.io.watched_files import Observation, WatchedFiles, unchanged
 
-#: Raise this whenever a reader's result changes.
+#: Raise this whenever an entry's layout or meaning changes.
 VERSION = 2
 FOLDER_VARIABLE = "PI_MMDET_CACHE"
 
@@ -155,7 +156,15 @@ def _used(entry: Path, path: PathLike) -> Labels:
 def _entry(size: int | str, digest: str, masks: bool) -> Path:
     # The size in the name avoids hashing a new file twice.
     kind = "masks" if masks else "boxes"
-    return cache_folder() / f"labels-v{VERSION}-{__version__}-{kind}-{size}-{digest}.npz"
+    return cache_folder() / f"labels-v{VERSION}-{__version__}-{_readers_hash()}-{kind}-{size}-{digest}.npz"
+
+
+@cache
+def _readers_hash() -> str:
+    """A hash of the code that reads labels, whose rules can change in a checkout while the version stays the same."""
+    package = Path(__file__).parents[2]
+    paths = sorted(path for part in ("core", "io", "formats") for path in (package / part).rglob("*.py"))
+    return xxhash.xxh32_hexdigest(b"".join(path.read_bytes() for path in paths))
 
 
 def _drop_unused_entries() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pi_mmdet.core.class_names import looks_like_people
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.formats.attributes import fold_skin_tone
@@ -66,12 +67,13 @@ def _each_table(groups: Any) -> list[Any]:
 
 
 def _with_crowds_of(labels: Labels, classes: Sequence[str]) -> Labels:
-    """`other person` is a crowd of `person`, which must still count when det_20's `pedestrian` alone is scored."""
-    names = {name.lower() for name in classes}
-    if "person" in names or "pedestrian" not in names:
+    """`other person` is a crowd of `person`, which must still count when people are scored as `pedestrian`."""
+    names = [name.lower() for name in classes]
+    scored = next((name for name in names if name != "rider" and looks_like_people(name)), None)
+    if "person" in names or scored is None:
         return labels
     category = labels.boxes["category"]
-    renamed = category.astype(str).mask((category == "person") & labels.boxes["crowd"], "pedestrian").astype("category")
+    renamed = category.astype(str).mask((category == "person") & labels.boxes["crowd"], scored).astype("category")
     return replace(labels, boxes=labels.boxes.assign(category=renamed))
 
 

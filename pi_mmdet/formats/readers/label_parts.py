@@ -11,15 +11,13 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
-from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats.attributes import overlaid
-from pi_mmdet.formats.boxes import MAX_COORDINATE, Boxes, Rows, repeated_rows, unusable
-from pi_mmdet.formats.column_types import IMAGE_LEVEL, categorical
+from pi_mmdet.formats.boxes import MAX_COORDINATE, Boxes, Rows, unusable
+from pi_mmdet.formats.column_types import IMAGE_LEVEL
+from pi_mmdet.formats.readers.box_checks import box_notes
+from pi_mmdet.formats.readers.conventions import box_roles, source_class_notes
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.io.spreadsheet import plain_text
-
-#: Regions that Scalabel's evaluation treats as a crowd of another class.
-CROWD_CLASSES = {"other person": "person", "other vehicle": "car", "trailer": "truck"}
 
 
 @dataclass
@@ -56,16 +54,17 @@ def assemble(parts: LabelParts, where: str, sha256: str) -> Labels:
     sizes = np.full((len(parts.names), 2), np.nan) if parts.sizes is None else parts.sizes
     sizes = np.where((sizes > 0) & (sizes < MAX_COORDINATE), sizes, np.nan)
     box_attributes = dict(parts.box_attributes)
-    # Scalabel's converter turns its `ignored` into COCO's `iscrowd`.
-    crowd = _take_flags(box_attributes, ("iscrowd", "crowd", "is_crowd", "ignored"), len(parts.boxes), where)
-    crowd |= parts.category.mapped(lambda name: class_name(name) in CROWD_CLASSES, bool)
-    ignore = _take_flags(box_attributes, ("ignore",), len(parts.boxes), where)
-    names = map(class_name, parts.category.values)
-    category = categorical([CROWD_CLASSES.get(name, name) for name in names], parts.category.codes)
+    roles = box_roles(list(map(class_name, parts.category.values)), parts.category.codes, box_attributes, where)
     images = image_table(parts.names, parts.ids or [None] * len(parts.names), sizes)
-    boxes = box_table(parts.image, parts.label_ids, category, parts.boxes, crowd, ignore)
+    boxes = box_table(parts.image, parts.label_ids, roles.category, parts.boxes, roles.crowd, roles.ignore)
     by_image, by_box = attribute_tables(parts.image_attributes, box_attributes, parts.image, len(images), where)
-    notes = (*parts.notes, *_overflow_notes(parts, sizes, where), *_repeat_notes(parts, ~crowd & ~ignore, where))
+    notes = (
+        *parts.notes,
+        *roles.notes,
+        *source_class_notes(roles.category, parts.categories.values(), where),
+        *_overflow_notes(parts, sizes, where),
+        *box_notes(parts.boxes, parts.image, parts.names, roles, where),
+    )
     source = Source("labels", where, parts.format, sha256)
     return Labels(images, boxes, by_image, by_box, parts.categories, parts.masks, (source,), notes, parts.is_partial)
 
@@ -117,21 +116,6 @@ def _per_image(column: pd.Series, image: Rows, image_count: int) -> pd.Series | 
     return pd.Series(column.array.take(box_of_image, allow_fill=True))
 
 
-def _take_flags(columns: dict[str, pd.Series], names: Sequence[str], count: int, where: str) -> NDArray[np.bool_]:
-    flags = np.zeros(count, bool)
-    for name in names:
-        if name not in columns:
-            continue
-        column = columns.pop(name)
-        if column.dtype == np.float64:
-            flags |= (column > 0).to_numpy()
-        elif odd := set(column.cat.categories) - {"true", "false"}:
-            raise InputError(f"{where}: `{name}` must be 0, 1, true or false, and one is {min(odd)[:60]!r}. Fix it.")
-        else:
-            flags |= (column == "true").to_numpy()
-    return flags
-
-
 def _check_images(parts: LabelParts, where: str) -> None:
     if not parts.names:
         raise InputError(f"{where} lists no images. Check that it is the label file.")
@@ -170,18 +154,5 @@ def _overflow_notes(parts: LabelParts, sizes: NDArray[np.float64], where: str) -
     message = (
         f"{where}: {outside.sum():,} of {len(parts.boxes):,} boxes reach well past their image's edge. "
         "Check the image sizes, and that a COCO `bbox` is x, y, width, height and not two corners."
-    )
-    return [Note(message, "warning")]
-
-
-def _repeat_notes(parts: LabelParts, countable: NDArray[np.bool_], where: str) -> list[Note]:
-    people = np.flatnonzero(countable & parts.category.mapped(lambda name: class_name(name) in PERSON_CLASSES, bool))
-    repeats = repeated_rows(people, parts.image, *parts.boxes.T)
-    if not len(repeats):
-        return []
-    message = (
-        f"{where}: {len(repeats):,} of {len(people):,} people have exactly another's box (the first is in image "
-        f"{parts.names[parts.image[repeats[0]]]!r:.80}). Each counts twice, and one detection finds only one of the "
-        "two. Remove the repeats."
     )
     return [Note(message, "warning")]

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
+from pi_mmdet.core.class_names import looks_like_people
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.core.vocabulary import PERSON_CLASSES, VIDEO
+from pi_mmdet.core.vocabulary import NO_BOX, VIDEO
 from pi_mmdet.formats.attributes import AttributeCollector
 from pi_mmdet.formats.boxes import XYXY_INCLUSIVE, to_xywh
 from pi_mmdet.formats.image_names import examples, id_text, id_texts
@@ -112,8 +113,8 @@ class _Columns:
         counts = dict(zip(self.boxless.values, np.bincount(self.boxless.codes).tolist(), strict=True))
         if not counts:
             return []
-        people = sum(count for name, count in counts.items() if class_name(name) in PERSON_CLASSES)
-        message = f"{where}: {sum(counts.values()):,} labels have no `box2d` and are left out ({examples(counts)})."
+        people = sum(count for name, count in counts.items() if looks_like_people(class_name(name)))
+        message = f"{where}: {sum(counts.values()):,} labels {NO_BOX} and are left out ({examples(counts)})."
         return [Note(f"{message} {people:,} are people.", "warning") if people else Note(message)]
 
 

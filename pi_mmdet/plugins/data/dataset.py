@@ -14,6 +14,7 @@ from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats.labels.source import LabelSource, PathLike, as_names
 from pi_mmdet.grouping.counts import group_counts
+from pi_mmdet.grouping.left_out import left_out_notes
 from pi_mmdet.plugins.data.group_codes import NO_LABEL, decode_groups, encode_groups
 from pi_mmdet.plugins.data.grouping import Grouping
 from pi_mmdet.plugins.data.image_files import find_image_files, image_size
@@ -90,7 +91,8 @@ class GroupedDataset(BaseDetDataset):
         source = LabelSource.from_dataset_config(self._files)
         self.ann_file, self.data_prefix = str(source.labels), {"img": str(source.images)}
         self.labels = source.load(masks=True)
-        log_notes([_files_note(source, self.labels), *self.labels.notes])
+        left_out = left_out_notes(self.labels, source.person_classes, source.attribute, "person_classes")
+        log_notes([_files_note(source, self.labels), *self.labels.notes, *left_out])
         self.grouping = Grouping.of(self.labels, source)
         classes = as_names(self._metainfo["classes"])
         self._table = InstanceTable(self.labels, classes, source)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Ints
+from pi_mmdet.core.class_names import IGNORE_REGION
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.formats.labels.source import LabelSource
@@ -18,7 +19,7 @@ class InstanceTable:
     def __init__(self, labels: Labels, classes: Sequence[str], source: LabelSource) -> None:
         boxes = labels.boxes
         label = class_indices(labels, classes, source.person_classes)
-        if (label == NO_CLASS).all():
+        if ((label == NO_CLASS) | (boxes["category"] == IGNORE_REGION)).all():
             raise InputError(
                 f"{source.labels} has no box of the model's classes ({', '.join(classes[:12])}). Its classes are: "
                 f"{_tally(labels, label == NO_CLASS) or 'none'}. Set the dataset's metainfo=dict(classes=...) to match."

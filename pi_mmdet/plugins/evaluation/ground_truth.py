@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from pi_mmdet.core.arrays import Floats
+from pi_mmdet.core.class_names import DUMMY_PARENT
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats.labels.source import LabelSource, as_names
 from pi_mmdet.plugins.data.class_names import person_indices, plain_name
@@ -139,7 +140,8 @@ class GroundTruth:
             )
         # CocoDataset numbers classes in its file's order, whatever the order of their names in the config.
         numbered = [plain_name(self.labels.categories.get(number, "")) for number in getattr(dataset, "cat_ids", ())]
-        same_names = sorted(numbered) == sorted(map(plain_name, self._classes))
+        unlisted = Counter(numbered) - Counter(map(plain_name, self._classes))
+        same_names = len(numbered) == len(self._classes) and set(unlisted) <= {DUMMY_PARENT}
         if same_names and not trust_order and person_indices(numbered, self.source.person_classes) != self._people:
             raise InputError(
                 f"The dataset numbers its classes as in its file ({', '.join(numbered[:12])}), not as its metainfo "
