@@ -120,8 +120,8 @@ def audit(
     The options are the flags of `pi-mmdet audit`, with lists in place of `A,B`.
 
     Args:
-        labels: a path or loaded JSON.
-        detections: a path or loaded JSON; a list of those, to compare runs with the first; or a dict of them by name.
+        labels: a path, loaded JSON, torchmetrics' list with a dict per image, or a DataFrame with a row per box.
+        detections: any of the same; a list of those, to compare runs with the first; or a dict of them by name.
         out: the folder for `audit.json`, `results.csv` and `report.html`. Without it nothing is written.
         groups: a group table or a list of them, as paths or DataFrames.
 
@@ -156,7 +156,9 @@ def audit(
     ).checked()
     _check_folders(out, images)
 
-    truth = load_labels(labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images)
+    truth = load_labels(
+        labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images, box_format=box_format
+    )
     # Before the detections are read, since their checks would blame the detector.
     require_people(truth, settings.classes)
     hints = {"image_ids": image_ids, "person_ids": person_ids, "box_format": box_format, "box_scale": box_scale}
@@ -206,6 +208,8 @@ def _check_folders(out: PathLike | None, images: PathLike | None) -> None:
 
 def _read_runs(given: Any, labels: Labels, **options: Any) -> list[Detections]:
     sources: list[tuple[str | None, Any]] = [(None, given)]
+    if isinstance(given, Mapping) and {"boxes", "scores"} <= set(given):
+        raise InputError("The detections are one image's dict. Give a list with a dict for each image.")
     if isinstance(given, Mapping) and not _is_whole_file(given):
         sources = [(str(name), source) for name, source in given.items()]
     elif isinstance(given, list | tuple) and given and not _is_record(given[0]):

@@ -13,3 +13,11 @@ def number_lines(text: str) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(text.replace(",", comma).replace(";", " ").replace('"', "").splitlines(), start=1):
         if cells := line.partition("#")[0].split():
             yield number, cells
+
+
+def are_numbers(cells: list[str]) -> bool:
+    try:
+        list(map(float, cells))
+    except ValueError:
+        return False
+    return True

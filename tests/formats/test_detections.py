@@ -166,8 +166,15 @@ def test_a_bad_record_is_named(change, message, street, save):
     [
         ("0 0.5 0.5 0.1 0.2\n", "save_conf=True"),
         ("0.9 1 2 3 4\n\n0.8 1 2 3\n", "line 3: '0.8 1 2 3' is not 5 numbers"),
-        ("0 0.9 10 20 30 40\n", "sixth number"),
-        ("person 0.9 10 20 30 40\n", "line 1"),
+        ("0 0.5 0.5 0.1 0.2 7\n", "`class cx cy w h id`, with no score"),
+        ("person 10 20 30 40\n", "line 1: 'person 10 20 30 40' is not a line with a score"),
+        ("0 0.5 0.5 0.1 0.2 0.9\n0 0.5 0.5 x 0.2 0.9", "line 2"),
+        ("0.5 0.5 0.5 0.1 0.2 0.9\n", "do not start with a class"),
+        ("0 0.5 0.5 0.1 0.2" + " 0.5 0.5 0.9" * 17, "17 keypoints, with no score"),
+        ("0 0.5 0.5 0.1 0.2" + " 0.5 0.5" * 17 + " 3", "17 keypoints, with no score"),
+        ("".join("0" + " 0.5 0.4" * points + "\n" for points in (5, 6, 7)), "outlines, with no score"),
+        ("0 0.1 0.1 0.2 0.1 0.2 0.3 0.1 0.3", "with no score"),
+        ("Car 0 0 -1.5 599 156 629 189 2.8 2.6 12.3 0.4 1.4 69.4 -1.5 0.9", "no layout that is read here"),
     ],
 )
 def test_bad_text_files_are_named(text, message, street, save):

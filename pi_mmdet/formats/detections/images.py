@@ -10,7 +10,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note, Source
 from pi_mmdet.formats.boxes import Rows
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, as_number, examples, id_text
-from pi_mmdet.formats.readers import coco
+from pi_mmdet.formats.readers import coco, image_dicts
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
 from pi_mmdet.io.json_file import JsonDocument, json_bytes, read_document
 
@@ -45,6 +45,8 @@ def image_rows(
     Args:
         fit: how well the boxes agree with the labels under a choice of rows.
     """
+    if parts.by_position:
+        return _rows_by_position(len(parts.images), labels, where), False
     index = ImageIndex(labels.images["name"], labels.images["id"])
     keys = [id_text(key) for key in parts.images]
     if numbering is not None and not parts.named:
@@ -113,6 +115,20 @@ def chance_notes(fit: int, by_chance: int, best_fit: int, *, foreign_ids: bool, 
         f"Unless the detector is that poor, look for {causes}padded or resized images (--box-scale), or --box-format."
     )
     return [Note(f"{message} {advice}", "warning")]
+
+
+def _rows_by_position(count: int, labels: Labels, where: str) -> Rows:
+    if not labels.sources or labels.sources[0].format != image_dicts.FORMAT:
+        raise InputError(
+            f"{where} does not name its images, and a data loader's order may differ from that of {labels.origin}. "
+            "Give each dict an `image_id` or a `file_name`."
+        )
+    if count != len(labels.images):
+        raise InputError(
+            f"{where} has {count:,} images, and {labels.origin} has {len(labels.images):,}. Give both a dict for "
+            "every image, in one order, or give each dict an `image_id`."
+        )
+    return np.arange(count)
 
 
 def _rows_via_numbering(numbering: Numbering, keys: list[str], index: ImageIndex, where: str) -> Rows:

@@ -1,7 +1,7 @@
 """`read_detections` reads any detection format, matches it to the labels and checks it against them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
-from pi_mmdet.formats.boxes import Rows, repeated_rows, to_xywh, unusable
+from pi_mmdet.formats.boxes import XYWH, Rows, repeated_rows, to_xywh, unusable
 from pi_mmdet.formats.detections import boxes as detection_boxes
 from pi_mmdet.formats.detections import images as detection_images
 from pi_mmdet.formats.detections.classes import person_classes
 from pi_mmdet.formats.detections.fit_sample import FitSample
 from pi_mmdet.formats.image_names import NO_ROW
+from pi_mmdet.formats.readers import in_memory
 from pi_mmdet.formats.readers.detection_files import read_detection_source
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
 
@@ -40,7 +41,8 @@ def read_detections(
     """Read one run's detections of people, in any of the formats in docs/formats.md.
 
     Args:
-        source: a file, a folder with one file per image, loaded JSON, or `Detections`.
+        source: a file, a folder with one file per image, loaded JSON, a dict of arrays per image, a DataFrame
+            with a row per box, or `Detections`. Those that have `sources` were read before, and are not fitted again.
         name: the run's name; by default the file's.
         classes: the names of the classes that are people.
         image_ids: the COCO file (or its JSON) that numbered the images and classes.
@@ -51,34 +53,38 @@ def read_detections(
     Raises:
         InputError: for a malformed file, or one that clearly needs another flag. The message names that flag.
     """
-    if isinstance(source, Detections):
-        return replace(source, name=name) if name else source
+    if isinstance(source, Detections) and source.sources:
+        return _already_read(source, labels, name, box_format, box_scale)
     stated_format = detection_boxes.parse_box_format(box_format)
     stated_scale = detection_boxes.parse_box_scale(box_scale)
-    parts, origin = read_detection_source(source)
-    where, notes = origin.path, list(parts.notes)
+    parts, origin = in_memory.read_detections(source, labels) or read_detection_source(source)
+    where = origin.path
     _check_numbers(parts, where)
-    layout = stated_format or parts.box_format
     is_person = labels.is_person(classes)
 
-    def sampled(rows: Rows, notes: list[Note]) -> tuple[FitSample, Any, Any]:
+    def sampled(parts: DetectionParts, rows: Rows, notes: list[Note]) -> tuple[FitSample, Any, Any]:
         """A sample under this choice of images, the scale of all the boxes, and that of the sample's."""
         image = rows[parts.image]
         sample = FitSample(labels, is_person, image, parts.scores)
         scale = detection_boxes.pixel_scale(parts, stated_scale, image, labels, where, notes)
         return sample, scale, scale if scale is None or scale.ndim == 1 else scale[sample.detections]
 
-    def fit(rows: Rows) -> int:
-        sample, _, scale = sampled(rows, [])
-        return sample.fit(to_xywh(parts.numbers[sample.detections], layout, scale))
+    def fit(rows: Rows, parts: DetectionParts = parts) -> int:
+        sample, _, scale = sampled(parts, rows, [])
+        return sample.fit(to_xywh(parts.numbers[sample.detections], stated_format or parts.box_format, scale))
 
     numbering = None if image_ids is None or parts.trusted else detection_images.Numbering(image_ids)
     rows, by_id = detection_images.image_rows(parts, labels, numbering, fit, where)
+    parts = _better_reading(parts, lambda reading: fit(rows, reading), where)
+    if labels.sources and labels.sources[0].format in in_memory.FORMATS:
+        # Such labels list only the classes that they use, so a position in that list means nothing.
+        parts = replace(parts, indexed=False)
+    layout, notes = stated_format or parts.box_format, list(parts.notes)
     notes += detection_images.coverage_notes(parts, rows, labels, is_person, where)
     if parts.trusted:
         # Flags that are meant for another file of the same audit must not change this one.
         layout, stated_scale = parts.box_format, None
-    sample, scale, sample_scale = sampled(rows, notes)
+    sample, scale, sample_scale = sampled(parts, rows, notes)
     sample_numbers = parts.numbers[sample.detections]
     sample_boxes = to_xywh(sample_numbers, layout, sample_scale)
     if not parts.trusted:
@@ -110,7 +116,34 @@ def read_detections(
         scores=parts.scores[kept],
         sources=(origin, numbering.source) if numbering else (origin,),
         notes=tuple(notes),
+        skips_uncounted=isinstance(source, Detections) and source.skips_uncounted,
     )
+
+
+def _already_read(found: Detections, labels: Labels, name: str | None, box_format: Any, box_scale: Any) -> Detections:
+    """Detections that name their source were checked against the labels when they were read."""
+    if box_format not in (None, XYWH) or box_scale is not None:
+        raise InputError(
+            f"{found.sources[0].path} was already read into x, y, w, h in pixels. Pass box_format and box_scale to "
+            "read_detections with the file itself, and leave them out here."
+        )
+    parts = in_memory.hand_built_parts(found, labels)
+    _check_numbers(parts, found.sources[0].path)
+    return replace(found, name=name) if name else found
+
+
+def _better_reading(parts: DetectionParts, fit: Callable[[DetectionParts], int], where: str) -> DetectionParts:
+    """The labels decide whether the score of a text file is its second number or its sixth."""
+    if parts.other_reading is None:
+        return parts
+    usual, other = fit(parts), fit(parts.other_reading)
+    if usual > 2 * other or other > 2 * usual:
+        return parts if usual > other else parts.other_reading
+    message = (
+        f"{where}: its lines are read as `class cx cy w h score`, but they fit the labels about as well with the score "
+        "second. If that is where it is, move it to the end."
+    )
+    return replace(parts, notes=[*parts.notes, Note(message, "warning")])
 
 
 def _default_name(source: Any, parts: DetectionParts) -> str:
@@ -118,7 +151,7 @@ def _default_name(source: Any, parts: DetectionParts) -> str:
         return parts.name or "detections"
     path = Path(os.path.abspath(source))
     if path.is_dir():
-        return path.parent.name if path.name == "labels" else path.name
+        return path.parent.name if path.name in ("labels", "preds") else path.name
     stem = Path(path.name.removesuffix(".gz").removesuffix(".zip")).stem.removesuffix(".bbox")
     return parts.name if parts.name and stem == "detections" else stem
 

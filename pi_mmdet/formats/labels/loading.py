@@ -14,6 +14,7 @@ from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.formats.attributes import fold_skin_tone
 from pi_mmdet.formats.groups.joining import join_groups
 from pi_mmdet.formats.labels.cache import cached_labels
+from pi_mmdet.formats.readers import in_memory
 from pi_mmdet.formats.readers.label_files import read_label_source
 from pi_mmdet.formats.readers.label_parts import attribute_tables
 from pi_mmdet.formats.tones import TONE_SCALES, check_tone_scale
@@ -28,17 +29,19 @@ def load_labels(
     cache: bool = False,
     classes: Sequence[str] = PERSON_CLASSES,
     images: str | os.PathLike[str] | None = None,
+    box_format: str | None = None,
 ) -> Labels:
     """Read ground truth in any of the formats in docs/formats.md.
 
     Args:
-        source: a file, a folder of per-image files, loaded JSON, or `Labels`.
+        source: a file, a folder of per-image files, loaded JSON, a dict of arrays per image, a DataFrame, or `Labels`.
         groups: group tables (paths or DataFrames), or the label files or folder of the paper's release.
         tone_scale: `fitzpatrick` or `monk`, for skin tones given as numbers. None is Fitzpatrick, with a warning.
         masks: keep COCO's `segmentation`, where it is real.
         cache: keep the parsed labels in the user's cache folder, for as long as their files do not change.
         classes: the categories that are people, which the rows of a group table should describe.
         images: the folder of images. YOLO and Open Images need their sizes, and it chooses among YOLO's splits.
+        box_format: that of a dict of arrays per image, if its boxes cannot be corners.
 
     Raises:
         InputError: naming the file, the record and the fix.
@@ -46,6 +49,8 @@ def load_labels(
     check_tone_scale(tone_scale)
     if isinstance(source, Labels):
         labels = source
+    elif in_memory.is_in_memory(source):
+        labels = _with_folded_tones(in_memory.read_labels(source, classes, box_format), tone_scale)
     else:
         # A pipe can be read only once.
         is_stored = isinstance(source, str | os.PathLike) and (os.path.isfile(source) or os.path.isdir(source))

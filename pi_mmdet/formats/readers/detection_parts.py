@@ -22,6 +22,8 @@ class DetectionParts:
         numbers: shape (n, 4), to be read as `box_format`; as fractions of the image's size if `normalised`.
         indexed: class numbers are positions in a class list, from 0, and not category ids.
         fallback_ids: an id for each of `images`, to try if none of the names is known.
+        by_position: the images have no names or ids, and are those of labels in memory, in the same order.
+        other_reading: what the same file holds if its columns have another order, for the labels to decide between.
         trusted: pi_mmdet wrote the file, so its box format and scale are not checked.
     """
 
@@ -37,6 +39,8 @@ class DetectionParts:
     normalised: bool = False
     indexed: bool = False
     fallback_ids: Sequence[Any] | None = None
+    by_position: bool = False
+    other_reading: "DetectionParts | None" = None
     trusted: bool = False
     name: str | None = None
     notes: list[Note] = field(default_factory=list)
