@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with configured(args) as cfg:
-        from pi_mmdet.plugins.evaluation.scalars import passed_gates
         from pi_mmdet.plugins.running import test
+        from pi_mmdet.report.scalars import passed_gates
 
         metrics = test(
             cfg,

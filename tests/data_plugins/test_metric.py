@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import pi_mmdet
 from pi_mmdet import InputError
 from pi_mmdet.plugins.evaluation import GroupedCocoMetric, PersonDetections
-from pi_mmdet.plugins.evaluation.scalars import passed_gates
+from pi_mmdet.report.scalars import passed_gates
 from tests.data_plugins.files import LOAD, PACK, coco_config, people, write_coco
 from tests.data_plugins.scripted import ScriptedDetector, loader, run_test, runner
 

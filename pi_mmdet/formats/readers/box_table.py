@@ -205,9 +205,10 @@ class _Table:
         named = {as_number(id_text(number)): name.strip().lower() for number, name in pairs}
         return {number: named[number] for number in sorted(each for each in named if each is not None)}
 
-    def ids(self) -> list[str] | None:
+    def ids(self) -> list[int | str] | None:
         key = self.first(_ID_KEYS)
-        return None if key is None else list(map(id_text, self.values(key, self.first_rows)))
+        texts = list(map(id_text, self.values(key, self.first_rows)))
+        return [int(text) if str(as_number(text)) == text else text for text in texts] if all(texts) else None
 
     def image_size_keys(self) -> tuple[str, ...]:
         for keys in (("image_width", "image_height"), ("img_width", "img_height"), _SIZES[1]):

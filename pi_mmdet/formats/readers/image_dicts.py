@@ -75,7 +75,8 @@ def read_labels(images: Sequence[Image], where: str, classes: Sequence[str], box
         category=category,
         boxes=to_xywh(numbers, stated_format or XYXY),
         box_attributes=columns(by_box),
-        ids=ids,
+        # The ids order tied scores, as they do in torchmetrics.
+        ids=ids or (None if names else range(len(images))),
         sizes=as_floats(sizes, f"{where}, `width` and `height`").T,
         categories=categories,
         notes=notes,
@@ -179,13 +180,13 @@ def _names(images: Sequence[Image], places: Sequence[str]) -> list[str] | None:
 def _each_image(images: Sequence[Image], places: Sequence[str], key: str) -> list[Any] | None:
     if not any(key in image for image in images):
         return None
-    values = []
+    values: list[Any] = []
     for image, place in zip(images, places, strict=True):
         value = as_plain(image.get(key))
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         if not isinstance(value, int | float | str):
             raise InputError(f"{place}: `{key}` is {value!r:.60}. Give every image one name or number, or none.")
-        values.append(value if isinstance(value, int) else id_text(value))
+        values.append(int(value) if isinstance(value, float) and value.is_integer() else value)
     return values
 
 

@@ -21,7 +21,6 @@ from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import Prediction
-from pi_mmdet.plugins.evaluation.scalars import GATE_PASSED, logged_value_names, logged_values
 from pi_mmdet.plugins.evaluation.subset import (
     UNCHECKED_BACKGROUND,
     failing_unchecked,
@@ -31,6 +30,7 @@ from pi_mmdet.plugins.evaluation.subset import (
 )
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
+from pi_mmdet.report.scalars import GATE_PASSED, logged_value_names, logged_values
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.auditing import AuditResult
 from pi_mmdet.core.metrics import needs_group, primary_metric
+from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 
@@ -14,7 +14,7 @@ GATE_PASSED = "gate_passed"
 FINDINGS = "findings"
 
 
-def logged_values(result: AuditResult, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
+def logged_values(result: Result, metrics: Sequence[str], slice_metrics: Sequence[str]) -> dict[str, float]:
     """`LS/AP75`, `LS-DS/AP75` for a gap, and `occluded=false/LS/AP75` in a slice. What is undefined is NaN.
 
     The first is the first of `metrics` for `all`, which `save_best="auto"` takes. All are of the last run: an earlier
