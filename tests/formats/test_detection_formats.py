@@ -91,6 +91,10 @@ def every_format(street, save):
         **{name: text_folder(street, line, save, name) for name, line in LINES.items()},
         "mot": save("seq/det/det.txt", mot_text(street)),
         "mot folder": save("seq/det/det.txt", mot_text(street)).parents[1],
+        "mot with a title": save("title.txt", "Run 3\r\n\r\n" + mot_text(street)),
+        "mot with a header": save(
+            "head.txt", "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n" + mot_text(street)
+        ),
         "inferencer": inferencer_folder(street, save),
         "inferencer's out_dir": inferencer_folder(street, save).parent,
         "frame": frame,
@@ -186,6 +190,11 @@ def test_mot_frames_from_zero_are_a_warning(save):
         ("a.csv", "image,x1,y1,x2,y2,score\n1,1,2,3,4,\n", "line 2 has no finite score"),
         ("a.csv", "image,x1,y1,x2,y2,score\n,1,2,3,4,1\n", "line 2 names no image"),
         ("a.csv", 'image,bbox,score\n1,"[1, 2, 3]",1\n', "line 2: the box"),
+        ("a.mat", b"MATLAB 5.0 MAT-file\0", "a MATLAB file.* COCO results"),
+        ("a.xml", "<annotation></annotation>", "is XML"),
+        ("a.yaml", "train: images/train\nval: images/val\nnames: [person]\n", "YOLO data set"),
+        ("a.json", {"shapes": [], "imagePath": "a.jpg"}, "a LabelMe file"),
+        ("a.odgt", {"ID": "a", "gtboxes": []}, "CrowdHuman's labels"),
         ("a.json", {"labels": [0], "scores": [1], "bboxes": [[1, 2, 3, 4]]}, "DetInferencer's file for one image"),
     ],
 )

@@ -43,7 +43,7 @@ _BOX_KEYS: dict[tuple[str, ...], str] = {
     ("x_min", "y_min", "x_max", "y_max"): XYXY,
     ("left", "top", "right", "bottom"): XYXY,
     **{(*centre, *size): CXCYWH for centre in _CENTRES for size in _SIZES},
-    **{(*corner, *size): XYWH for corner in (("x", "y"), *_TOP_LEFT) for size in _SIZES},
+    **{(*corner, *size): XYWH for corner in (*_TOP_LEFT, ("x", "y")) for size in _SIZES},
     ("bbox",): XYWH,
     ("box",): XYXY,
     ("boxes",): XYXY,

@@ -13,6 +13,7 @@ from pi_mmdet.core.tables import Source
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.formats.readers import (
     box_table,
+    crowdhuman,
     image_dicts,
     mmdet_pickle,
     mot_detections,
@@ -20,17 +21,20 @@ from pi_mmdet.formats.readers import (
     saved_detections,
     scalabel,
     text_folder,
+    yolo_layout,
 )
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
 from pi_mmdet.formats.readers.label_files import frames_in_folder
+from pi_mmdet.formats.readers.unread_labels import SWAPPED, json_kind, text_kind
 from pi_mmdet.formats.records import sample_keys
 from pi_mmdet.io import limits
+from pi_mmdet.io.file_kinds import binary_kind
 from pi_mmdet.io.inert_pickle import is_pickle
 from pi_mmdet.io.json_file import JsonDocument, json_bytes, read_document, read_json, within_limits
 from pi_mmdet.io.number_lines import are_numbers, number_lines
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import decode_text, files_in, read_bytes, unpack
-from pi_mmdet.io.spreadsheet import parse_table
+from pi_mmdet.io.spreadsheet import parse_table, plain_key
 from pi_mmdet.io.workbook import is_workbook
 
 _READ_HERE = (
@@ -60,6 +64,8 @@ def _unless_json(stored: bytes, where: str) -> DetectionParts | None:
     if not is_workbook(stored):
         if stored[:64].lstrip().startswith((b"[", b"{")) or ".json" in Path(where).suffixes:
             return None
+        if kind := binary_kind(stored):
+            raise _refusal(where, kind)
         text = decode_text(unpack(stored, where), where)
         if not text.strip() or text.lstrip().startswith(("[", "{")):
             return None
@@ -70,12 +76,21 @@ def _unless_json(stored: bytes, where: str) -> DetectionParts | None:
 
 
 def _refuse_other_text(text: str, where: str) -> None:
-    _, cells = next(number_lines(text[:4096]), (0, []))
+    start = "\n".join(text[:4096].lstrip().splitlines())
+    if kind := text_kind(start) or (start.startswith("<") and "XML, as VOC's and CVAT's labels are"):
+        raise _refusal(where, kind)
+    if yolo_layout.is_settings(start):
+        raise _refusal(where, "a YOLO data set's settings, which name labels")
+    _, cells = next(number_lines(start), (0, []))
     if len(cells) > 4 and are_numbers(cells[1:]) and not text.lstrip().startswith("#"):
         raise InputError(
             f"{where} has lines of numbers and no header. If it is one image's text file, name the folder that holds "
             f"them all. If it is a table, add a header such as `image,x1,y1,x2,y2,score,class`. {_READ_HERE}"
         )
+
+
+def _refusal(where: str, kind: str) -> InputError:
+    return InputError(f"{where} is {kind}. That is not a detection format that is read here. {_READ_HERE}")
 
 
 def _from_folder(folder: Path) -> tuple[DetectionParts, str]:
@@ -99,7 +114,8 @@ def _from_folder(folder: Path) -> tuple[DetectionParts, str]:
     if text_paths := text_folder.text_files(folder):
         return text_folder.read_detections(texts(text_paths), where), digest.hexdigest()
     if not paths:
-        raise InputError(f"{folder} holds no .txt or .json files. {_READ_HERE}")
+        names = examples(path.name for path in files_in(folder, "*")) or "it is empty"
+        raise InputError(f"{folder} holds no .txt or .json files ({names}). {_READ_HERE}")
     frames, sha256 = frames_in_folder(folder)
     return scalabel.read_detections(frames, where), sha256
 
@@ -142,6 +158,11 @@ def _parts(document: JsonDocument) -> DetectionParts:
         return image_dicts.read_detections([msgspec.json.decode(image) for image in top], where)
     if isinstance(top, dict) and top.keys() >= _INFERENCER_KEYS:
         raise InputError(f"{where} is DetInferencer's file for one image. Name the folder that holds them all.")
+    keys = list(top) if isinstance(top, dict) else sample_keys(top[:1], where)
+    if crowdhuman.KEY in keys:
+        raise InputError(f"{where} holds CrowdHuman's labels. {SWAPPED}")
+    if kind := json_kind(list(map(plain_key, keys))):
+        raise _refusal(where, kind)
     if (frames := scalabel.frames_in(document)) is not None:
         return scalabel.read_detections(frames, where)
     if isinstance(top, list):

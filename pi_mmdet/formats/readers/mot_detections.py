@@ -1,8 +1,9 @@
 """MOTChallenge's `det.txt`, and a tracker's results: `frame, id, x, y, w, h, score, ...` on each line."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ _SCORE, _CLASS, _GROUND_TRUTH_WIDTH, _WIDEST = 6, 7, 9, 10
 
 def is_mot(text: str) -> bool:
     """Whether the first line starts with a frame and an id, and goes on with a box in pixels."""
-    _, cells = next(number_lines(text[:4096]), (0, []))
+    _, cells = next(_below_title(text[:4096]), (0, []))
     if not (_SCORE < len(cells) <= _WIDEST and are_numbers(cells)):
         return False
     frame, track, *box = map(float, cells[:_SCORE])
@@ -32,7 +33,7 @@ def is_mot(text: str) -> bool:
 def read_detections(text: str, where: str) -> DetectionParts:
     """One sequence. Its frames are matched to images by their numbers, so frame 1 is `000001.jpg`."""
     values, widths = array("d"), set()
-    for line, cells in number_lines(text):
+    for line, cells in _below_title(text):
         try:
             row = [*map(float, cells[: _CLASS + 1]), -1.0][: _CLASS + 1]
             if len(cells) <= _SCORE or not (row[0].is_integer() and 0 <= row[0] < 2**53):
@@ -84,3 +85,8 @@ def joined_sequences(sequences: Mapping[str, DetectionParts]) -> DetectionParts:
         indexed=0 in classes,
         notes=[note for each in parts for note in each.notes],
     )
+
+
+def _below_title(text: str) -> Iterator[tuple[int, list[str]]]:
+    """A title has few words. A header has more, and makes the file a table."""
+    return dropwhile(lambda line: len(line[1]) < _SCORE and not are_numbers(line[1][:1]), number_lines(text))
