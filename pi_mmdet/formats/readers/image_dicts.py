@@ -68,7 +68,8 @@ def read_labels(images: Sequence[Image], where: str, classes: Sequence[str], box
 
     return LabelParts(
         format=FORMAT,
-        names=names or list(map(id_text, ids or range(len(images)))),
+        # Images are resampled in the order of their names.
+        names=names or list(map(id_text, ids or (f"{position:06}" for position in range(len(images))))),
         image_attributes=columns(by_image),
         image=np.repeat(np.arange(len(images)), counts),
         label_ids=list(map(id_text, label_ids)),
