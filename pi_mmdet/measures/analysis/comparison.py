@@ -49,8 +49,7 @@ def paired_rows(baseline: Sequence[Row], later: Sequence[Row]) -> list[Row]:
         series = after.series - before.series
         sides = (*after.sides, *(replace(side, sign=-side.sign) for side in before.sides))
         limit = math.inf if is_rate(after.metric) else len(after.supports)
-        # A group's change is a count of a few people lost or gained, and its two sides' shifts cancel.
-        slack = 0.0 if after.is_gap or is_rate(after.metric) else 1 / (after.effective_clusters + 2)
+        slack = intervals.change_slack(after.sides)
         shift, gained = intervals.small_sample(sides)
         estimate = intervals.of_difference(series, after.effective_clusters, shift, gained, limit, slack)
         estimate = guarded(estimate, after.supports.values())

@@ -47,6 +47,14 @@ def small_sample(sides: Iterable[Side]) -> tuple[float, float]:
     return shift, variance
 
 
+def change_slack(sides: Sequence[Side]) -> float:
+    """The continuity correction of a change in these sides.
+
+    One group's change is a count of a few people lost or gained, and the shifts of its two sides cancel.
+    """
+    return 1 / (sides[0].clusters + 2) if len(sides) == 1 else 0.0
+
+
 def unseen_spread(errors: Sequence[float], *countings: Sequence[float]) -> float:
     """What a gap's variance lacks of the variance that it would have if both groups varied alike.
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from pi_mmdet.measures.statistics.intervals import Side, small_sample
+from pi_mmdet.measures.statistics.intervals import Side, change_slack, small_sample
 
 FALSE_ALARMS = 0.05
 
@@ -22,6 +22,7 @@ class ResampledValue:
         standard_error: the bootstrap's, without the allowance for a small group, which `sides` determine.
         clusters: the effective number of images, or clips, behind it.
         sides: the groups' values that add up to it: one for a group, two for a gap, four for a change in a gap.
+        slack: the continuity correction, which widens each end of its interval.
     """
 
     value: float
@@ -29,6 +30,7 @@ class ResampledValue:
     standard_error: float
     clusters: float
     sides: tuple[Side, ...] = ()
+    slack: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,14 @@ def average(estimates: Sequence[ResampledValue]) -> ResampledValue:
     mean = _weighted_sum(estimates, np.full(len(estimates), 1 / len(estimates)))
     by_side = zip(*(estimate.sides for estimate in estimates), strict=True)
     sides = (replace(same[0], value=float(np.mean([each.value for each in same]))) for same in by_side)
-    return replace(mean, sides=tuple(sides))
+    return replace(mean, sides=tuple(sides), slack=estimates[0].slack)
 
 
 def difference(estimate: ResampledValue, baseline: ResampledValue) -> ResampledValue:
     """`estimate - baseline`, paired by resample, so that what the images do to both cancels."""
     change = _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
     subtracted = (replace(side, sign=-side.sign) for side in baseline.sides)
-    return replace(change, sides=(*estimate.sides, *subtracted))
+    return replace(change, sides=(*estimate.sides, *subtracted), slack=change_slack(estimate.sides))
 
 
 def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
@@ -84,15 +86,18 @@ def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
         shares.append((deviation / math.sqrt(seeds), seeds - 1))
 
     def half_width(false_alarms: float) -> float:
-        return math.hypot(*(error * special.stdtrit(freedom, false_alarms / 2) for error, freedom in shares))
+        return mean.slack + math.hypot(
+            *(error * special.stdtrit(freedom, false_alarms / 2) for error, freedom in shares)
+        )
 
     half = half_width(FALSE_ALARMS)
     # An error of exactly 0 does not show that the value is certain.
     if not half > 0:
         return Pooled(mean.value, deviation, math.nan, math.nan, math.nan)
     p = smallest_p = 1e-12
+    differs = abs(centre) > mean.slack
     if half_width(smallest_p) > abs(centre):
-        p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if centre else 1.0
+        p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if differs else 1.0
     return Pooled(mean.value, deviation, min(centre - half, mean.value), max(centre + half, mean.value), float(p))
 
 
