@@ -78,10 +78,15 @@ def miss_rate(missed, counts):
     return ResampledValue(rate, counts @ missed / people, error, people, (Side(rate, people, 1),))
 
 
+def gap_between(first, second):
+    """A gap has the sides of a change, but no continuity correction."""
+    return replace(difference(first, second), slack=0.0)
+
+
 @pytest.mark.parametrize("seeds", [1, 10])
 def test_the_allowance_for_a_small_group_does_not_shrink_with_more_seeds(seeds):
     large, small = (miss_rate(np.zeros(people), np.ones((5, people))) for people in (98, 23))
-    pooled = pool_seeds([difference(large, small)] * seeds)
+    pooled = pool_seeds([gap_between(large, small)] * seeds)
     centre, half = 1 / 100 - 1 / 25, stats.t.ppf(0.975, 22) * math.hypot(1 / 100, 1 / 25)
     assert (pooled.value, pooled.low, pooled.high) == pytest.approx((0, centre - half, centre + half))
 
@@ -95,7 +100,7 @@ def test_false_alarms_are_rare_for_25_people_and_a_very_good_detector(seeds, of_
 
     def gap(difficulty, rate):
         missed = (1.0 * (each + rng.normal(0, 0.002, len(each)) < rate) for each in difficulty)
-        return difference(*map(miss_rate, missed, counts))
+        return gap_between(*map(miss_rate, missed, counts))
 
     alarms = np.zeros(2)
     for _ in range(worlds):
