@@ -112,8 +112,12 @@ class AttributeCollector:
 
     def nested_numbers(self, key: str) -> NDArray[np.float64] | None:
         """Each record's number under a structural key of its `attributes`, or NaN; None if all are 0 or missing."""
-        quoted = f'"{key}"'.encode()
-        values = [dict(_items(text, self._where)).get(key) if quoted in text else None for text in self._nested.values]
+        values = [
+            next((value for name, value in _items(text, self._where) if name.strip().lower() == key), None)
+            if key.encode() in text.lower()
+            else None
+            for text in self._nested.values
+        ]
         if not any(values):
             return None
         numbers = pd.to_numeric(pd.Series([*map(str, values)]), errors="coerce").to_numpy(np.float64)

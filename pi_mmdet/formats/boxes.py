@@ -69,10 +69,15 @@ def same_image_pairs(left_images: Rows, right_images: Rows) -> tuple[Rows, Rows]
     return left, order[np.arange(len(left)) + np.repeat(starts - (np.cumsum(counts) - counts), counts)]
 
 
-def paired_iou(left: Boxes, right: Boxes) -> NDArray[np.float64]:
-    """The IoU of each `xywh` box with the one in the same row."""
+def paired_intersection(left: Boxes, right: Boxes) -> NDArray[np.float64]:
+    """The area that each `xywh` box shares with the one in the same row."""
     ends = np.minimum(left[:, :2] + left[:, 2:], right[:, :2] + right[:, 2:])
     sides = (ends - np.maximum(left[:, :2], right[:, :2])).clip(0)
-    shared = sides[:, 0] * sides[:, 1]
+    return sides[:, 0] * sides[:, 1]
+
+
+def paired_iou(left: Boxes, right: Boxes) -> NDArray[np.float64]:
+    """The IoU of each `xywh` box with the one in the same row."""
+    shared = paired_intersection(left, right)
     union = left[:, 2] * left[:, 3] + right[:, 2] * right[:, 3] - shared
     return np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)

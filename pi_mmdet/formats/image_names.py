@@ -25,7 +25,10 @@ _REST_OF_HEX_NAME = re.compile(r"([0-9a-f]{8}(-[0-9]{7})?|([0-9a-f]{4}-){3}[0-9a
 
 def without_upload_prefix(names: Sequence[str]) -> dict[str, str]:
     """The original of each name that Label Studio gave eight random hex digits and a dash when it was uploaded."""
-    matches = [match for name in names if "-" in name and (match := _UPLOADED.fullmatch(name))]
+    # One search of all the names is much faster, and usually finds nothing.
+    if not re.search("/[0-9a-f]{8}-", "/".join(["", *names]).replace("\\", "/")):
+        return {}
+    matches = [match for name in names if (match := _UPLOADED.fullmatch(name))]
     prefixes = {match[2] for match in matches}
     # A date is eight digits too, and a hash of a video is shared by its frames.
     if all(map(str.isdecimal, prefixes)) or len(prefixes) < 0.99 * len(matches):

@@ -84,7 +84,7 @@ def test_elsewhere_ignore_is_one_person(keys):
     assert "`ignore`" not in warnings_of(result)
     result = Scene(**keys).label(REGION, ignore=1, **keys).detect(*INSIDE_REGION, score=0.99).audit()
     assert ap_and_people(result) == (60, 36)
-    assert ("12 of them are large and wide" in warnings_of(result)) == (not keys)
+    assert "24 of 42 sampled confident detections lie inside a box marked `ignore`" in warnings_of(result)
 
 
 @pytest.mark.parametrize("name", ["ignored regions", "Ignore_Region", "ignore", "DontCare", "people group", "crowd"])
@@ -128,7 +128,7 @@ def test_visdrone_people_count_unless_classes_are_named():
 
 
 def test_cvat_rotates_a_box_about_its_centre():
-    scene = Scene(attributes={"rotation": 0.0}).label([900, 550, 150, 50], attributes={"rotation": 270})
+    scene = Scene(attributes={"rotation": 0.0}).label([900, 550, 150, 50], attributes={"Rotation": "270"})
     scene.label([10, 500, 40, 90], attributes={"rotation": 30}, segmentation=SQUARE)
     result = scene.detect([950, 500, 50, 150], [10, 500, 40, 90]).audit()
     assert ap_and_people(result) == (100, 60)

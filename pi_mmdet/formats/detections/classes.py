@@ -1,6 +1,5 @@
 """Decide which of a detector's classes are people, and detect class ids that differ from the labels'."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +10,10 @@ from numpy.typing import NDArray
 from pi_mmdet.core.class_names import DUMMY_PARENT, looks_like_people, with_source_classes
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.core.vocabulary import CLASS_SYNONYMS, PERSON_CLASSES
-from pi_mmdet.formats.boxes import Boxes, paired_iou
+from pi_mmdet.core.vocabulary import CLASS_SYNONYMS
+from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.detections.unmatched import unmatched_notes
 from pi_mmdet.formats.image_names import as_number, examples, id_text
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
 from pi_mmdet.formats.readers.label_parts import class_name
@@ -57,7 +57,8 @@ def person_classes(
     """Which of `parts.classes` are people."""
     chosen, notes = _choose_classes(parts, sample, sample_boxes, categories, classes, person_ids, where)
     if any(map(looks_like_people, classes)):
-        notes += _found_as_people_notes(parts, chosen, sample, sample_boxes, where)
+        scores, of_people = parts.scores[sample.detections], chosen[parts.category[sample.detections]]
+        notes += unmatched_notes(sample, sample_boxes, scores, of_people, where)
     return chosen, notes
 
 
@@ -128,31 +129,6 @@ def _numberings(categories: Mapping[int | str, str], indexed: bool) -> list[dict
         orders.insert(0, by_id[1:])
     by_index = [{str(index): categories[number] for index, number in enumerate(order)} for order in orders]
     return by_index if indexed else [{class_name(number): name for number, name in categories.items()}, *by_index]
-
-
-def _found_as_people_notes(
-    parts: DetectionParts, chosen: Mask, sample: FitSample, boxes: Boxes, where: str
-) -> list[Note]:
-    """Warn of a class of the labels that is left out, although confident detections of people keep matching it."""
-    scores, is_chosen = parts.scores[sample.detections], chosen[parts.category[sample.detections]]
-    on_person, on_other = (hit & is_chosen for hit in sample.hits(boxes))
-    if not on_person.any() or on_other.sum() < _MIN_HITS:
-        return []
-    confident = on_other & (scores >= np.quantile(scores[on_person], 0.1))
-    found, true = (rows[confident[sample.pairs[0]]] for rows in sample.pairs)
-    matched = np.unique(true[(paired_iou(boxes[found], sample.true_boxes[true]) >= 0.5) & ~sample.true_is_person[true]])
-    totals = Counter(sample.true_classes)
-    return [
-        Note(
-            f"{where}: its detections of people match {count:,} of {totals[name]:,} sampled boxes of the class "
-            f"`{name:.40}`, which is left out, so they are false positives. If those are people, add the class to "
-            "--classes.",
-            "warning",
-        )
-        for name, count in Counter(sample.true_classes[matched]).most_common(3)
-        # Only --classes leaves out a default class, and it does so on purpose.
-        if count >= max(_MIN_HITS, totals[name] / 3) and name not in PERSON_CLASSES
-    ]
 
 
 def _count_hits(parts: DetectionParts, sample: FitSample, boxes: Boxes) -> _Evidence:

@@ -45,6 +45,7 @@ class FitSample:
         self.true_boxes: Boxes = labels.boxes.iloc[self.truth][BOX_COLUMNS].to_numpy()
         self.image_sizes: Boxes = labels.images[["width", "height"]].to_numpy()[image[self.detections]]
         self.true_classes = labels.boxes["category"].iloc[self.truth].to_numpy(object)
+        self.true_is_ignored = labels.boxes["ignore"].to_numpy()[self.truth]
         self.true_is_person = is_person[self.truth]
         self._true_slot, self._slot = slot[box_image[self.truth]], slot[image[self.detections]]
         self.pairs = same_image_pairs(self._slot, self._true_slot)

@@ -7,7 +7,6 @@ import pandas as pd
 
 from pi_mmdet.core.class_names import DUMMY_PARENT, IGNORE_REGION, looks_like_people
 from pi_mmdet.core.tables import Note
-from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.image_names import without_upload_prefix
 from pi_mmdet.formats.readers.conventions import ABSORBS, flags
 from pi_mmdet.formats.readers.label_parts import LabelParts
@@ -37,25 +36,9 @@ def read_ignore_flags(parts: LabelParts, keys: Collection[str], where: str) -> N
         parts.category.extend(names.tolist())
         message = f"{where} has CityPersons' keys, so its {ignore.sum():,} boxes marked `ignore` are ignore regions."
         parts.notes.append(Note(f"{message} {ABSORBS}"))
-        return
-    people = ~crowd & parts.category.mapped(looks_like_people, bool)
-    if count := np.count_nonzero(people & ignore):
-        message = f"{where}: {count:,} people are marked `ignore`. Each is one person, who absorbs one detection."
-        wide = _count_like_regions(parts.boxes[people & ignore], parts.boxes[people & ~ignore])
-        advice = (
-            f"But {wide:,} of them are large and wide, like regions. If they should absorb any number of detections, "
-            "as in CityPersons, give them `iscrowd` 1."
-        )
-        parts.notes.append(Note(f"{message} {advice}", "warning") if wide >= count / 10 else Note(message))
-
-
-def _count_like_regions(ignored: Boxes, counted: Boxes) -> int:
-    """How many ignored boxes are wider than the typical person, and twice as wide for their height."""
-    counted = counted[counted[:, 3] > 0]
-    if not len(counted):
-        return 0
-    width, shape = np.median(counted[:, 2]), np.median(counted[:, 2] / counted[:, 3])
-    return np.count_nonzero((ignored[:, 2] > width) & (ignored[:, 2] > 2 * shape * ignored[:, 3]))
+    elif people := np.count_nonzero(ignore & ~crowd & parts.category.mapped(looks_like_people, bool)):
+        message = f"{where}: {people:,} people are marked `ignore`. Each is one person, who absorbs one detection."
+        parts.notes.append(Note(message))
 
 
 def has_dummy_parent(names: dict[int | str, str], parents: dict[int | str, str]) -> bool:
