@@ -1,0 +1,122 @@
+"""What a stress test found, and its file, `stress.json`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.metrics import judged_metrics
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Note, Source
+from pi_mmdet.core.version import __version__
+from pi_mmdet.io.json_file import read_json
+from pi_mmdet.measures.statistics.intervals import ALPHA, holm
+from pi_mmdet.stress.conditions import Condition
+
+FORMAT = "pi_mmdet.stress"
+VERSION = 1
+#: The condition of the images as they are.
+CLEAN = "clean"
+
+
+class Value(msgspec.Struct, frozen=True):
+    """A group's value or a gap under one condition, or its change from clean images. What is undefined is None.
+
+    Attributes:
+        value, low, high: a fraction, and its 95% confidence interval.
+        p: of a gap's change, corrected for every other that was tested.
+    """
+
+    condition: str
+    group: str
+    metric: str
+    value: float | None
+    low: float | None
+    high: float | None
+    people: int
+    is_gap: bool
+    too_few: bool
+    p: float | None = None
+    p_uncorrected: float | None = None
+
+
+class StressResult(msgspec.Struct, frozen=True, kw_only=True):
+    """`levels` holds each condition's values, and `changes` each one's paired difference from clean images."""
+
+    format: str = FORMAT
+    version: int = VERSION
+    pi_mmdet: str = __version__
+    model: str
+    settings: Settings
+    sources: list[Source]
+    groups: list[str]
+    metrics: list[str]
+    conditions: list[Condition]
+    levels: list[Value]
+    changes: list[Value]
+    notes: list[Note]
+
+    @property
+    def tested(self) -> list[Value]:
+        return [change for change in self.changes if change.p is not None]
+
+    @property
+    def findings(self) -> list[Value]:
+        """The significant changes in a gap, the largest first."""
+        found = (change for change in self.changes if change.p is not None and change.p < ALPHA)
+        return sorted(found, key=lambda change: -abs(change.value or 0))
+
+
+def by_place(values: Sequence[Value]) -> dict[tuple[str, str, str], Value]:
+    return {(each.condition, each.group, each.metric): each for each in values}
+
+
+def stress_result(audit: Result, conditions: Sequence[Condition]) -> StressResult:
+    """From an audit whose first run is on clean images, and whose later runs are named after the conditions."""
+    metrics, model = list(judged_metrics(audit.settings)), audit.runs[0]
+    levels, changes = (table[table["metric"].isin(metrics)] for table in (audit.results, audit.comparisons))
+    # A finding in either metric is reported, so both are in one family.
+    tests = changes["p_uncorrected"].where(changes["is_gap"])
+    changes = changes.assign(p=holm(tests.tolist()), p_uncorrected=tests)
+    levels = levels.assign(run=levels["run"].replace(model, CLEAN), p=math.nan, p_uncorrected=math.nan)
+    # That degraded images hide people is the result, and no fault of the input.
+    of_conditions = tuple(f"{condition.name}: " for condition in conditions)
+    return StressResult(
+        model=model,
+        settings=audit.settings,
+        sources=list(audit.sources),
+        groups=list(audit.groups),
+        metrics=metrics,
+        conditions=list(conditions),
+        levels=_values(levels),
+        changes=_values(changes),
+        notes=[note for note in audit.notes if not note.text.startswith(of_conditions)],
+    )
+
+
+def _values(table: pd.DataFrame) -> list[Value]:
+    named = table.rename(columns={"run": "condition"})[list(Value.__struct_fields__)]
+    return [Value(*row) for row in named.astype(object).where(named.notna(), None).itertuples(index=False)]
+
+
+def result_bytes(result: StressResult) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(result), indent=1) + b"\n"
+
+
+def read_result(path: Path) -> StressResult:
+    """Read a `stress.json`."""
+    document = read_json(path)
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path} is not the result of `pi-mmdet stress`. Give its stress.json.")
+    if document.get("version") != VERSION:
+        raise InputError(
+            f"{path} has version {document.get('version')!r:.20}, and this pi_mmdet reads {VERSION}. Upgrade it."
+        )
+    try:
+        return msgspec.convert(document, StressResult)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} is damaged: {error}. Run `pi-mmdet stress` again.") from None
