@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     from pi_mmdet.predict.saving import save
 
     check_replaceable(Path(args.out), FORMAT)
-    labels, folder = (load_labels(args.labels), args.images) if args.labels else labels_of_folder(args.images)
+    labels, folder = (
+        (load_labels(args.labels, images=args.images), args.images) if args.labels else labels_of_folder(args.images)
+    )
     # The labels' boxes are left out, so that the detections are saved however poorly they fit.
     (found,) = run_model(model_options(args), replace(labels, boxes=labels.boxes[:0]), folder, PERSON_CLASSES)
     save(Path(args.out), found, labels)

@@ -1,9 +1,11 @@
-"""Each condition as torchvision's transforms. None moves a pixel, so the labels hold for every degraded image."""
+"""Each condition by torchvision's or Pillow's transforms. None moves a person, so the labels still hold."""
 
+import io
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import PIL
 import torch
 import torchvision
 import xxhash
@@ -12,6 +14,18 @@ from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
 from pi_mmdet.stress.conditions import Condition
+
+
+def _exposed(pixels: Tensor, factor: float) -> Tensor:
+    # With a whole number, torchvision would multiply in 8 bits, and bright pixels would wrap round to dark ones.
+    return transforms.adjust_brightness(pixels, float(factor))
+
+
+def _compressed(pixels: Tensor, quality: float) -> Tensor:
+    """By Pillow, because torchvision has deprecated its own JPEG codec."""
+    stored = io.BytesIO()
+    transforms.to_pil_image(pixels).save(stored, "JPEG", quality=int(quality))
+    return transforms.pil_to_tensor(Image.open(stored))
 
 
 def _blurred(pixels: Tensor, sigma: float) -> Tensor:
@@ -32,11 +46,11 @@ def _smaller(pixels: Tensor, factor: float) -> Tensor:
 
 
 _TRANSFORMS: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "darker": transforms.adjust_brightness,
-    "overexposed": transforms.adjust_brightness,
+    "darker": _exposed,
+    "overexposed": _exposed,
     "blurred": _blurred,
     "noisy": _noisy,
-    "compressed": lambda pixels, quality: transforms.jpeg(pixels, int(quality)),
+    "compressed": _compressed,
     "smaller": _smaller,
 }
 
@@ -55,7 +69,7 @@ class Degradation:
     @property
     def key(self) -> str:
         seed = self.seed if self.condition.kind == "noisy" else None
-        return f"{self.condition.kind} {self.condition.amount} {seed} {torchvision.__version__}"
+        return f"{self.condition.kind} {self.condition.amount} {seed} {torchvision.__version__} {PIL.__version__}"
 
     def apply(self, image: Image.Image, digest: str) -> Image.Image:
         """The noise is seeded by the image's content, so it is the same in any order, batch or resumed run."""

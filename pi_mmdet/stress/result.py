@@ -8,7 +8,7 @@ import msgspec
 import pandas as pd
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.metrics import judged_metrics
+from pi_mmdet.core.metrics import MISS_RATE, MISS_RATE_AT_FPPI, overall_metric, primary_metric
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note, Source
@@ -77,13 +77,13 @@ def by_place(values: Sequence[Value]) -> dict[tuple[str, str, str], Value]:
 
 def stress_result(audit: Result, conditions: Sequence[Condition]) -> StressResult:
     """From an audit whose first run is on clean images, and whose later runs are named after the conditions."""
-    metrics, model = list(judged_metrics(audit.settings)), audit.runs[0]
+    metrics, model = [(primary_metric if audit.groups else overall_metric)(audit.settings), MISS_RATE], audit.runs[0]
     levels, changes = (table[table["metric"].isin(metrics)] for table in (audit.results, audit.comparisons))
     # A finding in either metric is reported, so both are in one family.
     tests = changes["p_uncorrected"].where(changes["is_gap"])
     changes = changes.assign(p=holm(tests.tolist()), p_uncorrected=tests)
     levels = levels.assign(run=levels["run"].replace(model, CLEAN), p=math.nan, p_uncorrected=math.nan)
-    # That degraded images hide people is the result, and no fault of the input.
+    # That degraded images hide people is the result, and no fault of the input. One note is on a metric not shown.
     of_conditions = tuple(f"{condition.name}: " for condition in conditions)
     return StressResult(
         model=model,
@@ -94,7 +94,11 @@ def stress_result(audit: Result, conditions: Sequence[Condition]) -> StressResul
         conditions=list(conditions),
         levels=_values(levels),
         changes=_values(changes),
-        notes=[note for note in audit.notes if not note.text.startswith(of_conditions)],
+        notes=[
+            note
+            for note in audit.notes
+            if not note.text.startswith(of_conditions) and MISS_RATE_AT_FPPI not in note.text
+        ],
     )
 
 

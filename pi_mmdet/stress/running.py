@@ -33,7 +33,9 @@ def stress(
         degradations = [Degradation(condition, settings.seed) for condition in conditions]
         return run_model(model, truth, images, settings.classes, degradations)
 
-    result = stress_result(audit(labels, None, predict=predict, images=images, gallery=0, **options), conditions)
+    result = stress_result(
+        audit(labels, None, predict=predict, images=images, gallery=0, people=False, **options), conditions
+    )
     rows = [
         {"measure": measure, **msgspec.structs.asdict(each), "synthetic": result.settings.synthetic}
         for measure, values in (("level", result.levels), ("change", result.changes))

@@ -27,7 +27,8 @@ def headline(result: StressResult) -> str:
         return f"No change in a gap was tested, because {reason}."
     if result.findings:
         found = dict.fromkeys(change.condition for change in result.findings)
-        return f"A gap changes under {len(found)} of {conditions}: {', '.join(found)}."
+        share = f"{len(found)} of {conditions}: " if count > 1 else ""
+        return f"A gap changes under {share}{', '.join(found)}."
     if not any(change.value for change in result.changes):
         return f"No value changes under {'any of the ' if count > 1 else ''}{conditions}."
     return (

@@ -18,7 +18,7 @@ from pi_mmdet.stress.result import by_place, read_result
 from tests.predict.scenes import ROOT, calls, in_new_process, write_scenes
 
 STRESS = "stress labels.json --model finder:detect --images images --attribute site --resamples 200 --out out"
-PHOTO = Image.fromarray(np.random.default_rng(0).integers(60, 190, (48, 64, 3), np.uint8))
+PHOTO = Image.fromarray(np.random.default_rng(0).integers(10, 240, (48, 64, 3), np.uint8))
 
 
 def result():
@@ -32,7 +32,8 @@ def degraded(kind, severity, seed=0, digest="a", image=PHOTO):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_severity_degrades_more_and_keeps_the_size(kind):
-    errors = [np.square(degraded(kind, severity) - np.asarray(PHOTO)).mean() for severity in SEVERITIES]
+    photo = PHOTO.resize((256, 192))
+    errors = [np.square(degraded(kind, severity, image=photo) - np.asarray(photo)).mean() for severity in SEVERITIES]
     assert errors[0] > 0 and (np.diff(errors) > 0).all()
     assert degraded(kind, 5, image=PHOTO.resize((1, 3))).shape == (3, 1, 3)
 
@@ -42,7 +43,7 @@ def test_the_amounts_are_in_their_stated_units():
     np.testing.assert_allclose(degraded("darker", 3), clean * 0.25, atol=1)
     np.testing.assert_allclose(degraded("overexposed", 2), (clean * 2).clip(max=255), atol=1)
     np.testing.assert_allclose(degraded("blurred", 2), gaussian_filter(clean, (2, 2, 0), mode="mirror"), atol=1)
-    assert (degraded("noisy", 2) - clean).std() == pytest.approx(20, abs=0.5)
+    assert degraded("noisy", 2, image=Image.new("RGB", (64, 64), "grey")).std() == pytest.approx(20, abs=0.5)
 
 
 def test_noise_depends_on_the_image_and_the_seed_alone():
@@ -127,7 +128,7 @@ def test_bad_input_is_refused_before_the_model_runs(flags, message, scenes, comm
 
 def test_the_first_version_of_the_file_opens(tmp_path):
     sample = ROOT / "tests/samples/stress_v1.json"
-    assert "A gap changes under 1 of 1 condition: darker 1." in page_html(read_result(sample))
+    assert "A gap changes under darker 1." in page_html(read_result(sample))
     (tmp_path / "later.json").write_text(json.dumps(json.loads(sample.read_text()) | {"version": 2}))
     with pytest.raises(pi_mmdet.InputError, match="has version 2"):
         read_result(tmp_path / "later.json")
