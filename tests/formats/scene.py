@@ -48,8 +48,19 @@ class Scene:
     def detections(self):
         rng, found = np.random.default_rng(1), []
         for name, person in self.rows:
-            boxes = [person.box + rng.normal(0, 3, 4)] * (rng.random() < 0.8) + [rng.uniform(20, 150, 4)] * (rng.random() < 0.3)
-            found += [{"file_name": name, "image_id": name, "category_id": "person", "bbox": box.tolist(), "score": rng.random()} for box in boxes]
+            boxes = [person.box + rng.normal(0, 3, 4)] * (rng.random() < 0.8) + [rng.uniform(20, 150, 4)] * (
+                rng.random() < 0.3
+            )
+            found += [
+                {
+                    "file_name": name,
+                    "image_id": name,
+                    "category_id": "person",
+                    "bbox": box.tolist(),
+                    "score": rng.random(),
+                }
+                for box in boxes
+            ]
         return found
 
 
@@ -69,14 +80,23 @@ def write_csv(path, rows):
 
 def coco(scene, folder):
     images = [{"id": name, "file_name": name, "width": w, "height": h} for name, (w, h) in scene.sizes.items()]
-    boxes = [{"id": each.id, "image_id": name, "category_id": 1, "bbox": each.box, "skin_tone": each.tone} for name, each in scene.rows]
-    return write(folder / "coco.json", json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "person"}]}))
+    boxes = [
+        {"id": each.id, "image_id": name, "category_id": 1, "bbox": each.box, "skin_tone": each.tone}
+        for name, each in scene.rows
+    ]
+    return write(
+        folder / "coco.json",
+        json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "person"}]}),
+    )
 
 
 def yolo(scene, folder):
     for name, (width, height) in scene.sizes.items():
         boxes = [each.box for each in scene.people[name]]
-        lines = [f"1 {(x + w / 2) / width:.6f} {(y + h / 2) / height:.6f} {w / width:.6f} {h / height:.6f}\n" for x, y, w, h in boxes]
+        lines = [
+            f"1 {(x + w / 2) / width:.6f} {(y + h / 2) / height:.6f} {w / width:.6f} {h / height:.6f}\n"
+            for x, y, w, h in boxes
+        ]
         write(folder / "labels" / name.replace(".jpg", ".txt"), "".join(lines))
     return write(folder / "data.yaml", "path: .\nval: images\nnames:\n  0: car\n  1: person\n")
 
@@ -90,7 +110,10 @@ def voc(scene, folder):
             for x, y, w, h in [each.box]
         )
         size = f"<size><width>{width}</width><height>{height}</height></size>"
-        write(folder / "Annotations" / name.replace(".jpg", ".xml"), f"<annotation><filename>{name}</filename>{size}\n{objects}</annotation>\n")
+        write(
+            folder / "Annotations" / name.replace(".jpg", ".xml"),
+            f"<annotation><filename>{name}</filename>{size}\n{objects}</annotation>\n",
+        )
     return folder / "Annotations"
 
 
@@ -113,7 +136,10 @@ def mot(scene, folder):
 
 def crowdhuman(scene, folder):
     records = [
-        {"ID": name[:6], "gtboxes": [{"tag": "person", "fbox": each.box, "extra": {"skin_tone": each.tone}} for each in people]}
+        {
+            "ID": name[:6],
+            "gtboxes": [{"tag": "person", "fbox": each.box, "extra": {"skin_tone": each.tone}} for each in people],
+        }
         for name, people in scene.people.items()
     ]
     return write(folder / "val.odgt", "".join(f"{json.dumps(record)}\n" for record in records))
@@ -133,7 +159,10 @@ def facet(scene, folder):
     rows = []
     for name, each in scene.rows:
         box = json.dumps(dict(zip(("x", "y", "width", "height"), each.box, strict=True)))
-        votes = {f"skin_tone_{tone}": {7: 2, 2: 1}.get(tone, 0) if each.dark else {3: 2, 9: 1}.get(tone, 0) for tone in range(1, 11)}
+        votes = {
+            f"skin_tone_{tone}": {7: 2, 2: 1}.get(tone, 0) if each.dark else {3: 2, 9: 1}.get(tone, 0)
+            for tone in range(1, 11)
+        }
         rows.append({"person_id": each.id, "filename": name, "class1": "doctor", "bounding_box": box, **votes})
     return write_csv(folder / "annotations.csv", rows)
 

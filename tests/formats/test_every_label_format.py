@@ -46,7 +46,9 @@ def test_a_random_scene_comes_back_exactly(name, seed, tmp_path):
 def test_one_scene_gives_one_audit(name, tmp_path):
     scene = Scene(7, images=60)
     scene.write_images(tmp_path / "images")
-    labels = load_labels(WRITERS[name](scene, tmp_path), scene.groups() if name in WITHOUT_ATTRIBUTES else (), images=tmp_path / "images")
+    labels = load_labels(
+        WRITERS[name](scene, tmp_path), scene.groups() if name in WITHOUT_ATTRIBUTES else (), images=tmp_path / "images"
+    )
     found = audit(labels, scene.detections(), resamples=100).results
     expected = audit(coco(scene, tmp_path), scene.detections(), resamples=100, partial_labels=name == "facet").results
     assert found["low"].notna().sum() > 10

@@ -82,7 +82,11 @@ def test_mot(save, tmp_path):
     labels = load_labels(tmp_path / "MOT20-01")
     assert labels.images["name"].tolist() == ["000001.png", "000002.png", "000003.png"]
     assert kinds(labels) == ["person", *["person ignored"] * 3, "car ignored", "person crowd", "person ignored"]
-    assert (boxes(labels)[0], labels.attribute("vis_ratio")[0], labels.images["width"][0]) == ([10, 5, 8, 20], 0.25, 640)
+    assert (boxes(labels)[0], labels.attribute("vis_ratio")[0], labels.images["width"][0]) == (
+        [10, 5, 8, 20],
+        0.25,
+        640,
+    )
     labels = load_labels(tmp_path)
     assert labels.images["name"][labels.boxes["image"][7]] == "MOT17-02-SDP/img1/000002.png"
     assert kinds(labels)[6] == "non-motorised vehicle ignored"
@@ -175,7 +179,11 @@ def test_fhibe(tmp_path):
     labels = load_labels(write_csv(tmp_path / "fhibe.csv", rows))
     assert labels.attribute("fitzpatrick").tolist() == [6, 5, 4, 3, 2, 1]
     assert labels.attribute("skin_tone").tolist() == ["DS"] * 3 + ["LS"] * 3
-    assert labels.box_attributes.loc[0, ["pronoun", "age", "natural_skin_color"]].tolist() == ["He/him/his and They're", 20, "I"]
+    assert labels.box_attributes.loc[0, ["pronoun", "age", "natural_skin_color"]].tolist() == [
+        "He/him/his and They're",
+        20,
+        "I",
+    ]
     assert labels.attribute("track_id").nunique() == 3 and "keypoints_annotator_id" not in labels.attribute_names
 
 
@@ -185,8 +193,16 @@ def test_fhibe(tmp_path):
         ("a.xml", '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "entities are never resolved"),
         ("a.xml", "<annotation>" + "<a>" * 2000, "nested too deeply"),
         ("a.xml", "<annotations><image name='a'>", "not valid XML.*ends early"),
-        ("a.xml", f"<annotation><object><name>a</name>{voc_box(1, 'x', 3, 4)}</object></annotation>", "label 1: 'x' is not a number"),
-        ("a.xml", "<annotations><image name='a'><polygon label='person'/></image></annotations>", r"no boxes.*\(polygon\)"),
+        (
+            "a.xml",
+            f"<annotation><object><name>a</name>{voc_box(1, 'x', 3, 4)}</object></annotation>",
+            "label 1: 'x' is not a number",
+        ),
+        (
+            "a.xml",
+            "<annotations><image name='a'><polygon label='person'/></image></annotations>",
+            r"no boxes.*\(polygon\)",
+        ),
         ("gt.txt", "1,-1,5,5,8,20,0.93,-1,-1,-1\n", "holds detections: line 1"),
         ("gt.txt", "0,1,5,5,8,20,1,1,1\n", "frames count from 1"),
         ("gt.txt", "1,1,5,5,8,20,1,1,1\n2,1,5,5\n", "line 2: .* is not 9 numbers"),

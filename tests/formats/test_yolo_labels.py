@@ -23,7 +23,9 @@ def splits(save, image):
     for split in ("train", "val", "test"):
         save(f"labels/{split}/{split}1.txt", LINE)
         image(f"images/{split}/{split}1.jpg")
-    return save("data.yaml", "path: ../datasets/moved\ntrain: images/train\nval: images/val\ntest: images/test\nnames: [person]")
+    return save(
+        "data.yaml", "path: ../datasets/moved\ntrain: images/train\nval: images/val\ntest: images/test\nnames: [person]"
+    )
 
 
 def boxes(labels):
@@ -43,7 +45,11 @@ def boxes(labels):
 )
 def test_a_split_is_chosen_by_its_labels_or_its_images(source, images, split, splits, tmp_path):
     labels = load_labels(tmp_path / source, images=images and tmp_path / images)
-    assert (labels.images["name"].tolist(), boxes(labels), labels.categories) == ([f"{split}1.jpg"], [BOX], {0: "person"})
+    assert (labels.images["name"].tolist(), boxes(labels), labels.categories) == (
+        [f"{split}1.jpg"],
+        [BOX],
+        {0: "person"},
+    )
     assert "labels/test" in source or f"the split `{split}` is read" in labels.notes[0].text
 
 
@@ -55,7 +61,9 @@ def test_images_of_several_splits_are_refused_so_that_nobody_trains_on_val(split
 def test_roboflows_layout(save, image):
     save("valid/labels/a_jpg.rf.12.txt", LINE)
     image("valid/images/a_jpg.rf.12.jpg")
-    labels = load_labels(save("data.yaml", "train: ../train/images\nval: ../valid/images\n\nnc: 2\nnames: ['Person', no]"))
+    labels = load_labels(
+        save("data.yaml", "train: ../train/images\nval: ../valid/images\n\nnc: 2\nnames: ['Person', no]")
+    )
     assert (boxes(labels), labels.categories) == ([BOX], {0: "person", 1: "no"})
 
 
@@ -87,10 +95,15 @@ def test_an_image_with_no_file_has_no_objects_and_a_file_with_no_image_is_counte
     save("labels/val/lost.txt", LINE * 2)
     labels = load_labels(splits)
     assert labels.images["name"].tolist() == ["background.jpg", "val1.jpg"]
-    assert "1 labelled images were not found (lost)" in str(warnings_of(labels)) and "2 boxes" in str(warnings_of(labels))
-    found = [{"image_id": name, "category_id": 0, "bbox": BOX, "score": score} for name, score in (("background", 0.9), ("val1", 0.1))]
+    assert "1 labelled images were not found (lost)" in str(warnings_of(labels)) and "2 boxes" in str(
+        warnings_of(labels)
+    )
+    found = [
+        {"image_id": name, "category_id": 0, "bbox": BOX, "score": score}
+        for name, score in (("background", 0.9), ("val1", 0.1))
+    ]
     results = audit(labels, found, resamples=0).results
-    assert results.query("metric == 'AP'")["value"].tolist() == pytest.approx([50])
+    assert results.query("metric == 'AP'")["value"].tolist() == pytest.approx([0.5])
 
 
 def test_fractions_are_of_the_image_as_its_exif_tag_rotates_it(splits, image):
