@@ -32,7 +32,8 @@ def test_voc(save, tmp_path):
     save(
         "Annotations/a.xml",
         "<annotation><filename>a.png</filename><weather>Rain</weather>"
-        f"<object><name>person</name>{head}<pose>Unspecified</pose><truncated>1</truncated>{age}{voc_box(1, 1, 10, 20)}</object>"
+        f"<object><name>person</name>{head}<pose>Unspecified</pose><truncated>1</truncated>"
+        f"{age}{voc_box(1, 1, 10, 20)}</object>"
         f"<object><name>person</name><difficult>1</difficult>{voc_box(31, 1, 40, 20)}</object></annotation>",
     )
     save("Annotations/b.xml", "<annotation><filename>IMG_7.jpg</filename></annotation>")
@@ -62,7 +63,8 @@ def test_cvat_images(save):
 
 
 def test_cvat_tracks(save):
-    task = "<task><id>{}</id><name>street</name><start_frame>0</start_frame><stop_frame>4</stop_frame><frame_filter>step=2</frame_filter></task>"
+    frames = "<start_frame>0</start_frame><stop_frame>4</stop_frame><frame_filter>step=2</frame_filter>"
+    task = f"<task><id>{{}}</id><name>street</name>{frames}</task>"
     box = '<box frame="{}" outside="{}" xtl="1" ytl="2" xbr="11" ybr="22"/>'
     track = f'<track id="7" label="person" task_id="{{}}">{box.format(2, 0)}{box.format(4, 1)}</track>'
     labels = load_labels(save("a.xml", f"<annotations><meta>{task.format(1)}</meta>{track.format(1)}</annotations>"))
@@ -147,8 +149,11 @@ def test_facet(tmp_path):
             "person_id": number,
             "bounding_box": json.dumps({"height": 40, "width": 20.5, "y": 2, "x": 50 * number}),
             **{f"skin_tone_{tone}": votes.get(tone, 0) for tone in [*range(1, 11), "na"]},
-            **{"age_presentation_young": int(number == 0), "age_presentation_na": int(number != 0)},
-            **{"lighting_well_lit": 1, "lighting_dimly_lit": int(number == 0), "has_cap": int(number == 0)},
+            "age_presentation_young": int(number == 0),
+            "age_presentation_na": int(number != 0),
+            "lighting_well_lit": 1,
+            "lighting_dimly_lit": int(number == 0),
+            "has_cap": int(number == 0),
         }
         for number, votes in enumerate(ballots)
     ]
