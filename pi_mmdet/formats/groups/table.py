@@ -9,7 +9,7 @@ import pandas as pd
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note, Source
-from pi_mmdet.core.vocabulary import MOST_DISTINCT_NUMBERS, SKIN_TONE, VIDEO, is_id_name
+from pi_mmdet.core.vocabulary import DS, LS, MOST_DISTINCT_NUMBERS, SKIN_TONE, VIDEO, is_id_name
 from pi_mmdet.formats.attributes import attribute_name, fold_skin_tone
 from pi_mmdet.formats.boxes import MAX_COORDINATE, XYWH, XYXY, Boxes, to_xywh
 from pi_mmdet.formats.column_types import PLACEHOLDERS, ROUNDED_ID, column_of
@@ -68,7 +68,13 @@ def from_labels(labels: Labels, tone_scale: str | None) -> GroupTable:
     source = labels.sources[0]
     columns = {name: labels.attribute(name) for name in labels.attribute_names}
     columns, notes = fold_skin_tone(columns, tone_scale, source.path)
-    rows = np.flatnonzero(columns[SKIN_TONE].notna() if SKIN_TONE in columns else labels.is_person())
+    described = is_person = labels.is_person()
+    if SKIN_TONE in columns:
+        described = columns[SKIN_TONE].notna().to_numpy()
+        if is_person.any():
+            # The paper's files give every box a value, cars included.
+            described = described & (is_person | columns[SKIN_TONE].isin([LS, DS]).to_numpy())
+    rows = np.flatnonzero(described)
     boxes = labels.boxes.iloc[rows]
     return GroupTable(
         source=Source("groups", source.path, source.format, source.sha256),

@@ -44,7 +44,9 @@ class LabelSource:
         labels = root / Path(ann_file).expanduser() if ann_file else bdd100k_layout.find_labels(root, str(split))
         return cls(
             labels=labels,
-            groups=bdd100k_layout.find_groups(root, split) if split and groups is None else as_paths(groups, root),
+            groups=bdd100k_layout.find_groups(root, split, labels)
+            if split and groups is None
+            else as_paths(groups, root),
             images=bdd100k_layout.image_folder(root, split)
             if split and not prefix
             else root / Path(prefix).expanduser(),

@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels
+from pi_mmdet.formats.bdd100k_layout import PAPER_FILES
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, examples
 from pi_mmdet.formats.readers import (
     box_list,
@@ -77,7 +78,8 @@ def parse_labels(stored: bytes, where: str, *, masks: bool = False) -> Labels:
 
 def release_files(folder: Path) -> list[Path]:
     """The label files of the paper's release, if this is its `annotations` folder or the one above."""
-    patterns = [f"{above}{style}/*.json" for above in ("", "annotations/") for style in ("bdd100kstyle", "cocostyle")]
+    names = ("bdd100kstyle/*.json", "cocostyle/*.json", PAPER_FILES["train"])
+    patterns = [above + name for above in ("", "annotations/") for name in names]
     return [path for pattern in patterns for path in files_in(folder, pattern)]
 
 
