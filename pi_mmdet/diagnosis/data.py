@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Labels
 from pi_mmdet.diagnosis.check_result import CheckResult
 from pi_mmdet.formats.bdd100k_layout import DEFAULT_ROOT, ROOT_VARIABLE, default_root
+from pi_mmdet.formats.image_orientation import applies_orientation, check_orientation
 from pi_mmdet.formats.images import locate_images
 from pi_mmdet.formats.labels.source import LabelSource
 from pi_mmdet.grouping.counts import group_counts
@@ -69,15 +71,10 @@ def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
     yield CheckResult("ok", f"{len(labels.images):,} images and {len(labels.boxes):,} boxes in {source.labels}")
     yield from (CheckResult("warning" if note.level == "warning" else "note", note.text) for note in labels.notes)
 
-    names = labels.images["name"].tolist()
     if source.images is None or not source.images.is_dir():
         yield CheckResult("problem", f"the folder of images, {source.images}, does not exist.")
-    elif missing := [name for name, path in zip(names, locate_images(names, source.images), strict=True) if not path]:
-        yield CheckResult(
-            "problem", f"{len(missing):,} of the images are not in {source.images}, such as {missing[0]}."
-        )
     else:
-        yield CheckResult("ok", f"every image is in {source.images}")
+        yield from _check_images(labels, source.images, dataset)
 
     table = group_counts(labels, source.attribute, source.person_classes)
     counts = ", ".join(f"{who} {people:,}" for who, _, people, _ in table.itertuples(index=False))
@@ -90,3 +87,16 @@ def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
         yield CheckResult(
             "warning", "nobody is in a group. Add a group table (docs/own-data.md), or name the attribute."
         )
+
+
+def _check_images(labels: Labels, folder: Path, dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
+    names = labels.images["name"].tolist()
+    paths = locate_images(names, folder)
+    if missing := [name for name, path in zip(names, paths, strict=True) if not path]:
+        yield CheckResult("problem", f"{len(missing):,} of the images are not in {folder}, such as {missing[0]}.")
+        return
+    yield CheckResult("ok", f"every image is in {folder}")
+    if applies_orientation(step.get("color_type") for step in dataset.get("pipeline", ())):
+        files = [path for path in paths if path]
+        notes = check_orientation(labels, range(len(files)), files, strict=not dataset.get("test_mode"))
+        yield from (CheckResult("warning", note.text) for note in notes)

@@ -220,3 +220,19 @@ def test_real_bdd100k(real_data, split, counts):
     dataset = bdd(real_data / "bdd100k", split, all_images=True)
     groups = [group for index in range(len(dataset)) for group in dataset.get_group_ids(index)]
     assert (len(dataset), len(dataset.labels.boxes), sum(group >= 0 for group in groups)) == counts
+
+
+@pytest.mark.parametrize("serialize", [False, True])
+@pytest.mark.parametrize(
+    ("indices", "counts"),
+    [
+        (None, [["LS", "4", "3"], ["DS", "2", "2"]]),
+        (2, [["LS", "3", "2"], ["DS", "1", "1"]]),
+        ([2], [["DS", "1", "1"]]),
+    ],
+)
+def test_the_logged_counts_follow_indices(tmp_path, log, indices, counts, serialize):
+    labels = write_coco(tmp_path, [people("LS", "LS"), people("LS", "DS"), people("DS"), people("LS")])
+    coco_dataset(labels, indices=indices, serialize_data=serialize)
+    (table,) = (message for message in log if message.startswith("People by skin_tone"))
+    assert [line.split() for line in table.splitlines()[2:]] == counts

@@ -12,9 +12,10 @@ from pi_mmdet.core.arrays import Ints
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
+from pi_mmdet.formats.image_orientation import applies_orientation, check_orientation
 from pi_mmdet.formats.labels.source import LabelSource, PathLike, as_names
-from pi_mmdet.grouping.counts import group_counts
 from pi_mmdet.grouping.left_out import left_out_notes
+from pi_mmdet.plugins.data.description import counts_note, files_note
 from pi_mmdet.plugins.data.group_codes import NO_LABEL, decode_groups, encode_groups
 from pi_mmdet.plugins.data.grouping import Grouping
 from pi_mmdet.plugins.data.image_files import find_image_files, image_size
@@ -87,12 +88,24 @@ class GroupedDataset(BaseDetDataset):
             metainfo = {**metainfo, **CocoDataset.METAINFO}
         super().__init__(data_root=str(data_root or ""), metainfo=metainfo, serialize_data=serialize_data, **kwargs)
 
+    def full_init(self) -> None:
+        """Load the data, and then count and check the images that `filter_cfg` and `indices` have left."""
+        if self._fully_initialized:
+            return
+        super().full_init()
+        entries = self.data_list or [BaseDetDataset.get_data_info(self, index) for index in range(len(self))]
+        files = {info["image_row"]: info["img_path"] for info in entries}
+        kept = list(files) if len(files) < self._chosen_count else None
+        log_notes([counts_note(self.labels, self._source, kept)])
+        if applies_orientation(getattr(step, "color_type", None) for step in self.pipeline.transforms):
+            log_notes(check_orientation(self.labels, list(files), list(files.values()), strict=not self.test_mode))
+
     def load_data_list(self) -> list[dict[str, Any]]:
         source = LabelSource.from_dataset_config(self._files)
         self.ann_file, self.data_prefix = str(source.labels), {"img": str(source.images)}
         self.labels = source.load(masks=True)
         left_out = left_out_notes(self.labels, source.person_classes, source.attribute, "person_classes")
-        log_notes([_files_note(source, self.labels), *self.labels.notes, *left_out])
+        log_notes([files_note(source, self.labels), *self.labels.notes, *left_out])
         self.grouping = Grouping.of(self.labels, source)
         classes = as_names(self._metainfo["classes"])
         self._table = InstanceTable(self.labels, classes, source)
@@ -103,7 +116,8 @@ class GroupedDataset(BaseDetDataset):
 
         rows, choice = self._choose_images()
         files = find_image_files(self.labels, rows, source)
-        log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), self._group_counts_note(source), choice])
+        log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), choice])
+        self._source, self._chosen_count = source, len(rows)
         names, ids = (self.labels.images[column].take(rows).tolist() for column in ("name", "id"))
         self._sizes = np.nan_to_num(self.labels.images[["width", "height"]].to_numpy(np.float64)).astype(np.int64)
         return [
@@ -182,19 +196,3 @@ class GroupedDataset(BaseDetDataset):
         elif loaders and (count := self._table.count_without_mask()):
             return [Note(f"{count:,} boxes have no mask, and LoadAnnotations(with_mask=True) ignores them.", "warning")]
         return []
-
-    def _group_counts_note(self, source: LabelSource) -> Note:
-        """The number of people and of images in each group, as in the paper's Table 1."""
-        table = group_counts(self.labels, source.attribute, source.person_classes)
-        width = max(8, *map(len, table["who"]))
-        lines = [f"  {'':{width}} {'people':>9} {'images':>8}"]
-        for who, counted, people, images in table.itertuples(index=False):
-            lines.append(f"  {who:{width}} {people:>9,} {images:>8,}{'' if counted else '  (in no group)'}")
-        title = f"People by {self.grouping.attribute}:" if self.grouping.attribute else "People (no groups):"
-        return Note("\n".join([title, *lines]))
-
-
-def _files_note(source: LabelSource, labels: Labels) -> Note:
-    lines = [f"  {each.role}: {each.path} ({each.format})" for each in labels.sources]
-    title = "Synthetic data:" if labels.is_synthetic else "Data:"
-    return Note("\n".join([title, *lines, f"  images: {source.images}"]))
