@@ -6,8 +6,13 @@ seeds = list(range(10))
 audit = dict(reference="LS")
 splits = dict(train=dict(split="train", skip_uncounted=True))
 
+# The authors test with a short side of 800 and no limit on the long side. They train at 1333x750, as the configs do.
+_test_size = {f"{stage}_dataloader.dataset.pipeline.1.scale": (1422, 800) for stage in ("val", "test")}
+
 _coco_models = {
-    f"{model}_{backbone}": dict(config=f"{model}_{backbone}_coco.py", label=[model_name, backbone_name], train=False)
+    f"{model}_{backbone}": dict(
+        config=f"{model}_{backbone}_coco.py", label=[model_name, backbone_name], train=False, options=_test_size
+    )
     for model, model_name in dict(faster_rcnn="Faster R-CNN", mask_rcnn="Mask R-CNN").items()
     for backbone, backbone_name in dict(
         r50_c4="R-50-C4", r50_fpn="R-50-FPN", r101_fpn="R-101-FPN", x101_32x8d_fpn="X-101-32x8d-FPN"
@@ -16,10 +21,11 @@ _coco_models = {
 models = dict(
     weighted=dict(
         config="faster_rcnn_r50_fpn_bdd.py",
+        options=_test_size,
         grid=dict(alpha=dict(option="model.roi_head.group_weights.DS", values=[1, 2, 3, 5, 10], label="α")),
     ),
     # Not in the paper. Only the output `sampling` needs it.
-    balanced=dict(config="faster_rcnn_r50_fpn_bdd_balanced.py", label="Balanced sampling"),
+    balanced=dict(config="faster_rcnn_r50_fpn_bdd_balanced.py", label="Balanced sampling", options=_test_size),
     **_coco_models,
 )
 

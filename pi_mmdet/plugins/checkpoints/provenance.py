@@ -14,6 +14,8 @@ _SILENT_SETTING = re.compile(
     r"|.*anchor_generator\.(scales|ratios|strides|octave_base_scale)"
     r"|.*bbox_coder\.target_(means|stds)|.*roi_extractor\.featmap_strides)"
 )
+# So do these, between Detectron's box conventions and MMDetection's.
+_BOX_PART = re.compile(r"model\..*(anchor_generator|bbox_coder|roi_extractor)\.type")
 
 
 def meta_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,8 +45,8 @@ def require_classes(checkpoint: Mapping[str, Any], name: str, classes: Sequence[
     if trained and classes and not same_classes(trained, classes):
         raise InputError(
             f"The checkpoint {name} was trained on {_listed(trained)}, but the config has {_listed(classes)}. "
-            "Use the config that it was trained with, or a `_coco` config for a COCO model. To fine-tune it on "
-            "these classes, train with `--cfg-options load_from=...` and without --resume."
+            "Use the config that it was trained with, or a `_coco` or `_detectron` config for a COCO model. To "
+            "fine-tune it on these classes, train with `--cfg-options load_from=...` and without --resume."
         )
 
 
@@ -52,7 +54,9 @@ def input_mismatch(checkpoint: Mapping[str, Any], model_cfg: Mapping[str, Any]) 
     """How the model reads its input, or decodes its boxes, differently from the checkpoint's own config."""
     trained = trained_settings(checkpoint)
     for key, now in flatten_settings(model_cfg, "model"):
-        if _SILENT_SETTING.fullmatch(key) and None not in (now, then := trained.get(key)) and then != now:
+        then = trained.get(key)
+        is_silent = _SILENT_SETTING.fullmatch(key) or (_BOX_PART.fullmatch(key) and "Detectron" in f"{now} {then}")
+        if is_silent and None not in (now, then) and then != now:
             return f"was trained with {key}={then}, but the config has {now}"
     return None
 

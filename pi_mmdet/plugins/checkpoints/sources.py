@@ -1,8 +1,10 @@
 """Checkpoints from a file, a URL or the Hugging Face Hub. Only tensors and plain data are ever loaded."""
 
+import hashlib
 import json
 import pickle
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
@@ -11,9 +13,11 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from mmengine.dist import barrier, is_main_process
 from mmengine.runner import checkpoint as stock
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.plugins.checkpoints.detectron import detectron_checkpoint, is_detectron_file
 from pi_mmdet.plugins.checkpoints.detr import detr_checkpoint
 
 Checkpoint = dict[str, Any]
@@ -28,12 +32,14 @@ _BY_HAND = "download it on another machine and give the file's path in its place
 
 
 def load_from_file(filename: str, map_location: Any = None) -> Checkpoint:
-    """A `.pth` or `.safetensors` file."""
+    """A `.pth` or `.safetensors` file, or a `.pkl` file of Detectron."""
     path = Path(filename).expanduser()
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"The checkpoint {filename} {problem}. Give a .pth file, a URL or hf://owner/model.")
     with _reading(filename):
+        if is_detectron_file(path):
+            return detectron_checkpoint(path)
         if path.suffix == ".safetensors":
             return _checked(safetensors.torch.load_file(path), filename)
         return _checked(torch.load(path, map_location=map_location or "cpu", weights_only=True), filename)
@@ -51,6 +57,8 @@ def load_from_url(address: str, map_location: Any = None) -> Checkpoint:
             return stock.load_from_openmmlab(address, map_location)
     with _reading(f"{address} (kept in {Path(torch.hub.get_dir(), 'checkpoints')})"):
         try:
+            if url.partition("?")[0].endswith(".pkl"):
+                return load_from_file(str(_cached_pickle(url)), map_location)
             return _checked(stock.load_from_http(url, map_location), address)
         except (OSError, HTTPException) as error:
             fix = f"You can {_BY_HAND}"
@@ -73,6 +81,22 @@ def load_from_hub(address: str, map_location: Any = None) -> Checkpoint:
         settings = json.loads(_download(address, repository, revision, ["config.json"]).read_bytes())
         return detr_checkpoint(checkpoint, settings)
     return checkpoint
+
+
+def _cached_pickle(url: str) -> Path:
+    """Download a file once. All of Detectron's are called model_final.pkl, so the whole address names the copy."""
+    path = Path(torch.hub.get_dir(), "checkpoints", f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.pkl")
+
+    def fetch() -> None:
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(url, str(path), progress=sys.stderr.isatty())
+
+    if is_main_process():
+        fetch()
+    barrier()
+    fetch()  # For the ranks on other machines.
+    return path
 
 
 def _download(address: str, repository: str, revision: str | None, names: list[str] | tuple[str, ...]) -> Path:
