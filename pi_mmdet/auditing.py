@@ -14,20 +14,22 @@ import pandas as pd
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
-from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.grouping.factors import PHOTOMETRIC
 from pi_mmdet.grouping.left_out import require_people
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
 from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.limits import check_name
+from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
-from pi_mmdet.report import notebook_html, terminal_text, write_audit
+from pi_mmdet.report import coco_export, notebook_html, terminal_text, write_audit
 from pi_mmdet.report.audit_file import read_audit
-from pi_mmdet.report.coco_export import coco_text
 from pi_mmdet.report.listed_files import read_listed
 from pi_mmdet.report.sentences.assembling import assemble
+from pi_mmdet.report.writing import check_audit_folder
 
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -36,9 +38,10 @@ Names = str | Sequence[str]
 class AuditResult(Result):
     """The result of `pi_mmdet.audit`. `Result` describes its attributes."""
 
-    def save(self, out: PathLike) -> Path:
+    def save(self, out: PathLike, *, overwrite: bool = False) -> Path:
         """Write `audit.json`, `results.csv` and `report.html` into a folder, and return the page's path."""
-        return write_audit(self, Path(out))
+        with overwriting(overwrite):
+            return write_audit(self, Path(out))
 
     @staticmethod
     def load(path: PathLike) -> "AuditResult":
@@ -52,6 +55,7 @@ class AuditResult(Result):
         *rows: pd.DataFrame,
         images: PathLike | None = None,
         image_size: Sequence[int] | None = None,
+        overwrite: bool = False,
     ) -> Path:
         """Write rows of `people` and `false_positives` as a COCO file that FiftyOne and CVAT open.
 
@@ -66,9 +70,11 @@ class AuditResult(Result):
             rows = (people[people["outcome"].isin(["missed", "low_score"]) & (people["run"] == self.runs[-1])],)
         if images is None and self.settings.images and Path(self.settings.images).is_dir():
             images = self.settings.images
-        _check_folders(None, images)
+        _check_images(images)
+        with overwriting(overwrite):
+            check_file(path, coco_export.SIGNATURE, [source.path for source in self.sources])
         folder = None if images is None else Path(images)
-        write_files({Path(path): coco_text(rows, folder, image_size, self.settings.synthetic)})
+        write_files({Path(path): coco_export.coco_text(rows, folder, image_size, self.settings.synthetic)})
         return Path(path)
 
     def __repr__(self) -> str:
@@ -83,6 +89,7 @@ def audit(
     detections: Any,
     *,
     out: PathLike | None = None,
+    overwrite: bool = False,
     groups: Any = (),
     attribute: Names | None = Settings.attribute,
     classes: Names = Settings.classes,
@@ -123,6 +130,7 @@ def audit(
         labels: a path, loaded JSON, torchmetrics' list with a dict per image, or a DataFrame with a row per box.
         detections: any of the same; a list of those, to compare runs with the first; or a dict of them by name.
         out: the folder for `audit.json`, `results.csv` and `report.html`. Without it nothing is written.
+        overwrite: let those files replace an input, or a file that no audit wrote.
         groups: a group table or a list of them, as paths or DataFrames.
 
     Raises:
@@ -154,7 +162,10 @@ def audit(
         people=people,
         synthetic=synthetic,
     ).checked()
-    _check_folders(out, images)
+    _check_images(images)
+    if images is not None:
+        # Opening the images can take minutes.
+        _check_out(out, overwrite, settings, ())
 
     truth = load_labels(
         labels, groups, tone_scale=tone_scale, classes=settings.classes, images=images, box_format=box_format
@@ -166,6 +177,7 @@ def audit(
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
     truth, plan = _plan(truth, settings)
+    _check_out(out, overwrite, settings, [*truth.sources, *(source for run in runs for source in run.sources)])
     if predict:
         # The model comes last, so that every other mistake is reported before it runs.
         taken = {run.name for run in runs}
@@ -174,7 +186,7 @@ def audit(
         ]
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if out is not None:
-        result.save(out)
+        result.save(out, overwrite=overwrite)
     return result
 
 
@@ -199,11 +211,15 @@ def _names(names: Names | None) -> tuple[str, ...]:
     return tuple(name for name in (str(name).strip() for name in listed) if name)
 
 
-def _check_folders(out: PathLike | None, images: PathLike | None) -> None:
+def _check_images(images: PathLike | None) -> None:
     if images is not None and not Path(images).is_dir():
         raise InputError(f"--images {images} is not a folder. Give the folder that holds the labelled pictures.")
-    if out is not None and Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"--out {out} is a file. Give a folder for the results.")
+
+
+def _check_out(out: PathLike | None, overwrite: bool, settings: Settings, sources: Sequence[Source]) -> None:
+    if out is not None:
+        with overwriting(overwrite):
+            check_audit_folder(out, settings, [source.path for source in sources])
 
 
 def _read_runs(given: Any, labels: Labels, **options: Any) -> list[Detections]:
@@ -219,6 +235,8 @@ def _read_runs(given: Any, labels: Labels, **options: Any) -> list[Detections]:
 
     runs = [read_detections(source, labels, name=name, **options) for name, source in sources]
     names = _distinct_names([run.name for run in runs], [source for _, source in sources])
+    for name in names:
+        check_name(name, "A run")
     return [replace(run, name=name) for run, name in zip(runs, names, strict=True)]
 
 

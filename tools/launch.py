@@ -9,7 +9,7 @@ import argparse
 import os
 import sys
 
-from project_python import use_project_python
+from project_python import CRASHED, use_project_python
 
 
 def rendezvous() -> list[str]:
@@ -47,7 +47,9 @@ def main(devices: str, script: str, *arguments: str) -> int:
         )
     except ChildFailedError as error:
         # Ranks that torchrun stopped have a negative status, and are not the cause.
-        status = max(failure.exitcode for failure in error.failures.values())
+        statuses = {failure.exitcode for failure in error.failures.values()}
+        # A rank also crashes when it loses the one that stopped on bad input.
+        status = 2 if statuses >= {2, CRASHED} else max(statuses)
         return status if status > 0 else 128 - status
     except SignalException as error:
         return 128 + error.sigval

@@ -1,5 +1,6 @@
 """From vote files to a consensus, a group table and a report on their quality."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,23 @@ from pi_mmdet.annotate.choices import MAJORITY
 from pi_mmdet.annotate.votes.consensus import find_consensus, group_table
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.quality.assessment import Quality, assess
-from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.outputs import OutputFolder, Unrecorded
+from pi_mmdet.io.overwriting import csv_signature, json_signature
 from pi_mmdet.io.spreadsheet import csv_text
+from pi_mmdet.report.writing import PAGE_SIGNATURE
 
 CONSENSUS_NAME = "consensus.csv"
 GROUPS_NAME = "groups.csv"
+_AGREEMENT_NAME = "agreement.json"
+_SIGNATURES = {
+    _AGREEMENT_NAME: json_signature("pi_mmdet agreement"),
+    CONSENSUS_NAME: csv_signature(["item", "label", "status"]),
+    GROUPS_NAME: rb"image,x1,y1,x2,y2,[^\n]+,agreement\r?\n",
+    "quality.html": PAGE_SIGNATURE,
+    "figure3.pdf": b"%PDF",
+    **dict.fromkeys(["table1.csv", "table1.md", "table1.tex"], b".*[Uu]nfinished"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +41,11 @@ class Merged:
         """Write every file, or none. Return what the user should know about the group table."""
         from pi_mmdet.annotate.votes.quality.page import quality_files
 
-        files = quality_files(self.quality, out)
-        files |= {out / CONSENSUS_NAME: csv_text(self.consensus), out / "agreement.json": self.quality.to_json()}
-        if self.groups is not None:
-            files[out / GROUPS_NAME] = csv_text(self.groups)
-        inputs = {Path(source["path"]).resolve() for source in self.quality.sources}
-        if clashes := [path for path in files if path.resolve() in inputs]:
-            raise InputError(f"{clashes[0]} holds votes, and would be overwritten. Choose another --out.")
-        write_files(files)
+        files: dict[Path, str | bytes] = {} if self.groups is None else {out / GROUPS_NAME: csv_text(self.groups)}
+        files |= {out / CONSENSUS_NAME: csv_text(self.consensus), out / _AGREEMENT_NAME: self.quality.to_json()}
+        inputs = [source["path"] for source in self.quality.sources]
+        # An earlier group table may be all that is left of its votes.
+        _folder(out, inputs).write(files | quality_files(self.quality, out), keep=[GROUPS_NAME])
         if self.groups is not None:
             return []
         cause = "no item has a label yet" if "image" in self.consensus else "give --tasks to say where the items are"
@@ -45,6 +53,15 @@ class Merged:
         if (out / GROUPS_NAME).exists():
             notes.append(Note(f"{out / GROUPS_NAME} is older, and does not come from these votes.", "warning"))
         return notes
+
+
+def check_folder(out: Path, inputs: Collection[Path]) -> None:
+    """Refuse a folder before the votes are merged, for the files that every merge writes."""
+    _folder(out, inputs).check(name for name in _SIGNATURES if name != GROUPS_NAME)
+
+
+def _folder(out: Path, inputs: Collection[Path | str]) -> OutputFolder:
+    return OutputFolder(out, "votes merge", inputs, Unrecorded(_SIGNATURES, proof=_AGREEMENT_NAME))
 
 
 def merge_votes(

@@ -8,11 +8,15 @@ import argparse
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.version import __version__
+from pi_mmdet.io.escaping import escaped, escaped_lines
+from pi_mmdet.io.overwriting import overwriting
 
 COMMANDS = {
     "demo": "train and audit a small detector on synthetic street scenes",
@@ -31,6 +35,8 @@ COMMANDS = {
 }
 GATE_FAILED = 1
 BAD_INPUT = 2
+#: `EX_SOFTWARE` of sysexits.h. Python's own status for a crash is 1, which is a failed gate's.
+CRASHED = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
@@ -38,28 +44,42 @@ BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        # A name that the terminal cannot encode would end in a traceback, whose status is a failed gate's.
+        # A name that the terminal cannot encode would end in a traceback.
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = list(sys.argv[1:] if argv is None else argv)
-    args = build_parser(arguments[0] if arguments else None).parse_args(arguments)
+    name = " ".join(["pi-mmdet", *(word for word in arguments[:1] if word in COMMANDS)])
     try:
-        return int(import_module(f"{__name__}.{args.command}").run(args))
+        args = build_parser(arguments[0] if arguments else None).parse_args(arguments)
+        with overwriting(getattr(args, "overwrite", False)):
+            return int(import_module(f"{__name__}.{args.command}").run(args))
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, which would print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (InputError, OSError) as error:
-        print(f"pi-mmdet {args.command}: error: {error}", file=sys.stderr)
+        print(f"{name}: error: {escaped_lines(str(error), '  ')}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print(f"\npi-mmdet {args.command}: interrupted", file=sys.stderr)
+        print(f"\n{name}: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except MemoryError:
+        print(f"{name}: error: the memory ran out. Free some, or use a larger machine.", file=sys.stderr)
+        return CRASHED
+    except Exception:
+        print(escaped_lines(traceback.format_exc()), end="", file=sys.stderr)
+        print(f"{name}: crashed. This is a fault in the program or its install, and no result.", file=sys.stderr)
+        return CRASHED
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(escaped(message))
 
 
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     """The parser, with the arguments of the chosen command alone: the others' modules are not imported."""
     layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pi-mmdet",
         description="Does this detector miss some groups of people more than others, and is that real or noise?",
         epilog="example:\n  pi-mmdet audit labels.json detections.json --groups skin_tone.csv --out audit",

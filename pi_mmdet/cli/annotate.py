@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME, LABEL_STUDIO, PLATFORMS, VOTES_PER_ITEM
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 
@@ -30,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         if name != "prepare":
             parsers[name].add_argument("tasks", type=Path, metavar="TASKS", help="the folder that `prepare` wrote")
 
+    add_overwrite(parsers["prepare"])
+    add_overwrite(parsers["export"])
     add = parsers["prepare"].add_argument
     add("labels", type=Path, metavar="LABELS", help="the ground truth, such as COCO, BDD100K, YOLO, VOC or CVAT")
     add("--images", type=Path, required=True, metavar="DIR", help="the folder of images")

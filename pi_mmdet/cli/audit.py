@@ -6,6 +6,7 @@ from pathlib import Path
 from pi_mmdet.cli import GATE_FAILED
 from pi_mmdet.cli.model_options import MODEL_HELP, add_model_options
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.settings import SETUPS, Settings
 from pi_mmdet.core.vocabulary import PROTOCOLS, SKIN_TONE
 
@@ -157,6 +158,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what multiplies the detections' boxes: `2`, `1280/1333`, `1280,720` for x and y, `normalised` for each "
         "image's own size, or `resized=1333,800` for images that were scaled to fit those sides",
     )
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pi_mmdet.core.errors import InputError
-from pi_mmdet.io.atomic import write_files
+from pi_mmdet.cli.overwrite import add_overwrite
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.io.overwriting import refuse
 
 if TYPE_CHECKING:
     from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.io.outputs import OutputFolder
 
 EXAMPLE = """\
 pi-mmdet demo
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="give the smaller group its own appearance, which is harder to learn",
     )
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     from pi_mmdet.synthetic import write_dataset
 
     out: Path = args.out
-    _refuse_to_overwrite(out)
+    folder = _checked_folder(out)
     print("This demo's data is synthetic. Its results say nothing about real people or real detectors.\n")
     print(f"Drawing {args.train_images} + {args.val_images} synthetic street scenes in {out / DATA}", flush=True)
     write_dataset(
@@ -59,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     )
     print(f"Training a small Faster R-CNN from scratch in {out / TRAINING}", flush=True)
     result = _train_and_audit(out, args.iters, args.seed, adjust=args.val_images >= _FEWEST_TO_ADJUST)
-    write_files({out / PAGE: (out / AUDIT / PAGE).read_bytes()})
+    folder.write({out / PAGE: (out / AUDIT / PAGE).read_bytes()})
     print(f"\n{terminal_text(result)}\n\nReport on the synthetic data: {out / PAGE}")
     print(f"Detections and results: {out / AUDIT}")
     return 0
@@ -87,16 +90,19 @@ def _train_and_audit(out: Path, iters: int | None, seed: int, adjust: bool) -> "
     return train(config).val_evaluator.metrics[0].result
 
 
-def _refuse_to_overwrite(out: Path) -> None:
+def _checked_folder(out: Path) -> "OutputFolder":
+    from pi_mmdet.io.outputs import OutputFolder, Unrecorded
+    from pi_mmdet.report.writing import PAGE_SIGNATURE, check_audit_folder
     from pi_mmdet.synthetic.dataset import NOTICE_FILE
 
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file. Give a folder.")
-    taken = [name for name in (DATA, TRAINING, AUDIT, PAGE) if (out / name).exists()]
-    if taken and not (out / DATA / NOTICE_FILE).is_file():
-        raise InputError(
-            f"{out / taken[0]} is not from an earlier demo, and would be overwritten. Choose another --out."
-        )
+    if not (out / DATA / NOTICE_FILE).is_file():
+        for name in (DATA, TRAINING, AUDIT, PAGE):
+            if (out / name).exists():
+                refuse(out / name, "is not from an earlier demo")
+    folder = OutputFolder(out, "demo", unrecorded=Unrecorded({PAGE: PAGE_SIGNATURE}))
+    folder.check([PAGE])
+    check_audit_folder(out / AUDIT, Settings(), ())
+    return folder
 
 
 def _count(text: str) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import FALSE_POSITIVE_KINDS, OUTCOMES
 
@@ -58,10 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--images", type=Path, metavar="DIR", help="the images, for their paths and sizes (default: the audit's)")
     add("--image-size", type=_size, metavar="W,H", help="the images' size, where the labels do not give it")
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.io.overwriting import check_file
+    from pi_mmdet.report.coco_export import SIGNATURE
     from pi_mmdet.report.writing import AUDIT_FILE
 
     path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
@@ -87,6 +91,7 @@ def run(args: argparse.Namespace) -> int:
         for condition in args.where:
             kept &= _meets(table, f"{name}.csv", *condition)
         chosen[name] = table[kept]
+    check_file(args.out, SIGNATURE, [path, *(path.with_name(f"{name}.csv") for name in wanted)])
     result.export_coco(args.out, *chosen.values(), images=args.images, image_size=args.image_size)
     counts = " and ".join(f"{name.replace('_', ' ')}: {len(rows):,}" for name, rows in chosen.items())
     print(f"Wrote {args.out}, from the run {run_name!r} ({counts}).")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pi_mmdet.cli.model_options import MODEL_HELP, PERSON_IDS_HELP, add_model_options, model_options
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
 
 EXAMPLE = """\
@@ -23,17 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     group.add_argument("--person-ids", metavar="ID,ID", help=PERSON_IDS_HELP)
     add_model_options(group)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from pi_mmdet.formats import load_labels
-    from pi_mmdet.formats.readers.saved_detections import FORMAT
-    from pi_mmdet.io.atomic import check_replaceable
+    from pi_mmdet.formats.readers.saved_detections import SIGNATURE
+    from pi_mmdet.io.overwriting import check_file
     from pi_mmdet.predict.pictures import labels_of_folder
     from pi_mmdet.predict.running import run_model
     from pi_mmdet.predict.saving import save
 
-    check_replaceable(Path(args.out), FORMAT)
+    check_file(args.out, SIGNATURE, [path for path in (args.images, args.labels, args.checkpoint) if path])
     labels, folder = (
         (load_labels(args.labels, images=args.images), args.images) if args.labels else labels_of_folder(args.images)
     )

@@ -5,7 +5,9 @@ import sys
 import warnings
 from pathlib import Path
 
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.escaping import escaped
 
 EXAMPLE = (
     "pi-mmdet report audit/audit.json\npi-mmdet report audit/audit.json --no-gallery --out for_review --export tex,pdf"
@@ -30,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FORMATS",
         help="also write tables (md, csv, tex) and figures (svg, pdf, png) into DIR/export; all six if none is named",
     )
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         written = redraw(
             result,
             args.out or path.parent,
-            stored=path.read_bytes(),
+            stored=path,
             images=args.images,
             gallery=not args.no_gallery,
             formats=args.export,
@@ -58,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     messages = [f"Left out of the gallery: {problem}" for problem in written.problems]
     messages += [_NO_GLYPH if str(each.message).startswith("Glyph") else str(each.message) for each in caught]
     for message in dict.fromkeys(messages):
-        print(f"warning: {message}", file=sys.stderr)
+        print(f"warning: {escaped(message)}", file=sys.stderr)
     print(f"Report: {written.page}")
     if written.exported:
         print(f"Tables and figures: {written.exported[0].parent} ({len(written.exported)} files)")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pi_mmdet.cli.cfg_options import add_cfg_options, read_cfg_options
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.shipped import find_config
 
 
@@ -28,6 +29,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         help="cpu ignores any GPU, and cuda stops without one (default: a GPU if there is one)",
     )
     parser.add_argument("--local-rank", "--local_rank", type=int, default=0, help=argparse.SUPPRESS)
+    add_overwrite(parser)
 
 
 @contextmanager

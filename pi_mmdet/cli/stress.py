@@ -6,6 +6,7 @@ from typing import Any
 
 from pi_mmdet.cli.model_options import MODEL_HELP, PERSON_IDS_HELP, add_model_options, model_options
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.stress.conditions import DEFAULT_SEVERITIES, KINDS, choose_conditions
 
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     audit = parser.add_argument_group("as in `pi-mmdet audit`")
     for name, details in _AUDIT_FLAGS.items():
         audit.add_argument(f"--{name.replace('_', '-')}", **details)
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 from pi_mmdet.cli.cfg_options import add_cfg_options, read_cfg_options
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.shipped import CONFIGS, find_config
 
 EXAMPLE = """\
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--work-dir", help="where jobs and results go (default: work_dirs/<config name>)")
     add_cfg_options(parser, "override settings of the study; options.KEY=VALUE applies to every model's config")
+    add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, MAJORITY, RULES
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.vocabulary import DS, SKIN_TONE
 
 _MERGE_EXAMPLE = """\
@@ -25,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         added.add_argument("--tone-scale", choices=("fitzpatrick", "monk"), help="the scale of numeric skin tones")
         return added
 
-    add = action(
-        "merge", "choose each item's label from its votes, and write the group table", _MERGE_EXAMPLE
-    ).add_argument
+    merge = action("merge", "choose each item's label from its votes, and write the group table", _MERGE_EXAMPLE)
+    add_overwrite(merge)
+    add = merge.add_argument
     add("votes", nargs="+", type=Path, metavar="VOTES", help="task folders, Label Studio or MTurk exports, or tables")
     add(
         "--out",
@@ -74,13 +75,14 @@ def run(args: argparse.Namespace) -> int:
 
 def _merge(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.collecting import collect_votes
-    from pi_mmdet.annotate.merging import GROUPS_NAME, merge_votes
+    from pi_mmdet.annotate.merging import GROUPS_NAME, check_folder, merge_votes
     from pi_mmdet.annotate.votes.quality.page import PAGE_NAME
     from pi_mmdet.annotate.votes.quality.summary import terminal_text
 
     poll = collect_votes(
         args.votes, args.tasks, scheme=args.scheme, tone_scale=args.tone_scale, separate_voters=args.separate_voters
     )
+    check_folder(args.out, args.votes)
     merged = merge_votes(poll, rule=args.rule, min_votes=args.min_votes, resamples=args.resamples, seed=args.seed)
     print_notes([*merged.quality.notes, *merged.save(args.out)])
     print(terminal_text(merged.quality))

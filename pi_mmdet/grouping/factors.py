@@ -14,6 +14,7 @@ from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import ATTRIBUTE_ALIASES, MOST_DISTINCT_NUMBERS, NO_GROUP, is_measurement_name
 from pi_mmdet.grouping.overlap import crowding
 from pi_mmdet.grouping.people import People
+from pi_mmdet.io.limits import MAX_NAME_CHARACTERS
 
 MISSING = -1
 DEFAULT_BINS = 3
@@ -50,6 +51,11 @@ class Factor:
     no_group: frozenset[str] = frozenset()
     numbers: Floats | None = None
     notes: tuple[Note, ...] = ()
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether a value, such as a caption, or the attribute's own name is too long to show as a name."""
+        return max(map(len, (self.name, *self.levels))) > MAX_NAME_CHARACTERS
 
     def sizes(self, among: Flags) -> Ints:
         return np.bincount(self.codes[among & (self.codes != MISSING)], minlength=len(self.levels))

@@ -18,6 +18,7 @@ from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, sp
 from pi_mmdet.grouping.left_out import left_out_notes, require_people
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
+from pi_mmdet.io.limits import check_name
 
 FEWEST_PEOPLE = 20
 FEWEST_CLUSTERS = 10
@@ -139,6 +140,9 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
 
     by = _other_factors("--by", settings.by, labels, people, among, factor)
     adjust = _other_factors("--adjust", settings.adjust, labels, people, among, factor)
+    for each in filter(None, (factor, *by, *adjust)):
+        check_name(each.name, f"An attribute in {labels.origin}")
+        check_name(max(each.levels, key=len), f"A value of {each.name} in {labels.origin} or its group table")
     notes += dict.fromkeys(note for each in (factor, *by, *adjust) if each for note in each.notes)
     cluster_name, cluster = number_clusters(labels, people, settings.cluster, notes)
     return EvaluationPlan(

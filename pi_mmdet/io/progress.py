@@ -7,6 +7,8 @@ from functools import cache
 from operator import length_hint
 from typing import TYPE_CHECKING, TypeVar
 
+from pi_mmdet.io.escaping import escaped
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress, ProgressColumn
@@ -26,7 +28,7 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
             from rich.progress import MofNCompleteColumn, TimeRemainingColumn
 
             with progress_bar(MofNCompleteColumn(), TimeRemainingColumn()) as bar:
-                task = bar.add_task(description, total=total, completed=done)
+                task = bar.add_task(escaped(description), total=total, completed=done)
                 for later in remaining:
                     yield later
                     bar.advance(task)

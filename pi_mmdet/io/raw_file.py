@@ -8,6 +8,7 @@ import math
 import os
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -35,6 +36,8 @@ def read_bytes(path: PathLike, limit: int = limits.MAX_FILE_BYTES) -> bytes:
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             data = None if size > limit else stream.read() if size else _read_up_to(stream, limit)
+    except MemoryError:
+        raise InputError(f"{path} does not fit in the memory that is free. Split it, or check the path.") from None
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None
     except IsADirectoryError:
@@ -46,6 +49,15 @@ def read_bytes(path: PathLike, limit: int = limits.MAX_FILE_BYTES) -> bytes:
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     return data
+
+
+def first_bytes(path: PathLike, count: int) -> bytes | None:
+    """A file's start, or None for a pipe, which can be read only once, and for what `read_bytes` will refuse."""
+    with suppress(OSError, ValueError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as stream:
+                return stream.read(count)
+    return None
 
 
 def sha256_of(path: Path) -> str:

@@ -47,6 +47,8 @@ def read_table(path: PathLike, header_words: Collection[str] = ()) -> pd.DataFra
 
 def parse_table(data: bytes, where: str, header_words: Collection[str] = ()) -> pd.DataFrame:
     """`read_table` for a file's bytes."""
+    if len(data) > limits.MAX_TABLE_BYTES:
+        raise InputError(f"{where} is over the limit of {limits.MAX_TABLE_BYTES // limits.MEGABYTE} MB. Split it.")
     if data.startswith(_OLD_EXCEL_MAGIC):
         raise InputError(f"{where} is an old or password-protected Excel file. Save it as xlsx or CSV.")
     if is_workbook(data):

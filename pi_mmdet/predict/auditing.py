@@ -13,8 +13,8 @@ import pi_mmdet.auditing as auditing
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels
-from pi_mmdet.formats.readers.saved_detections import FORMAT
-from pi_mmdet.io.atomic import check_replaceable
+from pi_mmdet.formats.readers.saved_detections import SIGNATURE
+from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.raw_file import PathLike
 
 
@@ -48,19 +48,19 @@ def audit(
     if detections is None and (options.get("box_format") or options.get("box_scale") is not None):
         raise InputError("--box-format and --box-scale describe a detection file, and not --model. Leave them out.")
     saved = None if options.get("out") is None else Path(options["out"], "detections.json")
-    if saved:
-        _check_output(saved, detections)
     chosen = ModelOptions(model, checkpoint, device, batch_size, options.get("person_ids"), ignore_exif, fresh)
 
     def predict(truth: Labels, settings: Settings) -> list[Detections]:
         (found,) = run_model(chosen, truth, options["images"], settings.classes)
         return [save(saved, found, truth) if saved else found]
 
-    return auditing.audit(labels, detections, predict=predict, **options)
+    with overwriting(options.get("overwrite", False)):
+        if saved:
+            _check_output(saved, detections)
+        return auditing.audit(labels, detections, predict=predict, **options)
 
 
 def _check_output(saved: Path, detections: Any) -> None:
-    check_replaceable(saved, FORMAT)
     given = (
         detections.values()
         if isinstance(detections, Mapping)
@@ -68,8 +68,7 @@ def _check_output(saved: Path, detections: Any) -> None:
         if isinstance(detections, list | tuple)
         else [detections]
     )
-    if any(isinstance(each, str | os.PathLike) and Path(each).resolve() == saved.resolve() for each in given):
-        raise InputError(f"{saved} is an input, and the model's detections would replace it. Choose another --out.")
+    check_file(saved, SIGNATURE, [each for each in given if isinstance(each, str | os.PathLike)])
 
 
 def _describe_every_option() -> None:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import write_detections
-from pi_mmdet.formats.readers.saved_detections import FORMAT
-from pi_mmdet.io.atomic import check_replaceable
+from pi_mmdet.formats.readers.saved_detections import FORMAT, SIGNATURE
+from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.io.raw_file import sha256_of
 
 
 def save(path: Path, detections: Detections, labels: Labels) -> Detections:
     """Write the detections, and return them with that file as their source."""
-    check_replaceable(path, FORMAT)
+    check_file(path, SIGNATURE)
     write_detections(path, detections, labels)
     return replace(detections, sources=(Source("detections", str(path), FORMAT, sha256_of(path)),))

@@ -11,10 +11,12 @@ import pandas as pd
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import OWNER_BOX_COLUMNS, free_names
 from pi_mmdet.core.tables import BOX_COLUMNS
-from pi_mmdet.formats.images import locate_images, open_image
+from pi_mmdet.formats.images import locate_images, upright_size
+from pi_mmdet.io.overwriting import json_signature
 from pi_mmdet.io.progress import track
 
 FORMAT = "pi_mmdet.failures"
+SIGNATURE = rb'\{"info": ' + json_signature(FORMAT)
 FALSE_POSITIVE = "false_positive"
 _SIZE = ["image_width", "image_height"]
 _NO_ATTRIBUTES = {"image", "category", *BOX_COLUMNS, *OWNER_BOX_COLUMNS, *_SIZE}
@@ -103,7 +105,7 @@ def _images(rows: pd.DataFrame, folder: str | Path | None, size: Sequence[int] |
                     f"A COCO file needs each image's size, and the labels give none for {name}. Give --images with "
                     "the folder that holds it, or --image-size WIDTH,HEIGHT."
                 )
-            width, height = open_image(path).size if path else size or ()
+            width, height = upright_size(path) if path else size or ()
         # Both tools find an image by its path below the folder, which the labels may give only in part.
         inside = folder and path and path.is_relative_to(folder)
         file_name = path.relative_to(folder).as_posix() if inside and path and folder else name

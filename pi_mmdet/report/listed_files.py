@@ -10,6 +10,7 @@ import pandas as pd
 from pi_mmdet.core.listed import FIXED_COLUMNS, LISTED_COLUMNS, OUTCOMES
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.io.overwriting import csv_signature, has_signature
 from pi_mmdet.io.raw_file import read_bytes
 from pi_mmdet.io.spreadsheet import unguarded
 
@@ -20,7 +21,11 @@ def read_listed(folder: Path, result: Result) -> dict[str, pd.DataFrame]:
     """The tables that this audit left in a folder, by name. There are none if they are damaged or another audit's."""
     paths = {name: folder / f"{name}.csv" for name in result.settings.listed}
     try:
-        tables = {name: _read(path) for name, path in paths.items() if has_header(path, LISTED_COLUMNS[name])}
+        tables = {
+            name: _read(path)
+            for name, path in paths.items()
+            if has_signature(path, csv_signature(LISTED_COLUMNS[name]))
+        }
     except ValueError:
         return {}
     return tables if "people" in tables and _reproduces(tables["people"], result) else {}
@@ -35,13 +40,6 @@ def _reproduces(people: pd.DataFrame, result: Result) -> bool:
         listed[run, ALL, outcome] += count
     keys = zip(rows["run"], rows["group"], rows["metric"], strict=True)
     return np.allclose([listed[key] for key in keys], rows["value"] * rows["people"], rtol=0, atol=0.01)
-
-
-def has_header(path: Path, columns: list[str]) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(1000).startswith(",".join(columns).encode())
 
 
 def _read(path: Path) -> pd.DataFrame:

@@ -1,21 +1,37 @@
 """Writes an audit's folder, and removes an earlier audit's files so that nobody takes them for part of this one."""
 
+import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-
-import pandas as pd
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import LISTED_COLUMNS
-from pi_mmdet.core.result import Result
-from pi_mmdet.io.atomic import write_files
+from pi_mmdet.core.result import COMPARISON_COLUMNS, RESULT_COLUMNS, Finding, Result
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.io.atomic import as_bytes
+from pi_mmdet.io.outputs import OutputFolder, Unrecorded
+from pi_mmdet.io.overwriting import csv_signature, json_signature
+from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.report.findings import findings_frame
-from pi_mmdet.report.listed_files import has_header
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
 EXPORT_FOLDER = "export"
+#: How each of our pages starts.
+PAGE_SIGNATURE = rb"""\s*<!DOCTYPE html>.{0,200}content="default-src 'none'; img-src data:;"""
+
+_COLUMNS = {
+    **dict.fromkeys(("results", "pairs"), RESULT_COLUMNS),
+    "comparisons": COMPARISON_COLUMNS,
+    "findings": [field.name for field in fields(Finding)],
+    **LISTED_COLUMNS,
+}
+_DATA_FILES = {
+    AUDIT_FILE: json_signature("pi_mmdet.audit"),
+    **{f"{name}.csv": csv_signature(columns) for name, columns in _COLUMNS.items()},
+}
+_UNRECORDED = Unrecorded({**_DATA_FILES, PAGE_FILE: PAGE_SIGNATURE}, listed=[EXPORT_FOLDER])
 
 
 @dataclass(frozen=True)
@@ -25,6 +41,12 @@ class Redrawn:
     page: Path
     exported: list[Path]
     problems: list[str]
+
+
+def check_audit_folder(folder: PathLike, settings: Settings, inputs: Collection[PathLike]) -> None:
+    """Refuse a folder before the audit runs, for the files that every audit with these settings writes."""
+    names = [AUDIT_FILE, "results.csv", PAGE_FILE, *(f"{name}.csv" for name in settings.listed)]
+    OutputFolder(Path(folder), "audit", inputs, _UNRECORDED).check(names)
 
 
 def write_audit(result: Result, out_dir: str | Path) -> Path:
@@ -39,7 +61,6 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
     from pi_mmdet.report.audit_file import audit_text
     from pi_mmdet.report.gallery import build_gallery
     from pi_mmdet.report.page import page_html
-    from pi_mmdet.report.stale_exports import stale_files
 
     folder, audit = Path(out_dir), audit_text(result)
     files: dict[Path, str | bytes] = {
@@ -47,27 +68,12 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
         folder / "results.csv": csv_text(result.results),
         folder / PAGE_FILE: page_html(result, build_gallery(result)),
     }
-    stale = stale_files(folder / EXPORT_FOLDER, audit)
     tables = {"comparisons": result.comparisons, "findings": findings_frame(result), "pairs": result.pairs}
-    for name, table in tables.items():
-        path = folder / f"{name}.csv"
-        if _has_header_of(table, path):
-            stale.append(path)
-        elif path.exists() and not table.empty:
-            raise InputError(f"{path} was not written by an audit, and would be replaced. Move it, or change --out.")
-        if not table.empty:
-            files[path] = csv_text(table)
-    earlier = folder / AUDIT_FILE
-    is_same_audit = earlier.is_file() and earlier.read_bytes() == audit.encode()
-    for name, columns in LISTED_COLUMNS.items():
-        path, listed = folder / f"{name}.csv", getattr(result, name)
-        if listed is not None and path.exists() and not has_header(path, columns):
-            raise InputError(f"{path} was not written by an audit, and would be replaced. Move it, or change --out.")
-        if listed is not None:
-            files[path] = csv_text(listed)
-        elif has_header(path, columns) and not is_same_audit:
-            stale.append(path)
-    _replace(files, stale)
+    tables = {name: table for name, table in tables.items() if not table.empty}
+    tables |= {name: table for name in LISTED_COLUMNS if (table := getattr(result, name)) is not None}
+    files |= {folder / f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    inputs = [source.path for source in result.sources]
+    OutputFolder(folder, "audit", inputs, _UNRECORDED).write(files, edition=_sha256(audit))
     return folder / PAGE_FILE
 
 
@@ -75,7 +81,7 @@ def redraw(
     result: Result,
     out_dir: str | Path,
     *,
-    stored: bytes | None = None,
+    stored: Path | None = None,
     images: str | Path | None = None,
     gallery: bool = True,
     formats: Collection[str] = (),
@@ -91,13 +97,14 @@ def redraw(
     from pi_mmdet.report.exports import export_files
     from pi_mmdet.report.gallery import build_gallery
     from pi_mmdet.report.page import page_html
-    from pi_mmdet.report.stale_exports import stale_files, with_list
 
     folder, audit = Path(out_dir), audit_text(result)
     if (folder / AUDIT_FILE).is_file() and audit_text(read_audit(folder / AUDIT_FILE)) != audit:
         raise InputError(
             f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )
+    output = OutputFolder(folder, "audit", [stored] if stored else [], _UNRECORDED)
+    output.check([PAGE_FILE])
     if images is not None:
         result = replace(result, settings=replace(result.settings, images=str(images)))
     if not gallery:
@@ -109,22 +116,10 @@ def redraw(
             "Give --images with the folder that holds the images now, or --no-gallery."
         )
     exports = export_files(result, pictures, folder / EXPORT_FOLDER, formats) if formats else {}
-    source = stored or audit
-    files = with_list(exports, folder / EXPORT_FOLDER, source) if exports else {}
-    _replace(files | {folder / PAGE_FILE: page_html(result, pictures)}, stale_files(folder / EXPORT_FOLDER, source))
+    edition = _sha256(stored.read_bytes() if stored else audit)
+    output.write({folder / PAGE_FILE: page_html(result, pictures), **exports}, edition, keep=_DATA_FILES)
     return Redrawn(folder / PAGE_FILE, list(exports), list(pictures.problems if pictures else ()))
 
 
-def _replace(files: dict[Path, str | bytes], stale: list[Path]) -> None:
-    write_files(files)
-    for path in stale:
-        if path not in files:
-            path.unlink(missing_ok=True)
-
-
-def _has_header_of(table: pd.DataFrame, path: Path) -> bool:
-    """A file of that name with another header is the user's."""
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline(1000).strip().split(",") == list(table.columns)
+def _sha256(content: str | bytes) -> str:
+    return hashlib.sha256(as_bytes(content)).hexdigest()

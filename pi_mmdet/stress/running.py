@@ -8,17 +8,16 @@ import msgspec
 import pandas as pd
 
 from pi_mmdet.auditing import audit
-from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels
-from pi_mmdet.io.atomic import check_replaceable, write_files
+from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.io.spreadsheet import csv_text
 from pi_mmdet.predict.running import ModelOptions, run_model
 from pi_mmdet.stress.conditions import Condition
 from pi_mmdet.stress.degrading import Degradation
 from pi_mmdet.stress.page import page_html
-from pi_mmdet.stress.result import FORMAT, StressResult, result_bytes, stress_result
+from pi_mmdet.stress.result import StressResult, result_bytes, stress_result
 
 RESULT_FILE, TABLE_FILE, PAGE_FILE = "stress.json", "stress.csv", "report.html"
 
@@ -27,9 +26,11 @@ def stress(
     labels: PathLike, model: ModelOptions, images: PathLike, out: Path, conditions: Sequence[Condition], **options: Any
 ) -> StressResult:
     """Run the test, and write its files into `out`. `options` are those of `pi_mmdet.audit`."""
-    _check_output(out)
+    names = [RESULT_FILE, TABLE_FILE, PAGE_FILE]
+    OutputFolder(out, "stress").check(names)
 
     def predict(truth: Labels, settings: Settings) -> list[Detections]:
+        OutputFolder(out, "stress", [source.path for source in truth.sources]).check(names)
         degradations = [Degradation(condition, settings.seed) for condition in conditions]
         return run_model(model, truth, images, settings.classes, degradations)
 
@@ -41,7 +42,7 @@ def stress(
         for measure, values in (("level", result.levels), ("change", result.changes))
         for each in values
     ]
-    write_files(
+    OutputFolder(out, "stress").write(
         {
             out / RESULT_FILE: result_bytes(result),
             out / TABLE_FILE: csv_text(pd.DataFrame(rows)),
@@ -49,12 +50,3 @@ def stress(
         }
     )
     return result
-
-
-def _check_output(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file. Give a folder for the results.")
-    check_replaceable(out / RESULT_FILE, FORMAT)
-    for path in (out / TABLE_FILE, out / PAGE_FILE):
-        if path.exists() and not (out / RESULT_FILE).exists():
-            raise InputError(f"{path} is not from a stress test, and would be replaced. Move it, or change --out.")

@@ -13,6 +13,8 @@ import msgspec
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io.atomic import write_files
+from pi_mmdet.io.escaping import escaped
+from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
 from pi_mmdet.report.render.text import wrapped
 from pi_mmdet.shipped import find_config
@@ -24,6 +26,7 @@ from pi_mmdet.study.planning.design import StudyDesign, make_design
 from pi_mmdet.study.planning.digests import FileDigests, key_of
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.results.cells import Cells
+from pi_mmdet.study.results.folder import check_folder
 from pi_mmdet.study.results.terminal import table_text
 from pi_mmdet.synthetic import write_dataset
 
@@ -69,6 +72,8 @@ def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
     """Run the jobs that are not done, and write the results. A job that failed is tried again."""
     outputs, work_dir = design.output_names(only), _work_dir(design)
     with _locked(work_dir):
+        check_folder(work_dir, design.study.outputs)
+        check_file(work_dir / _DIGESTS_FILE, rb'\{"version": \d+, "files": ')
         digests = FileDigests(work_dir / _DIGESTS_FILE)
         plan = Plan(design, work_dir, digests, _synthetic_data(design, work_dir, draw_in=work_dir))
         plan.require_data(outputs)
@@ -99,7 +104,7 @@ def _show(plan: Plan, outputs: Sequence[str]) -> None:
                 sep="\n",
             )
     for warning in cells.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        print(f"warning: {escaped(warning)}", file=sys.stderr)
     print(f"\n{page.status(plan)}\nReport: {report}")
 
 
@@ -111,7 +116,7 @@ def _warn(plan: Plan, outputs: Sequence[str]) -> None:
             "The disk is too small for the jobs left. Choose another --work-dir, or run a part with --only."
         )
     for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        print(f"warning: {escaped(warning)}", file=sys.stderr)
 
 
 def _work_dir(design: StudyDesign) -> Path:

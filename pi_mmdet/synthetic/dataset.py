@@ -10,6 +10,7 @@ import numpy as np
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.formats.bdd100k_layout import group_table, image_folder, label_candidates
 from pi_mmdet.io.atomic import replacing, write_files
+from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.io.progress import track
 from pi_mmdet.synthetic.scene import StreetScene, draw_scene
 
@@ -34,7 +35,7 @@ def write_dataset(
     if min(train_images, val_images) < 1 or seed < 0:
         raise InputError("Synthetic data needs at least one image in each split, and a seed of 0 or more.")
     if folder.exists() and not (folder / NOTICE_FILE).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds other data, which synthetic scenes could overwrite. Choose a new folder.")
+        refuse(folder, "holds other data")
     write_files({folder / NOTICE_FILE: _NOTICE})
     for stream, (split, count) in enumerate({"train": train_images, "val": val_images}.items()):
         frames, rows = [], ["image,label_id,skin_tone"]

@@ -31,7 +31,7 @@ def label_studio_export(out, answer):
 def test_label_studio_gets_every_picture_and_no_votes(task_folder):
     assert main(["annotate", "invite", str(task_folder), "a"]) == 0
     out = export(task_folder)
-    assert {path.name for path in out.iterdir()} == {"import.json", "interface.xml", "project.json", "pictures"}
+    assert {path.name for path in out.glob("[!.]*")} == {"import.json", "interface.xml", "project.json", "pictures"}
     fields = [image.get("value")[1:] for image in ElementTree.parse(out / "interface.xml").iter("Image")]
     addresses = [task["data"][field] for task in json.loads((out / "import.json").read_text()) for field in fields]
     assert len(set(addresses)) == 24

@@ -185,7 +185,7 @@ def test_a_baseline_that_cannot_serve_is_refused_before_inference(cameras, tmp_p
         ("new", empty, False, "holds no detection"),
         ("new", skipping, False, "does not cover every image"),
         ("new", part, True, "does not cover every image"),
-        ("whole", whole, False, "would overwrite"),
+        ("whole", whole, False, "would be overwritten"),
     ]:
         with pytest.raises(InputError, match=message):
             data = dataset_of(cameras, skip_uncounted=skips)

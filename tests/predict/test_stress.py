@@ -117,7 +117,7 @@ def test_without_groups_everyone_is_plotted(scenes, command):
         ("--severities 6", "Give 1 to 5"),
         ("--attribute nothing", "nothing"),
         ("--out labels.json", "is a file"),
-        ("--out .", "report.html is not from a stress test"),
+        ("--out .", "report.html was not written by `pi-mmdet stress`"),
     ],
 )
 def test_bad_input_is_refused_before_the_model_runs(flags, message, scenes, command):

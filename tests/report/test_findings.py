@@ -69,7 +69,7 @@ def test_findings_csv_is_at_full_precision_and_goes_with_its_audit(plain, tmp_pa
 def test_a_users_own_findings_csv_is_never_replaced(plain, tmp_path):
     (tmp_path / "findings.csv").write_text("my,own\n")
     plain.save(tmp_path)
-    with pytest.raises(InputError, match="findings.csv was not written by an audit"):
+    with pytest.raises(InputError, match="findings.csv was not written by `pi-mmdet audit`"):
         with_findings(plain, MISSES).save(tmp_path)
     assert (tmp_path / "findings.csv").read_text() == "my,own\n"
 

@@ -22,7 +22,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name[0] != "."}
 
 
 def report(*arguments):

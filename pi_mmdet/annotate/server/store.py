@@ -16,6 +16,7 @@ from pi_mmdet.annotate.choices import VOTES_PER_ITEM
 from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.annotate.votes.readers.store import LAYOUT, check_layout
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.limits import check_name
 
 #: A labeller holds the item on screen and the next two, which the page preloads.
 _HELD = 3
@@ -93,6 +94,7 @@ class VoteStore:
 
     def invite(self, name: str) -> str:
         """Return a new token for a labeller. Their earlier one stops working, and their votes stay."""
+        check_name(name, "A labeller")
         if not name or name != name.strip() or not name.isprintable():
             raise InputError(f"{name!r} cannot be a labeller's name: use printable characters.")
         token = secrets.token_urlsafe(24)

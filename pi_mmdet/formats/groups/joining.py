@@ -24,7 +24,7 @@ from pi_mmdet.formats.readers.label_parts import attribute_tables
 from pi_mmdet.formats.tones import TONE_SCALES
 from pi_mmdet.io import limits
 from pi_mmdet.io.json_file import json_bytes
-from pi_mmdet.io.raw_file import files_in, read_bytes
+from pi_mmdet.io.raw_file import files_in, first_bytes, read_bytes
 
 _OTHER_VERSION = (
     "It looks made for another version of the labels (BDD100K's 2018 ids do not carry over to det_20). "
@@ -35,6 +35,8 @@ _OTHER_BOXES = "Check that its boxes are corners in pixels, and that it was made
 _MAX_NON_PERSON_SHARE = 0.2
 #: If a larger share of a table's rows matches no box, the table may be for other labels.
 _MAX_UNMATCHED_SHARE = 0.1
+
+_SNIFFED_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -82,14 +84,18 @@ def _tables(source: Any, tone_scale: str | None) -> Iterator[GroupTable]:
         for path in paths:
             yield from _tables(path, tone_scale)
     else:
-        data = read_bytes(source)
-        start = data[:64].lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"").translate(None, b" \t\r\n")
-        if start.startswith((b"[{", b'{"', b"[]")) or ".json" in Path(source).suffixes:
+        start = first_bytes(source, _SNIFFED_BYTES)
+        is_table = start is not None and not _is_label_file(source, start)
+        data = read_bytes(source, limits.MAX_TABLE_BYTES if is_table else limits.MAX_FILE_BYTES)
+        if _is_label_file(source, data[:_SNIFFED_BYTES]):
             yield group_table.from_labels(parse_labels(data, str(source)), tone_scale)
-        elif len(data) > limits.MAX_TABLE_BYTES:
-            raise InputError(f"{source} is over the limit of {limits.MAX_TABLE_BYTES // limits.MEGABYTE} MB. Split it.")
         else:
             yield group_table.from_bytes(data, str(source), tone_scale)
+
+
+def _is_label_file(path: str | os.PathLike[str], start: bytes) -> bool:
+    start = start.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"").translate(None, b" \t\r\n")
+    return start.startswith((b"[{", b'{"', b"[]")) or ".json" in Path(path).suffixes
 
 
 def _join(table: GroupTable, images: Rows | None, labels: Labels, people: Sequence[str], notes: list[Note]) -> _Joined:

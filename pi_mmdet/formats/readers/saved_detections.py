@@ -11,10 +11,12 @@ from pi_mmdet.formats.readers import result_list
 from pi_mmdet.formats.readers.detection_parts import DetectionParts
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.io.json_file import JsonDocument, within_limits
+from pi_mmdet.io.overwriting import json_signature
 from pi_mmdet.io.raw_file import PathLike
 
 FORMAT = "pi_mmdet.detections"
 VERSION = 1
+SIGNATURE = json_signature(FORMAT)
 #: The start of the warning that the model did not run on every image.
 PARTIAL_RUN = "The model ran on only"
 

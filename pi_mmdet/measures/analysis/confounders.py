@@ -50,6 +50,7 @@ def candidates(labels: Labels, plan: EvaluationPlan) -> list[Factor]:
     taken = {plan.settings.cluster, *TRACK_IDS, *INSTANCE_IDS, *(plan.settings.attribute or "").split("+")}
     names = [name for name in dict.fromkeys([*labels.attribute_names, *BUILT_IN]) if name not in taken]
     factors = [read_factor(name, labels, plan.people, plan.grouped) for name in names]
+    factors = [factor for factor in factors if not factor.is_free_text]
     return [factor for factor in factors if 2 <= np.count_nonzero(factor.sizes(plan.grouped)) <= MOST_LEVELS]
 
 

@@ -7,6 +7,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.readers.saved_detections import PARTIAL_RUN
+from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth
 
@@ -43,7 +44,4 @@ def refuse_to_overwrite(baseline: Path, folder: Path) -> None:
     validations = all(each.match("audit/iter_*") for each in (folder, baseline.parent))
     same_folder = baseline.parent.parent == folder.parent if validations else baseline.parent == folder
     if same_folder and baseline.name == DETECTIONS_FILE:
-        raise InputError(
-            f"This run would overwrite the metric's baseline {baseline}. Copy that file to another folder, or give "
-            "this run another --work-dir."
-        )
+        refuse(baseline, "is the metric's baseline")

@@ -15,7 +15,8 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Note, Source
 from pi_mmdet.formats import write_detections
 from pi_mmdet.formats.labels.source import PathLike, as_names, as_paths
-from pi_mmdet.formats.readers.saved_detections import FORMAT, PARTIAL_RUN
+from pi_mmdet.formats.readers.saved_detections import FORMAT, PARTIAL_RUN, SIGNATURE
+from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.plugins.compat.loop_handover import UsesLoop
 from pi_mmdet.plugins.data.log import log_notes
@@ -78,6 +79,12 @@ class PersonDetections(BaseMetric, UsesLoop):
         """Raise now the `InputError` that `compute_metrics` would raise after all the inference."""
         if self.out_dir and self.out_dir.is_file():
             raise InputError(f"The metric's out_dir {self.out_dir} is a file. Give a folder.")
+        if folder := self.known_folder():
+            check_file(folder / DETECTIONS_FILE, SIGNATURE)
+
+    def known_folder(self) -> Path | None:
+        """`folder`, if that is known before the run. A validation's is named by its step."""
+        return self.folder() if self.out_dir or (self.loop and not isinstance(self.loop, ValLoop)) else None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         if self._dataset_meta is None:
@@ -124,6 +131,7 @@ class PersonDetections(BaseMetric, UsesLoop):
             text = f"{(~usable).sum():,} detections are not finite or have a negative size, and were left out."
             notes.append(Note(f"{text} The training may have diverged.", "warning"))
         detections = Detections(path.stem, image[usable], boxes[usable], scores[usable], notes=tuple(notes))
+        check_file(path, SIGNATURE)
         write_detections(path, detections, self.truth.labels)
         log_notes([*notes, Note(f"Detections of people in {len(predictions):,} images: {path}")])
         source = Source("detections", str(path), FORMAT, sha256_of(path))

@@ -31,6 +31,7 @@ from pi_mmdet.plugins.evaluation.subset import (
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
 from pi_mmdet.report.scalars import GATE_PASSED, logged_value_names, logged_values
+from pi_mmdet.report.writing import check_audit_folder
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")
@@ -91,7 +92,10 @@ class GroupedCocoMetric(PersonDetections):
 
     def check_options(self) -> None:
         super().check_options()
-        if self._cannot_check_background(self._plan(self._options)):
+        plan = self._plan(self._options)
+        if folder := self.known_folder():
+            check_audit_folder(folder, plan.settings, [source.path for source in self.truth.labels.sources])
+        if self._cannot_check_background(plan):
             log_notes([Note(f"The gate max_gap will fail: {UNCHECKED_BACKGROUND}", "warning")])
         if self._baseline_file:
             refuse_to_overwrite(self._baseline_file, self.folder())

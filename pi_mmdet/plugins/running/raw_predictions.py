@@ -8,6 +8,9 @@ from mmengine.logging import print_log
 
 from pi_mmdet.io.atomic import replacing
 
+#: A pickled list of predictions. One that MMDetection's own tool wrote looks the same.
+SIGNATURE = rb"\x80.*pred_instances"
+
 
 class RawPredictions(DumpDetResults):
     """MMDetection's own dump, written atomically."""

@@ -18,6 +18,7 @@ from mmengine.runner import runner as stock
 from torch import nn
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.plugins.checkpoints import fitting, provenance
 from pi_mmdet.plugins.checkpoints.resuming import follow_config, latest_checkpoint, prepare_to_resume
 from pi_mmdet.plugins.heads.roi_heads import GroupWeighting
@@ -31,6 +32,9 @@ from pi_mmdet.plugins.running.saving import check_checkpoint_hooks
 from pi_mmdet.plugins.running.speed import convolutions, loaders
 from pi_mmdet.plugins.running.speed.folding import FoldingHook
 from pi_mmdet.plugins.running.terminal import quieten_terminal
+
+#: mmengine's copy of a config has its bases merged in, and no comments. A kill can leave it empty.
+_DUMPED_CONFIG = rb"\Z|(?!(.*\n)?(_base_ =|#)).*\b(model|work_dir)\b"
 
 
 @RUNNERS.register_module()
@@ -127,6 +131,8 @@ class CheckedRunner(Runner):
     def dump_config(self) -> None:
         """Keep a copy of the config in the work folder, unless that would overwrite the config itself."""
         if not self.cfg.filename or Path(self.cfg.filename).resolve().parent != Path(self.work_dir).resolve():
+            if self.cfg.filename and self.rank == 0:
+                check_file(Path(self.work_dir, Path(self.cfg.filename).name), _DUMPED_CONFIG)
             super().dump_config()
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:

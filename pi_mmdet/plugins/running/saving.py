@@ -2,12 +2,14 @@
 
 import difflib
 import inspect
+from pathlib import Path
 
 from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import METRICS
+from pi_mmdet.io.overwriting import is_among, refuse
 from pi_mmdet.plugins.evaluation import GroupedCocoMetric
 
 
@@ -19,9 +21,24 @@ def check_checkpoint_hooks(runner: Runner) -> None:
     for hook in (hook for hook in runner.hooks if isinstance(hook, CheckpointHook)):
         if unknown := sorted(hook.args.keys() - inspect.signature(runner.save_checkpoint).parameters.keys()):
             raise InputError(f"The checkpoint hook has no option {unknown[0]}. Check default_hooks.checkpoint.")
+        _check_initial_weights(runner, hook)
         if hook.save_best:
             # The hook's own rules are guesses unless the config gives them, or the hook was not built from one.
             _check_best(hook, ours, trust_rules=has_rule or not runner.cfg.get("default_hooks"))
+
+
+def _check_initial_weights(runner: Runner, hook: CheckpointHook) -> None:
+    """A run that starts from a checkpoint in its own work folder may save another under the same name."""
+    start = runner.cfg.get("load_from")
+    if not start or runner.cfg.get("resume") or hook.out_dir:
+        return
+    last = runner.max_epochs if hook.by_epoch else runner.max_iters
+    steps = [*(range(hook.interval, last + 1, hook.interval) if hook.interval > 0 else ()), *[last] * hook.save_last]
+    name = Path(start).name
+    if name in map(hook.filename_tmpl.format, steps) and is_among(
+        Path(start).expanduser(), [Path(runner.work_dir, name)]
+    ):
+        refuse(start, "is the checkpoint that this run starts from")
 
 
 def _check_best(hook: CheckpointHook, metrics: list[GroupedCocoMetric], trust_rules: bool) -> None:

@@ -16,10 +16,11 @@ from mmengine.device import get_device
 from mmengine.runner import Runner
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.plugins.checkpoints.resuming import latest_checkpoint
 from pi_mmdet.plugins.running.configuration import blaming_config, given_options, refuse_validation_only
 from pi_mmdet.plugins.running.devices import use_device
-from pi_mmdet.plugins.running.raw_predictions import RawPredictions
+from pi_mmdet.plugins.running.raw_predictions import SIGNATURE, RawPredictions
 from pi_mmdet.plugins.running.runner import CheckedRunner
 from pi_mmdet.plugins.running.speed.reuse import DetectionReuseHook
 
@@ -104,6 +105,8 @@ def test(
         cfg.load_from = os.fspath(checkpoint)
     if not cfg.get("load_from"):
         raise InputError(f"The config {cfg.filename} names no checkpoint in load_from. Give one after the config.")
+    if out is not None:
+        check_file(out, SIGNATURE, [cfg.load_from])
     if show_dir is not None:
         cfg.custom_hooks = [*(cfg.get("custom_hooks") or []), {"type": "SceneDrawingHook", "out_dir": str(show_dir)}]
     if tta:

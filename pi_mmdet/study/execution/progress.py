@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
+from pi_mmdet.io.escaping import escaped_lines
 from pi_mmdet.io.progress import progress_bar
 from pi_mmdet.study.jobs import Job
 
@@ -28,7 +29,8 @@ class StudyProgress:
         for job in self._jobs:
             if job not in self._ended and (outcome := _outcome(job)):
                 self._ended.add(job)
-                print(f"[{len(self._ended)}/{len(self._jobs)}] {job.name}: {outcome}", file=sys.stderr)
+                line = f"[{len(self._ended)}/{len(self._jobs)}] {job.name}: {outcome}"
+                print(escaped_lines(line, "  "), file=sys.stderr)
         behind, now = self._behind(), time.monotonic()
         text = f"{behind / self._total:.0%} of the work in {_duration(now - self._started)}"
         if behind > self._initial:

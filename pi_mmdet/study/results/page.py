@@ -8,19 +8,17 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from pi_mmdet.io.atomic import write_files
 from pi_mmdet.io.spreadsheet import csv_text
 from pi_mmdet.report.render.plotting import figure_address, figure_files
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report.render.table_files import table_files
 from pi_mmdet.report.render.templating import data_address, render
-from pi_mmdet.report.stale_exports import stale_files, with_list
 from pi_mmdet.study.planning import schema
-from pi_mmdet.study.planning.digests import key_of
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.results.cells import Cells, why_not_done
 from pi_mmdet.study.results.changes import changes_table
 from pi_mmdet.study.results.figures import training_curve
+from pi_mmdet.study.results.folder import output_folder
 from pi_mmdet.study.results.gallery import gallery
 from pi_mmdet.study.results.sections import RESULT_COLUMNS, OutputSection
 from pi_mmdet.study.results.tables import counts_table, scores_table
@@ -70,20 +68,8 @@ def write_results(sections: Sequence[OutputSection], cells: Cells) -> Path:
         captions={section.name: plan.caption(section.output) for section in sections},
         **_provenance(plan),
     )
-    _replace_earlier(files, folder)
+    output_folder(folder).write(files)
     return folder / "report.html"
-
-
-def _replace_earlier(files: dict[Path, str | bytes], folder: Path) -> None:
-    """Write the files, and delete those of outputs that are now empty or removed, which would look current."""
-    edition, stale = key_of(files[folder / "results.csv"], sorted(path.name for path in files)), []
-    for part in (folder / "tables", folder / "figures"):
-        stale += stale_files(part, edition)
-        if own := {path: content for path, content in files.items() if path.parent == part}:
-            files |= with_list(own, part, edition)
-    write_files(files)
-    for path in set(stale) - set(files):
-        path.unlink(missing_ok=True)
 
 
 def status(plan: Plan) -> str:

@@ -21,6 +21,7 @@ from pi_mmdet.annotate.votes.quality.agreement import (
 )
 from pi_mmdet.annotate.votes.quality.left_out import Contrast, contrast_left_out
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.settings import MOST_RESAMPLES
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import DS, UNKNOWN
 from pi_mmdet.io.json_file import read_json
@@ -113,6 +114,8 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
     """Measure a poll and the consensus that `rule` and `min_votes` made of it."""
     if resamples < 0 or seed < 0:
         raise InputError("--resamples and --seed cannot be negative.")
+    if resamples > MOST_RESAMPLES:
+        raise InputError(f"--resamples {resamples:,} is out of range. Give at most {MOST_RESAMPLES:,}.")
     # Only split items get follow-up votes, which tend to resolve them. Counting those would inflate the agreement.
     first_round = poll.counts(~poll.follow_up)
     outcomes = consensus["label"].where(consensus["status"] == LABELLED, consensus["status"])

@@ -13,6 +13,7 @@ from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, CORNERS, Item
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.boxes import MAX_COORDINATE
+from pi_mmdet.io.limits import check_name
 from pi_mmdet.io.numbers import is_number, parse_numbers
 
 _CARRIED = ("image", *CORNERS, "subset", *CIRCUMSTANCES)
@@ -64,6 +65,8 @@ class VoteFile:
         if blank := [part for part in ("item", "voter", "answer") if not getattr(vote, part)]:
             self.leave_out(f"no {blank[0]}", vote.record)
         else:
+            for part in ("item", "voter", "answer"):
+                check_name(getattr(vote, part), f"{self.path}, {vote.record}: the {part}")
             self.votes.append(vote)
 
     def carry(self, item: str, fields: Mapping[str, Any]) -> None:
