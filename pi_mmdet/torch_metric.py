@@ -16,7 +16,7 @@ from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.detections.boxes import parse_box_format
 from pi_mmdet.formats.labels.source import as_names
-from pi_mmdet.formats.readers.image_dicts import image_key, plain_image
+from pi_mmdet.formats.readers.image_dicts import PREDICTION_KEYS, image_key, plain_image
 from pi_mmdet.report.scalars import logged_values
 
 try:
@@ -82,7 +82,7 @@ class AuditMetric(Metric):
             found = plain_image(found, f"preds[{position}]", self._box_format)
             if "scores" not in found and (found.get("boxes") or found.get("bboxes")):
                 raise InputError(f"preds[{position}] has no `scores`. Give the predictions first, then the targets.")
-            found = {key: found[key] for key in ("boxes", "bboxes", "labels", "scores", "box_format") if key in found}
+            found = {key: found[key] for key in PREDICTION_KEYS if key in found}
             lines += msgspec.json.encode([truth, found], order="sorted") + b"\n"
         if lines:
             self.records.append(torch.frombuffer(lines, dtype=torch.uint8).to(self.device))

@@ -1,7 +1,9 @@
 """The files that other tools write: text rows of every layout, MOT, DetInferencer and tables."""
 
+import contextlib
 import gzip
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pi_mmdet
 from pi_mmdet import InputError
 from pi_mmdet.formats import load_labels, read_detections
 from tests.formats.street import CATEGORY_IDS, HEIGHT, WIDTH, Street, warnings_of
+from tests.formats.test_hostile_files import with_odd_bytes
 
 
 def video(seed, images=12):
@@ -201,6 +204,23 @@ def test_mot_frames_from_zero_are_a_warning(save):
 def test_a_file_that_cannot_be_read_is_named_for_what_it_is(name, content, message, save):
     with pytest.raises(InputError, match=message):
         read_detections(save(name, content), load_labels(video(0).coco()))
+
+
+@pytest.mark.filterwarnings("error")
+def test_damaged_files_give_sound_detections_or_a_message(save):
+    street, random, read = video(0, images=2), np.random.default_rng(0), 0
+    labels = load_labels(street.coco())
+    for source in every_format(street, save).values():
+        for _ in range(15 if isinstance(source, Path) else 0):
+            path = source if source.is_file() else min(each for each in source.rglob("*") if each.is_file())
+            sound = path.read_bytes()
+            path.write_bytes(with_odd_bytes(sound, random))
+            with contextlib.suppress(InputError):
+                found = read_detections(source, labels)
+                assert np.isfinite(found.boxes).all() and np.isfinite(found.scores).all() and set(found.image) <= {0, 1}
+                read += 1
+            path.write_bytes(sound)
+    assert read > 10
 
 
 def test_a_bad_file_of_an_inferencer_is_named(save):

@@ -109,10 +109,12 @@ def test_a_single_label_is_the_person_and_others_need_naming():
     assert not load_labels(one_image(), classes=["1"]).is_person(["1"]).any()
     with pytest.raises(InputError, match=r"classes 1, 3.*classes=\[1\]"):
         load_labels(one_image(labels=[1, 3]))
+    other_key = [{"boxes": np.ones((2, 4)), "class_labels": [1, 3]}]
+    assert load_labels(other_key, classes=["3"]).is_person(["3"]).tolist() == [False, True]
 
 
 def test_keys_describe_boxes_or_images_by_their_length():
-    extra = {"masks": np.zeros((2, 4, 4)), "pose": np.zeros((2, 17, 3)), "area": [1, 2]}
+    extra = {"masks": np.zeros((2, 4, 4)), "pose": np.zeros((2, 17)), "area": [1, 2]}
     targets = one_image(age=["old", "young"], site=np.array([4]), iscrowd=np.array([0, 1]), **extra)
     labels = load_labels([*targets, {"boxes": [], "labels": [], "age": [], "site": np.array([5])}])
     assert (list(labels.box_attributes), labels.image_attributes["site"].tolist()) == (["age"], [4, 5])

@@ -29,8 +29,8 @@ _IMAGE_KEYS = ("image", "image_name", "file_name", "filename", "file", "img", "i
 _ANY_IMAGE_KEY = (*_IMAGE_KEYS, *_ID_KEYS, "frame", "name")
 #: Names come before numbers, since they mean the same in both files.
 _CLASS_KEYS = (
-    *("class_name", "category_name", "label_name", "labelname", "name"),
-    *("category", "class", "label", "labels", "category_id", "class_id", "cls"),
+    *("class_name", "category_name", "label_name", "labelname", "category", "label", "labels"),
+    *("name", "class", "category_id", "class_id", "cls"),
 )
 _SCORE_KEYS = ("score", "scores", "confidence", "conf", "probability", "prob")
 _LABEL_ID_KEYS = ("label_id", "annotation_id", "ann_id", "box_id", "id")
@@ -85,13 +85,14 @@ def read_detections(frame: pd.DataFrame, where: str) -> DetectionParts:
         named=table.image_key not in _ID_KEYS and not are_numbers,
         indexed=table.class_key != "category_id" and are_indices(classes.values),
         fallback_ids=table.ids(),
+        notes=table.class_notes(),
     )
 
 
 def read_labels(frame: pd.DataFrame, where: str, classes: Sequence[str]) -> LabelParts:
     """Ground truth. Any other column is an attribute, and a row with no box lists an image that has none."""
     table = _Table(frame, where)
-    kept, notes = table.has_box, []
+    kept, notes = table.has_box, table.class_notes()
     if (score_key := table.first(_SCORE_KEYS)) and len(np.unique(table.numbers(score_key)[kept])) > 1:
         raise InputError(f"{where} holds detections: its boxes have scores. Give the labels first, then detections.")
     boxes = table.boxes[kept]
@@ -195,6 +196,9 @@ class _Table:
     def classes(self) -> list[Any]:
         """The class of each row that has a box."""
         return self.values(self.class_key, self.has_box)
+
+    def class_notes(self) -> list[Note]:
+        return [] if self.class_key else [Note(f"{self.where} has no `class` column, so every box is a person.")]
 
     def class_names(self) -> dict[int | str, str]:
         """The name of each class number, if the table has both."""

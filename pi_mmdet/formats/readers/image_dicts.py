@@ -20,14 +20,19 @@ from pi_mmdet.io.tensors import as_array, as_floats, as_plain
 
 FORMAT = "arrays"
 TARGETS, PREDICTIONS = "<targets>", "<predictions>"
-#: Keys that hold neither a box nor an attribute, and that may be large.
-UNUSED_KEYS = ("masks", "keypoints", "area", "orig_size", "size", "image", "pixel_values")
 
 Image = Mapping[str, Any]
 
 _BOX_KEYS = ("boxes", "bboxes")
 _NAME_KEYS = ("file_name", "filename", "img_path", "image_path")
-_STRUCTURAL = {*_BOX_KEYS, *_NAME_KEYS, *UNUSED_KEYS, "box_format", "image_id", "labels", "scores"}
+_CLASS_KEYS = (
+    *("labels", "label", "class_labels", "classes", "class", "class_id", "class_ids", "cls"),
+    *("category_id", "category_ids", "category", "categories"),
+)
+_UNUSED_KEYS = ("masks", "keypoints", "area", "orig_size")
+_STRUCTURAL = {*_BOX_KEYS, *_NAME_KEYS, "box_format", "image_id", "scores"}
+#: All that is read of a prediction, apart from the name of its image.
+PREDICTION_KEYS = (*_BOX_KEYS, *_CLASS_KEYS, "scores", "box_format")
 _BOX_ONLY = (*BOX_FLAGS, "label_id", "id")
 _SIZE = ("width", "height")
 
@@ -116,7 +121,7 @@ def read_detections(images: Sequence[Image], where: str, places: Sequence[str] |
 def plain_image(image: Any, place: str, box_format: str | None = None) -> dict[str, Any]:
     """One image's dict in built-in types, without the keys that no audit reads."""
     _, _, stated_format = _boxes(_checked([image], [place]), [place], place)
-    plain = {str(key): as_plain(value) for key, value in image.items() if key not in UNUSED_KEYS}
+    plain = {str(key): as_plain(value) for key, value in _used(image).items()}
     return plain | {"box_format": stated_format or box_format}
 
 
@@ -157,13 +162,17 @@ def _boxes(images: Sequence[Image], places: Sequence[str], where: str) -> tuple[
     return joined(chunks, width=4), list(map(len, chunks)), max(formats - {None}, default=None)
 
 
+def _class_key(images: Sequence[Image]) -> str | None:
+    return next((key for key in _CLASS_KEYS if any(key in image for image in images)), None)
+
+
 def _labels(images: Sequence[Image], places: Sequence[str], counts: Sequence[int]) -> list[Any]:
     labels: list[Any] = []
-    if not any("labels" in image for image in images):
+    if (key := _class_key(images)) is None:
         return [None] * sum(counts)
     for image, place, count in zip(images, places, counts, strict=True):
-        values = as_array(image.get("labels", ()), f"{place}, `labels`").ravel().tolist()
-        _check_count(len(values), count, "labels", place)
+        values = as_array(image.get(key, ()), f"{place}, `{key}`").ravel().tolist()
+        _check_count(len(values), count, key, place)
         labels += values
     return labels
 
@@ -202,8 +211,8 @@ def _other_keys(
 ) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
     """The values of each key that describes whole images, and of each that describes boxes."""
     by_image, by_box = {}, {}
-    flattened = [_flattened(image) for image in images]
-    for key in dict.fromkeys(key for image in flattened for key in image if key not in _STRUCTURAL):
+    flattened, structural = list(map(_used, images)), {*_STRUCTURAL, _class_key(images)}
+    for key in dict.fromkeys(key for image in flattened for key in image if key not in structural):
         values = [as_plain(image.get(key)) for image in flattened]
         lists = [(value, count) for value, count in zip(values, counts, strict=True) if isinstance(value, list)]
         lengths = {len(value) for value, _ in lists}
@@ -222,6 +231,11 @@ def _other_keys(
     return by_image, by_box
 
 
-def _flattened(image: Image) -> dict[str, Any]:
+def _used(image: Image) -> dict[str, Any]:
+    """The keys, with those of a nested `attributes`, and without masks and pixels."""
     nested = image.get("attributes")
-    return {str(key): value for key, value in {**(nested if isinstance(nested, Mapping) else {}), **image}.items()}
+    if isinstance(nested, Mapping):
+        image = {key: value for key, value in {**nested, **image}.items() if key != "attributes"}
+    return {
+        str(key): value for key, value in image.items() if key not in _UNUSED_KEYS and getattr(value, "ndim", 0) < 3
+    }

@@ -103,9 +103,8 @@ def read_detections(files: Iterable[tuple[Path, str]], where: str) -> DetectionP
     could_be_second, could_be_last = (bool(((each >= 0) & (each <= 1)).all()) for each in (second, sixth))
     if could_be_last and not could_be_second:
         return score_last
-    corners = "cx cy w h" if _are_fractions(after_score) else "x1 y1 x2 y2"
     score_second = _parts(lines, after_score, second, CXCYWH if _are_fractions(after_score) else XYXY, where)
-    score_second.notes.append(Note(f"{where}: its lines are read as `class score {corners}`, with the score second."))
+    score_second.notes.append(Note(f"{where}: its lines are read with the score second: a class, a score and a box."))
     if could_be_second and not _are_fractions(after_score):
         return score_second
     return replace(score_last, other_reading=score_second)
