@@ -56,7 +56,7 @@ def test_shell_examples_run(page, checkout):
 
 
 def test_the_python_example_runs(checkout):
-    (code,) = blocks(ROOT / "docs/audit.md", "python")
+    code = "\n".join(blocks(ROOT / "docs/audit.md", "python"))
     assert "LS - DS" in run([sys.executable, "-c", code], checkout)
 
 
