@@ -17,7 +17,7 @@ from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, examples
 from pi_mmdet.io import limits
 from pi_mmdet.io.progress import track
-from pi_mmdet.io.raw_file import PathLike
+from pi_mmdet.io.raw_file import PathLike, files_below
 
 PHOTOMETRY = ("brightness", "contrast")
 #: The EXIF orientations that swap width and height.
@@ -155,13 +155,4 @@ def _directly_in(root: Path, name: str) -> Path | None:
 
 def image_files(root: Path) -> list[str]:
     """The images in and below a folder, by their paths from it."""
-    found, seen = [], set()
-    # Data sets are often put together from links, which may form a loop.
-    for parent, folders, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
-        if real not in seen:
-            prefix = Path(parent).relative_to(root).as_posix()
-            found += [f"{prefix}/{name}" for name in sorted(files) if name.lower().endswith(IMAGE_SUFFIXES)]
-        seen.add(real)
-    return found
+    return [name for name in files_below(root) if name.lower().endswith(IMAGE_SUFFIXES)]

@@ -96,6 +96,20 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
     return sorted(path for path in found if not is_clutter(str(path.relative_to(folder))) and path.is_file())
 
 
+def files_below(root: Path) -> list[str]:
+    """The visible files in and below a folder, by their paths from it."""
+    found, seen = [], set()
+    # Data sets are often put together from links, which may form a loop.
+    for parent, folders, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else sorted(name for name in folders if not is_clutter(name))
+        if real not in seen:
+            prefix = f"{Path(parent).relative_to(root).as_posix()}/".removeprefix("./")
+            found += [prefix + name for name in sorted(files) if not name.startswith(".")]
+        seen.add(real)
+    return found
+
+
 def decode_text(data: bytes, where: str) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252 text."""
     from charset_normalizer import from_bytes

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import xxhash
 
-from pi_mmdet.io.raw_file import PathLike, decode_text, is_clutter, read_bytes, unpack
+from pi_mmdet.io.raw_file import PathLike, decode_text, files_below, is_clutter, read_bytes, unpack
 
 #: The kind of look, the absolute path, and a short form of the answer.
 Observation = tuple[str, str, str]
@@ -53,7 +53,7 @@ class WatchedFiles:
 
     def files_below(self, folder: Path, suffixes: str | tuple[str, ...]) -> list[str]:
         """As `names_in`, for the relative paths of the files at any depth."""
-        names = _files_below(folder)
+        names = files_below(folder)
         self._note("tree", folder, _hash(names))
         return [name for name in names if name.lower().endswith(suffixes)]
 
@@ -83,19 +83,6 @@ def _names_in(folder: Path) -> list[str]:
         return []
 
 
-def _files_below(root: Path) -> list[str]:
-    found, seen = [], set()
-    # Data sets are often put together from links, which may form a loop.
-    for parent, folders, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in seen else sorted(name for name in folders if not is_clutter(name))
-        if real not in seen:
-            prefix = f"{Path(parent).relative_to(root).as_posix()}/".removeprefix("./")
-            found += [prefix + name for name in sorted(files) if not name.startswith(".")]
-        seen.add(real)
-    return found
-
-
 def _stamp(path: Path) -> str:
     try:
         found = os.stat(path)
@@ -112,6 +99,6 @@ _LOOKS: dict[str, Callable[[Path], str]] = {
     "content": lambda path: xxhash.xxh3_128_hexdigest(read_bytes(path)) if os.path.isfile(path) else "",
     "kind": _kind,
     "names": lambda folder: _hash(_names_in(folder)),
-    "tree": lambda folder: _hash(_files_below(folder)),
+    "tree": lambda folder: _hash(files_below(folder)),
     "stamp": _stamp,
 }

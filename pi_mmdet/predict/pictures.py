@@ -36,9 +36,7 @@ def labels_of_folder(images: PathLike) -> tuple[Labels, Path]:
     path = Path(images)
     if not path.exists():
         raise InputError(f"{images} does not exist. Name a folder of images, or one image.")
-    # macOS leaves a `._a.jpg` beside `a.jpg` on a foreign disk.
-    listed = [name for name in image_files(path) if not Path(name).name.startswith(".")]
-    names = [path.name] if path.is_file() else [name.removeprefix("./") for name in listed]
+    names = [path.name] if path.is_file() else image_files(path)
     if not names:
         raise InputError(f"{images} holds no images. Name a folder of JPEG, PNG, BMP, WebP or TIFF files.")
     table = pd.DataFrame({"name": names, "id": None, "width": np.nan, "height": np.nan})

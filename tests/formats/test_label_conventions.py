@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pi_mmdet import InputError
+from pi_mmdet import InputError, audit
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.readers.facet import median_tones
 from tests.formats.scene import write_csv
@@ -45,6 +45,8 @@ def test_voc(save, tmp_path):
     assert load_labels(save("ImageSets/Main/person_val.txt", "a  1\n")).images["name"].tolist() == ["a.png"]
     with pytest.raises(InputError, match="lists 1 images that have no file"):
         load_labels(save("ImageSets/Main/test.txt", "a\nc\n"))
+    save("ImageSets/Main/train.txt", "b\n")
+    assert "the images of all splits are read" in str(warnings_of(load_labels(tmp_path)))
 
 
 def test_cvat_images(save):
@@ -190,6 +192,8 @@ def test_fhibe(tmp_path):
         "I",
     ]
     assert labels.attribute("track_id").nunique() == 3 and "keypoints_annotator_id" not in labels.attribute_names
+    found = [{"image_id": row["filepath"], "category_id": "person", "bbox": [1, 2, 30, 40], "score": 1} for row in rows]
+    assert "6 clusters become 3" in str(audit(labels, found, resamples=100).notes)
 
 
 @pytest.mark.parametrize(
@@ -238,6 +242,7 @@ def test_bad_files_are_refused_with_the_cause(name, content, message, save):
         ("image,label_id,skin_tone\na.jpg,1,LS\n", "--groups"),
         ({"shapes": [], "imagePath": "a.jpg"}, "LabelMe"),
         ([{"id": 1, "data": {}, "annotations": []}], "Label Studio"),
+        ("1" + "," * 200 + "\n", "a table"),
         ("Dear all", "starts with 'Dear all'"),
     ],
 )

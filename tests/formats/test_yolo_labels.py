@@ -50,7 +50,7 @@ def test_a_split_is_chosen_by_its_labels_or_its_images(source, images, split, sp
         [BOX],
         {0: "person"},
     )
-    assert "labels/test" in source or f"the split `{split}` is read" in labels.notes[0].text
+    assert "labels/test" in source or f"the split `{split}` is read" in labels.notes[-1].text
 
 
 def test_images_of_several_splits_are_refused_so_that_nobody_trains_on_val(splits, tmp_path):

@@ -1,6 +1,6 @@
 """Time and memory of each label reader at one size and at ten times that size, beside the COCO reader.
 
-    python tools/benchmarks/readers.py [--images 1000] [--repeats 3]
+    python tools/benchmarks/readers.py [--images 500] [--repeats 3]
 
 The labels are the synthetic scene of the tests. Time is the least CPU time of the repeats, and memory is the peak that
 tracemalloc sees in another run. The exit status is 1 if a reader grows by more than twelve times.
@@ -38,7 +38,7 @@ def peak_megabytes(labels: Path, images: Path) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--images", type=int, default=1000, help="the smaller size")
+    parser.add_argument("--images", type=int, default=500, help="the smaller size")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     scenes = [Scene(images=options.images * factor) for factor in (1, GROWTH)]

@@ -43,8 +43,8 @@ from pi_mmdet.io.xml_file import read_xml
 
 _START_BYTES = 65_536
 _HEADER_WORDS = open_images.COLUMNS | facet.COLUMNS | fhibe.COLUMNS
-_YOLO_LINE = re.compile(r"^[0-9]+(\.0*)?([ \t]+[01][.,][0-9]+\S*){4}", re.MULTILINE)
-_NUMBER_LINE = re.compile(r'^"?[0-9]([-+.0-9eE]*[ \t,;"]+){5,}[-.0-9]', re.MULTILINE)
+_YOLO_LINE = re.compile(r"^[0-9]+(\.0*)?([ \t]+[01][.,][0-9]\S*){4}", re.MULTILINE)
+_NUMBER_LINE = re.compile(r'^"?[0-9]([-+.0-9eE]*+[ \t,;"]++){5}[-.0-9]', re.MULTILINE)
 
 
 def read_label_source(
@@ -146,7 +146,7 @@ def _folder_parts(folder: Path, where: str, masks: bool, images: Path | None, fi
         if len(names := files.files_below(inner, ".xml")) == 1:
             return _from_xml(inner / names[0], files.read(inner / names[0]), str(inner / names[0]))
         if names:
-            return voc.read_folder(inner, names, where, files)
+            return voc.with_split_note(voc.read_folder(inner, names, where, files), inner, where, files)
     splits = yolo_layout.splits_in(folder, files)
     if has_settings or yolo_layout.has_label_files(splits, files):
         settings = yolo_layout.settings_near(folder, files)
@@ -171,7 +171,7 @@ def _other_than_json(
         return _from_table(path, data, where, images, files)
     if ".json" in path.suffixes:
         return None
-    if yolo_layout.is_settings(start) or path.suffix.lower() in yolo_layout.SETTINGS_SUFFIXES:
+    if yolo_layout.is_settings(data[:_START_BYTES]) or path.suffix.lower() in yolo_layout.SETTINGS_SUFFIXES:
         settings = yolo_layout.read_settings(path, decode_text(data, where), files)
         return yolo.read_labels(
             settings, settings.splits or yolo_layout.splits_in(path.parent, files), images, where, files, masks

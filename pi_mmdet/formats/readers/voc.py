@@ -29,6 +29,16 @@ def read_folder(folder: Path, names: list[str], where: str, files: WatchedFiles)
     return read_documents(((name, read_xml(files.read(path), str(path))) for name, path in paths), where)
 
 
+def with_split_note(parts: LabelParts, folder: Path, where: str, files: WatchedFiles) -> LabelParts:
+    """VOC keeps the files of all splits in one folder, so an audit of it would include the training images."""
+    lists = folder.absolute().parent / "ImageSets" / "Main"
+    splits = [name for name in ("val.txt", "test.txt", "train.txt") if name in files.names_in(lists)]
+    if len(splits) > 1:
+        message = f"{where}: the images of all splits are read. For one split, give {lists / splits[0]} as the labels."
+        parts.notes.append(Note(message, "warning"))
+    return parts
+
+
 def read_image_set(path: Path, text: str, files: WatchedFiles) -> LabelParts:
     """The images that a file such as `ImageSets/Main/val.txt` lists."""
     folder = path.absolute().parents[2] / "Annotations"
@@ -68,6 +78,12 @@ def read_documents(documents: Iterable[tuple[str, XmlDocument]], where: str) -> 
         )
         rows.notes.append(Note(message, "warning"))
     numbers = rows.numbers(5)
+    if at_zero := (numbers[:, :2] == 0).any(axis=1).sum():
+        message = (
+            f"{where}: {at_zero:,} boxes start at 0, and VOC counts pixels from 1. If these files count from 0, each "
+            "box is read one pixel too far left and up."
+        )
+        rows.notes.append(Note(message))
     # Both corners are inside the box, and the first pixel is number 1.
     return rows.parts(FORMAT, enclosing_boxes(to_xywh(numbers[:, :4] - 1, XYXY_INCLUSIVE), numbers[:, 4]))
 

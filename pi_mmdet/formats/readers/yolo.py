@@ -87,6 +87,8 @@ def read_labels(
 ) -> LabelParts:
     """One split. A box's id is its line number, and a polygon gives the box around it."""
     notes: list[Note] = []
+    if settings.found_in:
+        notes.append(Note(f"{where}: the class names are those of {settings.found_in}."))
     entries = choose_split(splits, images, where, notes)
     samples = samples_of(entries, images, where, files)
     found = [sample for sample in samples if sample.image]

@@ -2,8 +2,9 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import yaml
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, as_number, examples
+from pi_mmdet.io import limits
 from pi_mmdet.io.watched_files import WatchedFiles
 
 #: In the order in which one is chosen for an audit.
@@ -20,6 +22,7 @@ SETTINGS_SUFFIXES = (".yaml", ".yml", ".data")
 
 _NOT_LABELS = ("classes", "labels", "readme", "license", "notes", *SPLITS)
 _LEVELS_SEARCHED = 4
+_CLASS_KEY = re.compile(rb"(?:^|[\r\n\xbf\xfe\xff])(?:names|nc) *[:=]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Settings:
     names: dict[int, str] = field(default_factory=dict)
     splits: dict[str, list[Path]] = field(default_factory=dict)
     has_keypoints: bool = False
+    #: The file, if it was searched for and not named by the user.
+    found_in: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -84,32 +89,26 @@ def read_settings(path: Path, text: str, files: WatchedFiles) -> Settings:
 def settings_files(folder: Path, files: WatchedFiles) -> list[Path]:
     """The files in this folder that name a data set's classes."""
     paths = [folder / name for name in files.names_in(folder, SETTINGS_SUFFIXES)]
-    return [
-        path for path in paths if files.is_file(path) and is_settings(files.read(path, hashed=False).decode("latin-1"))
-    ]
+    # A model's weights may end in `.data` too.
+    small = [path for path in paths if files.is_file(path) and path.stat().st_size < limits.MEGABYTE]
+    return [path for path in small if is_settings(files.read(path, hashed=False))]
 
 
-def is_settings(text: str) -> bool:
-    lines = text.replace("\0", "").lower().splitlines()
-    return any(
-        line.lstrip("\ufeff\xef\xbb\xbf\xff\xfe").replace(" ", "").startswith(("names:", "names=", "nc:"))
-        for line in lines
-    )
+def is_settings(start: bytes) -> bool:
+    return bool(_CLASS_KEY.search(start.replace(b"\0", b"")))
 
 
 def settings_near(start: Path, files: WatchedFiles) -> Settings:
     """The settings, or else the list of classes, in this folder or the nearest one above it."""
     start = Path(os.path.abspath(start))
     for folder in [start, *start.parents][:_LEVELS_SEARCHED]:
-        found = [read_settings(path, files.text(path), files) for path in settings_files(folder, files)]
-        lists = [name for name in files.names_in(folder) if name.lower() == "classes.txt" or name.endswith(".names")]
-        found = found or [Settings(dict(enumerate(_lines(folder / name, files)))) for name in lists]
-        if any(each.names != found[0].names for each in found):
-            raise InputError(
-                f"{folder} has several files that name the classes differently. Name the `data.yaml` to read."
-            )
-        if found:
-            return found[0]
+        found = {path: read_settings(path, files.text(path), files) for path in settings_files(folder, files)}
+        names = files.names_in(folder, ("classes.txt", ".names"))
+        found = found or {folder / name: Settings(dict(enumerate(_lines(folder / name, files)))) for name in names}
+        for path, settings in found.items():
+            if any(other.names != settings.names for other in found.values()):
+                raise InputError(f"{folder} has several files that name the classes differently. Name the one to read.")
+            return replace(settings, found_in=path)
     return Settings()
 
 
