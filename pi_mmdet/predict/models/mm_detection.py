@@ -42,7 +42,7 @@ def load(config: Path, checkpoint: str | None, device_name: str | None) -> Detec
         raise InputError(f"The checkpoint {address} {mismatch}. Use the config that it was trained with.")
     classes, notes = provenance.trained_classes(stored), []
     if not classes:
-        classes = _classes_in_config(cfg)
+        classes = tuple(_classes_in_config(cfg))
         check_class_count(network, None, classes)
         notes.append(Note(f"{address} does not name its classes. They are taken to be the config's, in order."))
     code = source_hashes(type(part).__module__ for part in (*network.modules(), *pipeline.transforms))

@@ -32,5 +32,5 @@ def weights_hash(network: torch.nn.Module) -> str:
         digest.update(name.encode())
         if isinstance(value, torch.Tensor):
             plain = value.dequantize() if value.is_quantized else value
-            digest.update(plain.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+            digest.update(plain.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
