@@ -184,6 +184,8 @@ def test_mot_frames_from_zero_are_a_warning(save):
     [
         ("a.txt", "1,1,10,20,30,40,1,1,0.8\n", "MOT ground truth"),
         ("a.txt", "1,-1,10,20,30,40,0.8\n2,-1,10,20,30\n", "line 2"),
+        ("a.txt", "1,-1,10,20,30,40,0.8,-1\n2,-1,10,20,30,40,,-1\n", "line 2 has an empty cell"),
+        ("a.txt", "1,-1,10,20,30,40,n/a,-1,-1,-1\n", "line 1: .* is not `frame, id"),
         ("a.txt", "0 0.5 0.5 0.1 0.2 0.9 3\n", "name the folder"),
         ("a.csv", "000001.jpg,10,20,30,40,0.9\n", "add a header"),
         ("a.csv", "image,x1,y1,x2,y2\n000001.jpg,1,2,3,4\n", "looks like labels"),

@@ -1,5 +1,6 @@
 """MOTChallenge's `det.txt`, and a tracker's results: `frame, id, x, y, w, h, score, ...` on each line."""
 
+import re
 from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -18,20 +19,25 @@ from pi_mmdet.io.number_lines import are_numbers, number_lines
 FORMAT = "mot"
 
 _LAYOUT = "`frame, id, x, y, w, h, score`"
+_EMPTY_CELL = re.compile(r"[0-9] *([,;\t]) *\1+ *-?[0-9]")
 _SCORE, _CLASS, _GROUND_TRUTH_WIDTH, _WIDEST = 6, 7, 9, 10
 
 
 def is_mot(text: str) -> bool:
     """Whether the first line starts with a frame and an id, and goes on with a box in pixels."""
     _, cells = next(_below_title(text[:4096]), (0, []))
-    if not (_SCORE < len(cells) <= _WIDEST and are_numbers(cells)):
+    if not (_SCORE < len(cells) <= _WIDEST and are_numbers([cells[0], *cells[2:_SCORE]])):
         return False
-    frame, track, *box = map(float, cells[:_SCORE])
-    return frame.is_integer() and track.is_integer() and max(box) > 1.5
+    frame, *box = map(float, [cells[0], *cells[2:_SCORE]])
+    is_id = not are_numbers(cells[1:2]) or float(cells[1]).is_integer()
+    return frame.is_integer() and is_id and max(box) > 1.5
 
 
 def read_detections(text: str, where: str) -> DetectionParts:
     """One sequence. Its frames are matched to images by their numbers, so frame 1 is `000001.jpg`."""
+    if gap := _EMPTY_CELL.search(text):
+        line = len(text[: gap.end()].splitlines())
+        raise InputError(f"{where}, line {line} has an empty cell. Each line is {_LAYOUT}, with -1 for an unknown id.")
     values, widths = array("d"), set()
     for line, cells in _below_title(text):
         try:
