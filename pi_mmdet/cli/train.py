@@ -6,7 +6,7 @@ from pi_mmdet.cli.run_options import add_run_arguments, configured
 
 EXAMPLE = """\
 pi-mmdet train faster_rcnn_r50_fpn_bdd_alpha5
-pi-mmdet train mask_rcnn_r50_c4_bdd --cfg-options model.roi_head.group_weights.DS=3"""
+pi-mmdet train mask_rcnn_r50_c4_bdd --cfg-options group_weights.DS=3"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -34,7 +34,7 @@ def tiny(family):
     model.backbone.update(depth=18, base_channels=4, stem_channels=4)
     model.neck.update(in_channels=[32] if family == "detr_r50" else [4, 8, 16, 32], out_channels=8)
     if family == "detr_r50":
-        model.update(num_queries=8, positional_encoding=dict(num_feats=4))
+        model.update(num_queries=8, test_cfg=dict(max_per_img=8), positional_encoding=dict(num_feats=4))
         model.bbox_head.embed_dims = 8
         for coder in (model.encoder, model.decoder):
             coder.num_layers = 2

@@ -12,6 +12,7 @@ from mmengine.config import ConfigDict
 from mmengine.logging import MessageHub
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pi_mmdet import InputError
 from tests.models.batches import SIDE, batch, build, losses_and_gradients, sample
 from tests.models.families import BOXES, FAMILIES, STOCK_HEADS, tiny
 from tests.models.test_weighted_heads import logged
@@ -151,6 +152,12 @@ def test_the_weighted_losses_are_in_32_bits_under_autocast(family):
         losses, gradients = losses_and_gradients(weighted, batch(sample(BOXES, [0, 1, -1])))
     assert {value.dtype for value in losses.values()} == {torch.float32}
     assert all(gradient.isfinite().all() for gradient in gradients.values())
+
+
+def test_a_loss_that_ignores_the_heads_normaliser_is_refused():
+    harmonised = model("retinanet_r50_fpn", group_weights={"DS": 5}, loss_bbox=dict(type="GHMR"))
+    with pytest.raises(InputError, match="GHMR has a normaliser of its own"):
+        losses_and_gradients(harmonised, batch(sample(BOXES, [0, 1, -1])))
 
 
 class Reads(TorchDispatchMode):

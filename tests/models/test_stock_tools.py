@@ -65,10 +65,10 @@ def coco_files(scenes, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("base", "narrow", "blocks"),
     [
-        ("retinanet/retinanet_r50_fpn_1x_coco.py", RETINANET, 1),
-        ("cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py", CASCADE, 2),
+        ("retinanet/retinanet_r50_fpn_1x_coco.py", RETINANET, 2),
+        ("cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py", CASCADE, 1),
     ],
-    ids=["RetinaNet with the metric", "Cascade R-CNN with both"],
+    ids=["RetinaNet with both", "Cascade R-CNN with the metric"],
 )
 def test_stock_train_py_runs_with_the_added_lines(coco_files, base, narrow, blocks):
     added = re.findall(r"```python\n(.*?)```", MANUAL.read_text().partition("## In your own MMDetection")[2], re.S)
@@ -77,4 +77,4 @@ def test_stock_train_py_runs_with_the_added_lines(coco_files, base, narrow, bloc
     shown = subprocess.check_output([sys.executable, STOCK_TRAIN, "fair.py"], text=True)
     assert "ann_file" not in load_config("fair.py").test_evaluator
     assert "inequity/DS/AP75: " in shown and "inequity/LS/AP75: " in shown
-    assert ("s2.DS/loss: " in shown) == (blocks == 2)
+    assert ("DS/loss: " in shown) == (blocks == 2)

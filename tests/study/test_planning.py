@@ -25,6 +25,13 @@ def redone(before, after):
     return "training" if before[0] != after[0] else "inference" if before[1] != after[1] else "nothing"
 
 
+def test_top_level_weights_are_keyed_as_the_heads_own_are(study):
+    top_level = {"models.weighted.grid.alpha.option": "group_weights.DS"}
+    assert keys(top_level) == keys()
+    heavier = {"models.weighted.grid.alpha.values": [5], "outputs.curve": None}
+    assert redone(keys(), keys(top_level | heavier)) == "training"
+
+
 def test_outputs_share_their_jobs(study):
     plan = plan_of()
     assert plan.jobs(["scores"]) == plan.jobs(["trade_off"])
@@ -107,6 +114,7 @@ def test_a_file_changed_in_place_with_its_old_size_and_date_is_hashed_again(tmp_
         ("models = dict(weighted=dict(config='absent.py'))", "models.weighted: .*absent.py"),
         ("options = {'optim_wraper.optimizer.lr': 1}", "would change nothing"),
         ("options = {'model.roi_head.group_weight.DS': 2}", "group_weight"),
+        ("options = {'group_weights': 'auto'}", "would change nothing, as model.roi_head.group_weights is set"),
         ("audit = dict(protocol='mine')", "protocol"),
         ("splits = dict(val=dict(skip_uncounted=True)); outputs = dict(scores=dict(everyone=True))", "every image"),
         ("splits = dict(val=dict(data_root='absent'))", "Table 6: .*absent"),

@@ -19,6 +19,7 @@ _PATCHES = (
     "resumed_config",
     "atomic_checkpoints",
     "cpu_ranks",
+    "cpu_sync_batchnorm",
     "loop_handover",
 )
 

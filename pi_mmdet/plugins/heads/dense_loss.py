@@ -13,9 +13,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from mmdet.models.losses import weight_reduce_loss
+from mmdet.models.losses import GHMC, GHMR, EQLV2Loss, weight_reduce_loss
 from torch import Tensor, nn
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.heads.assigner import assign_without_loops
 from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch
 from pi_mmdet.plugins.heads.precision import keep_outputs_exact
@@ -53,6 +54,12 @@ class DenseLoss:
     @contextmanager
     def weighting(self, head: nn.Module) -> Iterator[None]:
         modules = {name: module for name, module in head.named_children() if name.startswith("loss_")}
+        for module in modules.values():
+            if isinstance(module, GHMC | GHMR | EQLV2Loss):
+                raise InputError(
+                    f"{type(module).__name__} has a normaliser of its own, so it cannot be weighted by group. Use "
+                    "another loss, or the stock head with train_dataloader.sampler.type=GroupBalancedSampler."
+                )
         for name, module in modules.items():
             module.forward = partial(self._weighted, name, module.forward)
         try:

@@ -64,20 +64,29 @@ def _place(weights: Any, model: Mapping[str, Any], heads: Mapping[str, Any]) -> 
     if heads.get("rpn_head", {}).get(KEY) == weights:
         # The top-level name is then the config's variable for the RPN's weights, and must not weight a second head.
         return f"model.rpn_head.{KEY}"
+    if not _is_supported(_class_of(heads[name])):
+        raise _unsupported(heads[name])
     heads[name][KEY] = weights
     return None
 
 
+def _class_of(head: Mapping[str, Any]) -> Any:
+    kind = head.get("type")
+    return MODELS.get(kind) if isinstance(kind, str) else kind
+
+
+def _is_supported(kind: Any) -> bool:
+    return kind in _WEIGHTED or (isinstance(kind, type) and issubclass(kind, tuple(_WEIGHTED.values())))
+
+
 def _make_weighted(head: MutableMapping[str, Any]) -> None:
-    kind = MODELS.get(head["type"]) if isinstance(head["type"], str) else head["type"]
+    kind = _class_of(head)
+    if not _is_supported(kind):
+        if getattr(kind, "__module__", "").startswith("mmdet."):
+            raise _unsupported(head)
+        return  # A user's own head may have an argument of this name.
     if kind in _WEIGHTED:
         head["type"] = _WEIGHTED[kind].__name__
-    elif not isinstance(kind, type):
-        return  # Building the model reports an unknown name, or finds it in another package's registry.
-    elif not issubclass(kind, tuple(_WEIGHTED.values())):
-        if kind.__module__.startswith("mmdet."):
-            raise _unsupported(head)
-        return  # A user's own head takes the argument in its own way, or fails on it.
     GroupWeights(head[KEY])
     if rule := AutoRule.from_setting(head[KEY]):
         # With the defaults written out, a change to one of them is a change to the run.
