@@ -1,20 +1,17 @@
 """Finds the images that a loader would rotate or mirror by their EXIF tag, while their boxes stay where they are."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.formats.image_names import examples
+from pi_mmdet.formats.images import QUARTER_TURNS, stored_shape
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
 
-_MOVES_PIXELS = range(2, 9)
-_SWAPS_SIDES = range(5, 9)
 #: Labelling tools let a box cross the border by this many pixels.
 _MARGIN = 2
 _FIX = (
@@ -42,10 +39,13 @@ def check_orientation(labels: Labels, rows: Sequence[int], files: Sequence[PathL
     stated = labels.images[["width", "height"]].to_numpy(np.float64)
     wrong, doubtful = [], []
     for row, file in zip(rows, track(files, "Checking images"), strict=True):
-        orientation, stored = _header(file)
-        if orientation not in _MOVES_PIXELS:
+        try:
+            stored, orientation = stored_shape(file)
+        except InputError:
+            continue  # The pipeline's loader reads more formats, and reports a damaged file itself.
+        if orientation == 1:
             continue
-        loaded = stored[::-1] if orientation in _SWAPS_SIDES else stored
+        loaded = stored[::-1] if orientation in QUARTER_TURNS else stored
         fits_stored, fits_loaded = ((reach[row] <= np.add(size, _MARGIN)).all() for size in (stored, loaded))
         states_stored, states_loaded = ((np.abs(stated[row] - size) <= 1).all() for size in (stored, loaded))
         follows_tag = (fits_loaded and not fits_stored) or (states_loaded and not states_stored)
@@ -70,15 +70,3 @@ def check_orientation(labels: Labels, rows: Sequence[int], files: Sequence[PathL
         )
         notes.append(Note(message, "warning"))
     return notes
-
-
-def _header(file: PathLike) -> tuple[int, tuple[int, int]]:
-    """The EXIF orientation and the stored size. A file that cannot be read is left for its loader to report."""
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(file) as image:
-            # `getexif` would decode the whole of a PNG.
-            exif = Image.Exif()
-            exif.load(image.info.get("exif", b""))
-            return exif.get(ExifTags.Base.Orientation, 1), image.size
-    except Exception:  # Pillow's parsers raise many kinds of error on a damaged file
-        return 1, (0, 0)
