@@ -287,7 +287,7 @@ def test_skipping_uncounted_images_leaves_out_only_what_needs_them(scene, tmp_pa
     assert len(model.seen) == len(images_with(labels, toned("LS", "DS") if attribute == "skin_tone" else bool)) < IMAGES
     assert not any("/all/" in name for name in figures)
     got = skipping.result.results
-    expected = whole.result.results.query("group != 'all' and not metric.str.startswith('background')")
+    expected = whole.result.results.query("group != 'all' and not metric.str.match('background|log_average')")
     expected = expected.reset_index(drop=True)
     needs_every_image = got["metric"] == "miss_rate_at_fppi"
     assert got.loc[needs_every_image, "value"].isna().all() and got.loc[needs_every_image, "reason"].all()
