@@ -40,7 +40,7 @@ def find_groups(root: Path, split: str, labels: Path | None = None) -> tuple[Pat
         if table.exists():
             return (table,)
     folder = _paper_folder(root)
-    return (folder,) if folder and labels not in (folder / name for name in PAPER_FILES.values()) else ()
+    return (folder,) if folder and labels not in [folder / name for name in PAPER_FILES.values()] else ()
 
 
 def find_labels(root: Path, split: str) -> Path:
