@@ -9,8 +9,8 @@ setup: $(INSTALLED)
 $(INSTALLED): setup.cfg constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
-	@# albumentations requires the headless OpenCV, which shares its folder with ours. Ours must be written last.
-	$(BIN)/python -m pip install --constraint constraints.txt --force-reinstall --no-deps opencv-python
+	@# mmengine requires the OpenCV that links to libGL. The headless one shares its folder, so it is written last.
+	$(BIN)/python -m pip install --constraint constraints.txt --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 demo: setup

@@ -17,5 +17,5 @@ def apply() -> None:
             raise
         raise InputError(
             f"OpenCV cannot load ({error}). Run `apt-get install libgl1 libglib2.0-0`, or without root "
-            "`pip uninstall -y opencv-python && pip install opencv-python-headless`."
+            "`pip install --force-reinstall --no-deps opencv-python-headless`."
         ) from None
