@@ -5,6 +5,9 @@ seeds = [0, 1, 2]
 audit = dict(reference="LS")
 
 options = {"train_cfg.max_iters": 300, "default_hooks.checkpoint.interval": 100}
+# The smaller group is learned later, so half the schedule stops while it is still behind.
+_short = {"train_cfg.max_iters": 150}
+_auto = {"group_weights": "auto"}
 models = dict(
     weighted=dict(
         config="faster_rcnn_small_synthetic.py",
@@ -14,6 +17,11 @@ models = dict(
         config="faster_rcnn_small_synthetic.py",
         label="Balanced sampling",
         options={"train_dataloader.sampler.type": "GroupBalancedSampler"},
+    ),
+    auto=dict(config="faster_rcnn_small_synthetic.py", label="Automatic weights", options=_auto),
+    short=dict(config="faster_rcnn_small_synthetic.py", label="Short schedule", options=_short),
+    short_auto=dict(
+        config="faster_rcnn_small_synthetic.py", label="Short schedule, automatic weights", options={**_short, **_auto}
     ),
 )
 
@@ -27,13 +35,34 @@ outputs = dict(
         model=_unweighted,
         splits=["train", "val"],
     ),
-    scores=dict(type="scores", title="Scores", caption="Each model, by group.", models=["weighted", "balanced"]),
+    scores=dict(
+        type="scores",
+        title="Scores",
+        caption="Each model, by group.",
+        models=["weighted", "balanced", "auto", "short", "short_auto"],
+    ),
     trade_off=dict(
         type="changes",
         title="The trade-off",
         caption="What each weight changes, and what balanced sampling does.",
         models=["weighted", "balanced"],
         baseline=_unweighted,
+    ),
+    auto_behind=dict(
+        type="changes",
+        title="Automatic weights where the smaller group is behind",
+        caption="The goal is to halve the balanced gap, with the larger group losing under 1 point of balanced AP.",
+        models=["short", "short_auto"],
+        baseline="short",
+        metrics=["AP", "bAP"],
+    ),
+    auto_level=dict(
+        type="changes",
+        title="Automatic weights where the groups end level",
+        caption="The goal is to open no balanced gap.",
+        models=[_unweighted, "auto"],
+        baseline=_unweighted,
+        metrics=["AP", "bAP"],
     ),
     curve=dict(
         type="training_curve",
