@@ -62,6 +62,11 @@ class DataSet:
     def attribute(self) -> str | None:
         return self.layout().settings.attribute
 
+    @property
+    def is_partial(self) -> bool:
+        """Only some people are boxed, as the audit's options or the labels' format say."""
+        return self.layout().settings.partial_labels
+
     def layout(self, within: str = ALL) -> EvaluationPlan:
         by = slice_attributes(within)
         if by not in self._layouts:

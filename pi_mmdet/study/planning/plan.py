@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.metrics import AR, PRIMARY
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.study.jobs import PASSES, Job
 from pi_mmdet.study.planning import keys, schema
@@ -57,6 +58,8 @@ class Plan:
             for variant in design.variants_of(output):
                 for split in splits_of(output):
                     self._open(variant, split)
+        for name, output in outputs.items():
+            self._check_metrics(name, output)
         self.needs = {name: list(self._needs_of(name, output)) for name, output in outputs.items()}
 
     @property
@@ -74,6 +77,10 @@ class Plan:
         """The reference first; `all` where there are none, or the data cannot be read."""
         sets = [data for variant in variants if (data := self.data_of(variant, split))]
         return list(dict.fromkeys(group for data in sets for group in data.layout().groups)) or [ALL]
+
+    def gap_metric(self, output: schema.Scores | schema.Changes) -> str:
+        """The metric whose gap a table shows and tests: the one that decides an audit's verdict."""
+        return AR if self._partial_data(output) else PRIMARY
 
     def schedule(self, variant: Variant) -> Schedule:
         return self.recipes[variant].schedule
@@ -160,6 +167,20 @@ class Plan:
                 self._data_sets.training_set(recipe.config["train_dataloader"]["dataset"])
             except InputError as error:
                 self._unreadable[variant, None] = str(error)
+
+    def _partial_data(self, output: schema.AnyOutput) -> DataSet | None:
+        variants, splits = self.design.variants_of(output), splits_of(output)
+        sets = (self.data_of(variant, split) for variant in variants for split in splits)
+        return next((data for data in sets if data and data.is_partial), None)
+
+    def _check_metrics(self, name: str, output: schema.AnyOutput) -> None:
+        undefined = [metric for metric in getattr(output, "metrics", ()) if metric not in schema.RECALL_METRICS]
+        if undefined and (data := self._partial_data(output)):
+            raise InputError(
+                f"{self.design.path}: outputs.{name}: {undefined[0]} counts false positives, which are unknown because "
+                f"{data.source.labels.name} boxes only some people. Give this output "
+                f"metrics={list(schema.RECALL_METRICS)}."
+            )
 
     def _unreadable_data(self, variant: Variant, split: str) -> str:
         return self._unreadable.get((variant, split)) or self._unreadable.get((variant, None), "")

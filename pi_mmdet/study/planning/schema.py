@@ -13,8 +13,10 @@ Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 Label = str | Names
 
 PAPER_METRICS = (AP, f"{AP}50", f"{AP}75")
+#: These count no false positives, so they are all that partial labels can give.
+RECALL_METRICS = (AR, MISS_RATE)
 #: The metrics that an output may show, and so those that a study keeps of each audit.
-STUDY_METRICS = (*PAPER_METRICS, BAP, f"{BAP}50", f"{BAP}75", AR, MISS_RATE)
+STUDY_METRICS = (*PAPER_METRICS, BAP, f"{BAP}50", f"{BAP}75", *RECALL_METRICS)
 DEFAULT_SPLIT = "val"
 
 
@@ -107,6 +109,7 @@ class AuditOptions(StrictStruct, frozen=True, kw_only=True):
     score: float | None = None
     iou: float | None = None
     max_detections: int | None = None
+    partial_labels: bool | None = None
 
 
 class Executor(StrictStruct, frozen=True, kw_only=True):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pi_mmdet.core.metrics import PRIMARY
 from pi_mmdet.grouping.plan import gaps_from_reference
 from pi_mmdet.measures.analysis.comparison import levelled_down
 from pi_mmdet.measures.statistics.intervals import ALPHA, holm
@@ -14,16 +13,17 @@ from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.schema import Changes
 from pi_mmdet.study.results.cells import Cells, Reading, Where
 from pi_mmdet.study.results.figures import trade_off_chart
-from pi_mmdet.study.results.sections import OutputSection, interval_cell, missing_seeds_note
+from pi_mmdet.study.results.sections import GAP_NAMES, OutputSection, interval_cell, missing_seeds_note
 
 
 def changes_table(section: OutputSection, output: Changes, cells: Cells) -> None:
     design = cells.plan.design
     baseline, *others = design.variants_of(output)
     groups = cells.plan.groups([baseline], output.split)
-    gaps = gaps_from_reference(groups)
+    gaps, gap_metric = gaps_from_reference(groups), cells.plan.gap_metric(output)
+    gap_name = GAP_NAMES[gap_metric]
     by_group = [Where(output.split, group, metric) for metric in output.metrics for group in groups]
-    wanted = [*by_group, *(Where(output.split, gap, PRIMARY) for gap in gaps)]
+    wanted = [*by_group, *(Where(output.split, gap, gap_metric) for gap in gaps)]
     changes = {
         (variant, where): section.keep(
             variant.name, where, cells.change(variant, baseline, where), baseline=baseline.name
@@ -42,14 +42,14 @@ def changes_table(section: OutputSection, output: Changes, cells: Cells) -> None
         "covers images and seeds, and is not corrected for multiple comparisons."
     )
     notes += cells.plan.basis(output)
-    columns = [Column(each.group, "Δ balanced gap" if each.group in gaps else f"Δ {each.metric}") for each in wanted]
+    columns = [Column(each.group, f"Δ {gap_name}" if each.group in gaps else f"Δ {each.metric}") for each in wanted]
     section.table = Table(
         section.name, cells.plan.caption(output), [Column("Model", numeric=False), *columns], rows, notes
     )
 
     tested = {key: reading for key, reading in changes.items() if key[1].group in gaps and reading.defined}
     for (variant, where), p in zip(tested, holm([reading.pooled.p for reading in tested.values()]), strict=True):
-        conclusion = _conclusion(where.group, baseline, tested[variant, where], p)
+        conclusion = _conclusion(f"the {gap_name} {where.group}", baseline, tested[variant, where], p)
         if p < ALPHA:
             before, after = cells.paired(baseline, variant, where), cells.paired(variant, baseline, where)
             conclusion += _direction(before, after, gaps[where.group])
@@ -81,12 +81,11 @@ def _draw(
         )
 
 
-def _conclusion(gap: str, baseline: Variant, change: Reading, corrected_p: float) -> str:
+def _conclusion(subject: str, baseline: Variant, change: Reading, corrected_p: float) -> str:
     pooled = change.pooled
     details = f"{points(pooled.value, signed=True)} points"
     if math.isfinite(pooled.low):
         details += f", 95% interval {points(pooled.low, signed=True)} to {points(pooled.high, signed=True)}"
-    subject = f"the balanced gap {gap}"
     if change.too_few:
         return f"too few people to say whether {subject} differs from that of {baseline.title} ({details})."
     if math.isnan(corrected_p):

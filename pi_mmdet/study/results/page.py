@@ -13,6 +13,7 @@ from pi_mmdet.report.render.plotting import figure_address, figure_files
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report.render.table_files import table_files
 from pi_mmdet.report.render.templating import data_address, render
+from pi_mmdet.report.wording import PARTIAL_LABELS
 from pi_mmdet.study.planning import schema
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.results.cells import Cells, why_not_done
@@ -63,6 +64,7 @@ def write_results(sections: Sequence[OutputSection], cells: Cells) -> Path:
         title=plan.design.title,
         status=status(plan),
         warnings=[*plan.warnings(plan.design.study.outputs), *cells.warnings],
+        partial_labels=PARTIAL_LABELS if any(data.is_partial for data in plan.data_sets) else "",
         sections=sections,
         pictures=pictures,
         captions={section.name: plan.caption(section.output) for section in sections},

@@ -6,11 +6,14 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
+from pi_mmdet.core.metrics import AR, BAP
 from pi_mmdet.report.render import numbers
 from pi_mmdet.report.render.table import Table, TableCell, value_cell
 from pi_mmdet.study.planning.schema import AnyOutput
 from pi_mmdet.study.results.cells import Reading, Where
 
+#: What the gap in each metric of `Plan.gap_metric` is called.
+GAP_NAMES = {BAP: "balanced gap", AR: "recall gap"}
 RESULT_COLUMNS = [
     *("output", "model", "baseline", "split", "step", "slice", "group", "metric"),
     *("value", "deviation", "low", "high", "p", "seeds", "people", "too_few", "reason"),

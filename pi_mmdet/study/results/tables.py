@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.core.metrics import PRIMARY
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import gaps_from_reference
 from pi_mmdet.report.render import numbers
@@ -12,7 +11,7 @@ from pi_mmdet.study.planning.design import Variant, as_columns
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.planning.schema import Counts, Scores
 from pi_mmdet.study.results.cells import Cells, Reading, Where
-from pi_mmdet.study.results.sections import OutputSection, interval_cell, missing_seeds_note, spread_cell
+from pi_mmdet.study.results.sections import GAP_NAMES, OutputSection, interval_cell, missing_seeds_note, spread_cell
 
 AVERAGE = "average"
 _PEOPLE = "people"
@@ -47,8 +46,9 @@ def counts_table(section: OutputSection, output: Counts, cells: Cells) -> None:
 def scores_table(section: OutputSection, output: Scores, cells: Cells) -> None:
     plan, variants = cells.plan, cells.plan.design.variants_of(output)
     groups = [ALL] if output.everyone else plan.groups(variants, output.split)
-    gaps = gaps_from_reference(groups)
-    wanted = [(group, metric) for metric in output.metrics for group in groups] + [(gap, PRIMARY) for gap in gaps]
+    gaps, gap_metric = gaps_from_reference(groups), plan.gap_metric(output)
+    gap_name = GAP_NAMES[gap_metric]
+    wanted = [(group, metric) for metric in output.metrics for group in groups] + [(gap, gap_metric) for gap in gaps]
     notes: list[str] = []
     readings: list[Reading] = []
 
@@ -89,10 +89,10 @@ def scores_table(section: OutputSection, output: Scores, cells: Cells) -> None:
         notes.append("± is the standard deviation over seeds. It is training noise only, not a confidence interval.")
     if gaps and any(reading.defined for reading in readings):
         notes.append(
-            f"The balanced gap ({PRIMARY}) does not depend on the groups' sizes. Its 95% confidence interval "
+            f"The {gap_name} ({gap_metric}) does not depend on the groups' sizes. Its 95% confidence interval "
             "covers the images and, where a row has several seeds, the seeds too."
         )
-    columns = [Column(group, "Balanced gap" if group in gaps else f"{metric} (%)") for group, metric in wanted]
+    columns = [Column(group, gap_name.capitalize() if group in gaps else f"{metric} (%)") for group, metric in wanted]
     section.table = _table(section, plan, as_columns(output.heading), columns, lines, notes)
 
 
