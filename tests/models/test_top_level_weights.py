@@ -8,10 +8,11 @@ from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 
 from pi_mmdet import InputError
+from pi_mmdet.plugins.checkpoints.fitting import load_for_fine_tuning
 from pi_mmdet.plugins.heads import place_group_weights
 from pi_mmdet.plugins.running import load_config, train
 from tests.models.batches import batch, build, sample, shipped
-from tests.models.families import BOXES, FAMILIES, tiny
+from tests.models.families import BOXES, FAMILIES, STOCK_HEADS, tiny
 
 STOCK = {
     "retinanet_r50_fpn": "retinanet/retinanet_r50_fpn_1x_coco.py",
@@ -54,6 +55,13 @@ def test_a_family_takes_a_step_with_its_optimiser_and_predicts(family):
     assert model.train_step(data, build_optim_wrapper(model, cfg.optim_wrapper))["loss"].isfinite()
     with torch.no_grad():
         assert model.eval().test_step(data)[0].pred_instances.bboxes.isfinite().all()
+
+
+@pytest.mark.parametrize("family", STOCK_HEADS)
+def test_fine_tuning_on_other_classes_keeps_a_one_stage_models_box_layers(family):
+    model = build(tiny(family).model)
+    fresh = load_for_fine_tuning(model, model.state_dict(), "coco.pth", new_classes=True)
+    assert fresh and all("_cls." in name for name in fresh)
 
 
 @pytest.mark.parametrize("head", ["roi_head", "rpn_head"])
