@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pi_mmdet.core.metrics import needs_group, primary_metric
+from pi_mmdet.core.metrics import AP, AR, needs_group, primary_metric
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
@@ -24,7 +24,7 @@ def logged_values(result: Result, metrics: Sequence[str], slice_metrics: Sequenc
     rows = result.results[result.results["run"] == run]
     rows = rows.sort_values("group", key=lambda group: group != ALL, kind="stable")
     for within in result.slices:
-        for metric in metrics if within == ALL else slice_metrics:
+        for metric in _measured(metrics if within == ALL else slice_metrics, result.settings):
             for row in rows[(rows["slice"] == within) & (rows["metric"] == metric)].itertuples():
                 name = _name(within, row.group, metric, row.is_gap)
                 values[name] = float(row.value)
@@ -60,18 +60,23 @@ def logged_value_names(
     names = {
         _name(within, group, metric, group in gaps): group in gaps
         for within in slices
-        for metric in (metrics if within == ALL else slice_metrics)
+        for metric in _measured(metrics if within == ALL else slice_metrics, settings)
         for group in (*groups, *gaps)
         if group != ALL or not needs_group(metric)
     }
     primary = primary_metric(settings)
-    if primary in metrics and settings.resamples:
+    if primary in _measured(metrics, settings) and settings.resamples:
         names.update({_name(ALL, gap, f"{primary}_{end}", True): True for gap in gaps for end in ("low", "high")})
     if settings.resamples and gaps:
         names[FINDINGS] = False
     if settings.gates:
         names[GATE_PASSED] = False
     return names
+
+
+def _measured(metrics: Sequence[str], settings: Settings) -> list[str]:
+    """Partial labels have no AP of any kind, so AR is logged in its place."""
+    return list(dict.fromkeys(AR if settings.partial_labels and AP in name else name for name in metrics))
 
 
 def _name(within: str, group: str, metric: str, is_gap: bool) -> str:

@@ -130,6 +130,19 @@ def test_the_gate_is_logged(tmp_path, no_page, max_gap, passed):
     assert metric.logged_names().keys() == figures.keys()
 
 
+def test_with_partial_labels_recall_is_logged_in_place_of_ap(tmp_path, no_page):
+    box = {"category": "person", "bbox": [4, 4, 20, 30], "occluded": False}
+    images = [[box | {"skin_tone": tone}] for tone in ["LS", "DS"] * 30]
+    labels = write_coco(tmp_path, images, categories=CLASSES["classes"])
+    script = {f"{image}.png": [[4, 4, 24, 34, 0.9, 1]] for image in range(60) if image % 4 != 1}
+    options = dict(partial_labels=True, resamples=50)
+    values, metric = run_test(tmp_path, ScriptedDetector(script), dataset_of(labels), **options)
+    assert next(iter(values.items())) == ("inequity/all/AR", 0.75)
+    assert [values[f"inequity/{name}/AR"] for name in ("LS", "DS", "LS-DS", "occluded=false/DS")] == [1, 0.5, 0.5, 0.5]
+    assert values["inequity/LS-DS/AR_low"] < 0.5 < values["inequity/LS-DS/AR_high"]
+    assert metric.logged_names().keys() == values.keys()
+
+
 PERSON, PHANTOM = [4, 4, 24, 34, 0.9, 1], [40, 4, 60, 34, 0.9, 1]
 
 
