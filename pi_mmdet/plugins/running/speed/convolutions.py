@@ -1,10 +1,13 @@
 """Faster convolutions: the channels-last memory format, and cuDNN's search for its best kernels."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from mmcv.ops import RoIAlign
 from torch import Tensor, nn
+
+from pi_mmdet.plugins.running.speed.roi_align import pool_channels_last
 
 #: The parts that are tested with channels-last features. Others may call `view`, or a compiled op, on them.
 _TESTED_PARTS = {
@@ -30,8 +33,7 @@ def use_channels_last(detector: nn.Module) -> bool:
         if path in ("backbone", "roi_head.shared_head"):
             part.register_forward_pre_hook(_to_channels_last)
         elif isinstance(part, RoIAlign):
-            # mmcv's compiled op ignores strides, and would pool the wrong values without an error.
-            part.register_forward_pre_hook(_to_channels_first)
+            part.forward = partial(pool_channels_last, part)
     return True
 
 
@@ -54,10 +56,6 @@ def _stock_name(part: nn.Module) -> str | None:
 
 def _to_channels_last(part: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return inputs[0].contiguous(memory_format=torch.channels_last), *inputs[1:]
-
-
-def _to_channels_first(part: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return inputs[0].contiguous(), *inputs[1:]
 
 
 def search_kernels_while_sizes_repeat(detector: nn.Module) -> bool:

@@ -81,4 +81,18 @@ class _FoldedConvolution:
         return weight.detach(), bias.detach()
 
     def __call__(self, features: Tensor) -> Tensor:
-        return self._conv._conv_forward(features, *self._weight_and_bias)
+        conv = self._conv
+        # With one thread, as on each CPU rank, PyTorch would leave oneDNN for a 1 x 1 kernel and take twice as long.
+        if conv.kernel_size == (1, 1) and conv.padding == (0, 0) and _suits_onednn(features):
+            return torch.mkldnn_convolution(
+                features, *self._weight_and_bias, (0, 0), conv.stride, conv.dilation, conv.groups
+            )
+        return conv._conv_forward(features, *self._weight_and_bias)
+
+
+def _suits_onednn(features: Tensor) -> bool:
+    is_plain = features.is_cpu and features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    has_onednn = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return bool(
+        is_plain and features.numel() and has_onednn and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    )
