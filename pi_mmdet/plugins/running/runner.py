@@ -146,6 +146,16 @@ class CheckedRunner(Runner):
             self._train_dataloader = ConfigDict(loader, batch_size=share)
         super().scale_lr(optim_wrapper, auto_scale_lr)
 
+    def resume(
+        self,
+        filename: str,
+        resume_optimizer: bool = True,
+        resume_param_scheduler: bool = True,
+        map_location: Any = "cpu",
+    ) -> None:
+        """mmengine would load onto the GPU. AdamW's step counts would stay there, and be read back at every step."""
+        super().resume(filename, resume_optimizer, resume_param_scheduler, map_location)
+
     def load_checkpoint(self, filename: str, map_location: Any = "cpu", **stock_options: Any) -> dict[str, Any]:
         checkpoint = stock._load_checkpoint(filename, map_location=map_location)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
