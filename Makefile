@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test test-fast lint
+.PHONY: setup demo test test-fast test-gpu lint
 
 setup: $(INSTALLED)
 
@@ -21,8 +21,14 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# These tests are written for the CPU, and some start two ranks.
+test test-fast: export CUDA_VISIBLE_DEVICES = -1
+
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 test-fast: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
+
+test-gpu: setup
+	$(BIN)/pytest tests/gpu $(PYTEST_ARGS)

@@ -13,7 +13,7 @@ SLOW_PATHS = [
     TESTS / path
     for path in (
         # These import PyTorch and MMDetection.
-        *("data_plugins", "models", "study", "predict/test_networks.py", "predict/test_stress.py"),
+        *("data_plugins", "gpu", "models", "study", "predict/test_networks.py", "predict/test_stress.py"),
         # These simulate many audits.
         *("measures/test_calibration.py", "test_known_answers.py"),
         # These start servers or other processes, or draw every plot.

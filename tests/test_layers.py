@@ -31,6 +31,7 @@ LAYERS = (
     "stress",
     "predict",
     "plugins",
+    "gpu_check",
     "synthetic",
     "torch_metric",
     "auditing",
@@ -164,7 +165,7 @@ def test_the_checker_catches_a_cycle_of_folders_whose_modules_make_none(tmp_path
 def test_only_the_parts_that_run_models_import_the_stack():
     importers = {part for part in LAYERS if STACK & {name.split(".")[0] for name in imported_by(part)}}
     assert "plugins" in importers
-    assert importers <= {"plugins", "study", "predict", "stress", "torch_metric"}
+    assert importers <= {"gpu_check", "plugins", "study", "predict", "stress", "torch_metric"}
 
 
 def test_measures_depend_on_nothing_that_reads_or_shows():

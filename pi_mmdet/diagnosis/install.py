@@ -35,7 +35,8 @@ def check_versions() -> Iterator[CheckResult]:
 
 def check_ops() -> Iterator[CheckResult]:
     try:
-        from pi_mmdet.plugins.running.devices import describe_devices, refuse_unusable_gpu, try_ops
+        from pi_mmdet.gpu_check import refuse_unusable_gpu
+        from pi_mmdet.plugins.running.devices import describe_devices, try_ops
 
         refuse_unusable_gpu()
         yield CheckResult("ok", try_ops())

@@ -20,6 +20,7 @@ from pi_mmdet.plugins import running
 from pi_mmdet.plugins.compat import cpu_ranks, mmcv_ops
 from pi_mmdet.plugins.compat.deterministic_roi_align import separable_roi_align
 from pi_mmdet.plugins.running import devices
+from pi_mmdet.predict.models.networks import choose_device
 from tests.models.conftest import TOOLS
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -55,6 +56,14 @@ def test_an_unusable_gpu_stops_both_commands_and_the_doctor(config, tmp_path, mo
         assert cause in message and "--device cpu" in message
     assert not (tmp_path / "run").exists()
     assert [(check.level, cause in check.text) for check in check_ops()] == [("problem", True)]
+
+
+@pytest.mark.parametrize("gpu", [dict(starts=False), dict(capability=(7, 0))])
+def test_an_unusable_gpu_stops_predicting_unless_the_cpu_is_chosen(monkeypatch, gpu):
+    pretend(monkeypatch, **gpu)
+    with pytest.raises(InputError, match="--device cpu"):
+        choose_device(None)
+    assert choose_device("cpu").type == "cpu"
 
 
 def test_a_pytorch_without_cuda_beside_a_gpu_stops_unless_the_gpu_is_hidden(tmp_path, monkeypatch):

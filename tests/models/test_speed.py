@@ -14,7 +14,6 @@ from mmengine.logging import MessageHub
 from mmengine.optim import OptimWrapper
 from torch import nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pi_mmdet import InputError
 from pi_mmdet.plugins import running
@@ -25,6 +24,7 @@ from pi_mmdet.plugins.running.speed import convolutions, loaders
 from pi_mmdet.plugins.running.speed.folding import folded_batch_norm
 from pi_mmdet.plugins.running.speed.roi_align import pool_channels_last
 from tests.models.batches import SIDE, batch, build, sample, shipped
+from tools.benchmarks import device_reads
 
 FAMILIES = [
     *("mask_rcnn_r50_fpn_bdd", "faster_rcnn_r50_c4_bdd", "cascade_rcnn_r50_fpn_bdd"),
@@ -62,33 +62,8 @@ def test_the_assigner_gives_stock_assignments(assign_all, low_quality, negative,
             torch.testing.assert_close(getattr(ours, field), getattr(stock, field), rtol=0, atol=0)
 
 
-class DeviceReads(TorchDispatchMode):
-    """Counts the ops that must wait for a GPU: those that return a Python number, or whose size depends on values."""
-
-    count = 0
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        name = op.__name__.partition(".")[0]
-        by_mask = name in ("index", "index_put_") and any(getattr(each, "dtype", 0) == torch.bool for each in args[1])
-        fills = name == "index_put_" and args[2].dim() == 0
-        reads = name in ("_local_scalar_dense", "nonzero", "_unique2", "masked_select", "equal", "bincount", "nms")
-        self.count += reads or (by_mask and not fills)
-        return op(*args, **kwargs or {})
-
-
-def test_a_step_of_8_images_reads_from_the_device_at_least_40_percent_less(monkeypatch):
-    cfg, counts, losses = shipped("faster_rcnn_small").model, [], []
-    tolist = torch.Tensor.tolist
-    for model in (build(stock_heads(cfg)), build(cfg)):
-        data = model.data_preprocessor(crowd(8, boxes=18), True)
-        torch.manual_seed(0)
-        with DeviceReads() as reads, monkeypatch.context() as patch:
-            patch.setattr(torch.Tensor, "tolist", lambda self: setattr(reads, "count", reads.count + 1) or tolist(self))
-            losses.append(model(**data, mode="loss"))
-        counts.append(reads.count)
-    print(f"Reads from the device, stock and ours: {counts}")
-    assert counts[1] <= 0.6 * min(counts[0], 343)
-    torch.testing.assert_close(*losses)
+def test_a_step_reads_from_the_device_at_least_40_percent_less_with_the_same_assignments():
+    assert device_reads.main("faster_rcnn_small") == 0
 
 
 def test_a_stock_model_keeps_its_own_assigners_and_precision():

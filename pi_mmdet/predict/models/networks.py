@@ -4,6 +4,7 @@ import torch
 import xxhash
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.gpu_check import refuse_unusable_gpu
 
 _GPU_BATCH_SIZE = 8
 
@@ -11,6 +12,7 @@ _GPU_BATCH_SIZE = 8
 def choose_device(name: str | None) -> torch.device:
     """The device that was asked for, or else a GPU where there is one."""
     if name is None:
+        refuse_unusable_gpu()
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(f"cuda:{name}" if str(name).isdecimal() else name)
