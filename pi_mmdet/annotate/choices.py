@@ -6,3 +6,4 @@ DEFAULT_SCHEME = "ls_ds"
 BUILT_IN_SCHEMES = (DEFAULT_SCHEME, "fitzpatrick", "monk")
 #: The paper shows each person to this many labellers.
 VOTES_PER_ITEM = 3
+MOST_VOTES_PER_ITEM = 1_000_000

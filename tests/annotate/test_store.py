@@ -1,3 +1,4 @@
+import contextlib
 import random
 import sqlite3
 from collections import Counter
@@ -145,6 +146,66 @@ def test_any_mix_of_votes_undos_and_absences_ends_with_three_votes_each(open_sto
     for voter in "abc":
         label_all(store, voter, "LS")
     assert Counter(vote.item for vote in read_votes(tmp_path).votes) == {f"i{n}": 3 for n in range(8)}
+
+
+def test_an_undone_item_comes_first_even_after_its_lease_ran_out(open_store, clock):
+    store = open_store(50)
+    first, second = label_all(store, "a", "LS", most=2)
+    store.undo("a", second)
+    store.undo("a", first)
+    assert store.turn("a").queue[:2] == [first, second]
+    clock.now += 3600
+    store.turn("b")
+    assert open_store(50).turn("a").queue[:2] == [first, second]
+
+
+def test_a_lease_that_ran_out_is_not_renewed_once_its_place_is_taken(open_store, clock):
+    store = open_store(1, votes=1)
+    store.turn("gone")
+    clock.now += 3600
+    assert (store.turn("next").queue, store.turn("gone").queue) == (["i0"], [])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_stay_right_through_rollbacks_and_a_second_process(open_store, tmp_path, clock, seed):
+    rng, stores = random.Random(seed), [open_store(10, votes=2, split_votes=3) for _ in range(2)]
+    for _ in range(60):
+        clock.now += 400
+        store, voter = stores[rng.random() < 0.2], rng.choice("abcd")
+        with contextlib.suppress(KeyError), store.transaction():
+            turn = store.turn(voter)
+            if turn.history and rng.random() < 0.25:
+                store.undo(voter, turn.history[-1])
+            elif turn.queue:
+                store.vote(voter, turn.queue[0], rng.choice(["LS", "DS"]))
+            if rng.random() < 0.1:
+                raise KeyError
+        cast = {f"i{n}": {} for n in range(10)}
+        for vote in read_votes(tmp_path).votes:
+            cast[vote.item][vote.voter] = vote.answer
+        waiting = [votes for votes in cast.values() if len(votes) < (3 if len(set(votes.values())) > 1 else 2)]
+        clock.now += 400
+        turn = stores[0].turn(voter := rng.choice("abcd"))
+        assert turn.done == sum(voter in votes for votes in cast.values())
+        assert turn.left == sum(voter not in votes for votes in waiting)
+
+
+def test_a_vote_does_no_more_work_when_its_labeller_is_far_ahead(open_store):
+    def instructions(voter):
+        steps, item = [], store.turn(voter).queue[0]
+        store._db.set_progress_handler(lambda: steps.append(1), 10)
+        store.vote(voter, item, "LS")
+        store.turn(voter)
+        store._db.set_progress_handler(None, 0)
+        return len(steps)
+
+    store = open_store(60)
+    at_the_start = instructions("a")
+    store = open_store(3000)
+    with store.transaction():
+        for number in range(2500):
+            store.vote("a", f"i{number}", "LS")
+    assert max(instructions("a"), instructions("b")) < 1.5 * at_the_start
 
 
 def test_someone_elses_database_is_left_alone(tmp_path):

@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from pi_mmdet.annotate.choices import VOTES_PER_ITEM
+from pi_mmdet.annotate.choices import MOST_VOTES_PER_ITEM, VOTES_PER_ITEM
+from pi_mmdet.annotate.server.backlog import Backlog
 from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.annotate.votes.readers.store import LAYOUT, check_layout
 from pi_mmdet.core.errors import InputError
@@ -25,7 +27,8 @@ _HELD = 3
 _WINDOW = 40
 _UNDO_DEPTH = 50
 _NOT_MINE = "missing > 0 AND NOT EXISTS (SELECT 1 FROM votes WHERE votes.item = items.item AND voter = :voter)"
-_HAS_ROOM = "missing > (SELECT count(*) FROM leases WHERE leases.item = items.item)"
+#: A lease that has run out stays, with `expires` at 0. It holds no place, but remembers what was on screen.
+_HAS_ROOM = "missing > (SELECT count(*) FROM leases WHERE leases.item = items.item AND expires > 0)"
 
 Outcome = Literal["saved", "already_voted", "taken"]
 
@@ -43,6 +46,8 @@ class Rules:
             raise InputError("--votes and --lease-minutes must be above 0.")
         if self.split_votes is not None and self.split_votes <= self.votes:
             raise InputError(f"--split-votes is the total for a split item, so it must be above {self.votes}.")
+        if (self.split_votes or self.votes) > MOST_VOTES_PER_ITEM:
+            raise InputError(f"--votes and --split-votes must be at most {MOST_VOTES_PER_ITEM:,}.")
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class VoteStore:
         self._rules = rules or Rules()
         self._clock = clock
         self._lock = threading.RLock()
+        self._backlogs: dict[str, Backlog] = {}
+        self._data_version = 0
         with self._reporting():
             self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
             # No write-ahead log: with one, a copy of this file alone would lack the latest votes.
@@ -75,7 +82,7 @@ class VoteStore:
                 for statement in LAYOUT:
                     self._db.execute(statement)
             check_layout(self._db, path)
-            self._db.execute("INSERT OR REPLACE INTO settings VALUES ('scheme', ?)", (scheme.name,))
+            self._set("scheme", scheme.name)
 
     def close(self) -> None:
         with self._lock:
@@ -88,9 +95,28 @@ class VoteStore:
             if self._db.in_transaction:
                 yield
                 return
-            with self._reporting(), self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
+            try:
+                with self._reporting(), self._db:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    # This number changes when another process has written to the file.
+                    if (version := self._db.execute("PRAGMA data_version").fetchone()[0]) != self._data_version:
+                        self._backlogs.clear()
+                        self._data_version = version
+                    yield
+            except BaseException:
+                self._backlogs.clear()
+                raise
+
+    @property
+    def address(self) -> str | None:
+        """Where labellers reach the page, as its latest server said. None if it has never been served."""
+        with self._lock, self._reporting():
+            return next(iter(self._column("SELECT value FROM settings WHERE name = 'address'")), None)
+
+    @address.setter
+    def address(self, address: str) -> None:
+        with self.transaction():
+            self._set("address", address)
 
     def invite(self, name: str) -> str:
         """Return a new token for a labeller. Their earlier one stops working, and their votes stay."""
@@ -126,6 +152,8 @@ class VoteStore:
     def offer(self, items: Sequence[str]) -> int:
         """Put these items, and no others, on offer. Return how many of them have all their votes."""
         with self.transaction():
+            self._set("votes", str(self._rules.votes))
+            self._backlogs.clear()
             self._db.execute("DELETE FROM items")
             self._db.executemany(
                 "INSERT INTO items (item, missing) VALUES (?, ?)",
@@ -139,25 +167,30 @@ class VoteStore:
         with self.transaction():
             self._expire()
             self._db.executemany("DELETE FROM leases WHERE item = ? AND voter = ?", [(item, voter) for item in skip])
+            self._db.execute(
+                "DELETE FROM leases WHERE voter = ? AND expires = 0 AND NOT EXISTS"
+                f" (SELECT 1 FROM items WHERE items.item = leases.item AND {_HAS_ROOM})",
+                (voter,),
+            )
             self._db.execute("UPDATE leases SET expires = ? WHERE voter = ?", (self._expiry(), voter))
             held = self._column("SELECT item FROM leases WHERE voter = ? ORDER BY rowid", voter)
-            rows = self._db.execute(
-                f"SELECT item FROM items WHERE {_NOT_MINE} AND {_HAS_ROOM} ORDER BY position LIMIT :limit",
-                {"voter": voter, "limit": _WINDOW + len(held) + len(skip)},
+            backlog = self._backlog(voter)
+            free = (
+                item
+                for position in backlog
+                for item in self._column(f"SELECT item FROM items WHERE position = ? AND {_HAS_ROOM}", position)
+                if item not in held and item not in skip
             )
-            free = [item for (item,) in rows.fetchall() if item not in held and item not in skip]
-            drawn = random.sample(free, min(len(free), max(_HELD - len(held), 0)))
-            for item in drawn:
-                self._lease(item, voter)
-            (done,) = self._db.execute("SELECT count(*) FROM votes WHERE voter = ?", (voter,)).fetchone()
-            (left,) = self._db.execute(f"SELECT count(*) FROM items WHERE {_NOT_MINE}", {"voter": voter}).fetchone()
+            window = list(islice(free, _WINDOW))
+            drawn = random.sample(window, min(len(window), max(_HELD - len(held), 0)))
+            self._db.executemany("INSERT INTO leases VALUES (?, ?, ?)", [(i, voter, self._expiry()) for i in drawn])
             history = self._column(
                 "SELECT item FROM votes CROSS JOIN items USING (item) WHERE voter = ?"
                 " ORDER BY votes.rowid DESC LIMIT ?",
                 voter,
                 _UNDO_DEPTH,
             )
-            return Turn(held + drawn, history[::-1], done, max(left, len(held + drawn)))
+            return Turn(held + drawn, history[::-1], backlog.done, max(backlog.left, len(held + drawn)))
 
     def vote(self, voter: str, item: str, answer: str) -> Outcome:
         """Record a vote. Sending the same one again is harmless, so a page may retry when it hears nothing back.
@@ -168,7 +201,8 @@ class VoteStore:
             self._expire()
             if earlier := self._column("SELECT answer FROM votes WHERE item = ? AND voter = ?", item, voter):
                 return "saved" if earlier == [answer] else "already_voted"
-            leased = self._db.execute("DELETE FROM leases WHERE item = ? AND voter = ?", (item, voter)).rowcount
+            leased = self._column("SELECT item FROM leases WHERE item = ? AND voter = ? AND expires > 0", item, voter)
+            self._db.execute("DELETE FROM leases WHERE item = ? AND voter = ?", (item, voter))
             if not leased and not self._column(f"SELECT item FROM items WHERE item = ? AND {_HAS_ROOM}", item):
                 return "taken"
             first_round = self._column("SELECT voter FROM votes WHERE item = ? AND NOT follow_up", item)
@@ -176,15 +210,19 @@ class VoteStore:
                 "INSERT INTO votes VALUES (?, ?, ?, ?, ?)",
                 (item, voter, answer, self._clock(), len(first_round) >= self._rules.votes),
             )
-            self._recount(item)
+            self._recount(item, voter, +1)
             return "saved"
 
     def undo(self, voter: str, item: str) -> None:
-        """Take back a labeller's vote, and hold the item for them."""
+        """Take back a labeller's vote, and put the item first in their queue."""
         with self.transaction():
             if self._db.execute("DELETE FROM votes WHERE item = ? AND voter = ?", (item, voter)).rowcount:
-                self._recount(item)
-                self._lease(item, voter)
+                self._recount(item, voter, -1)
+                self._db.execute(
+                    "INSERT OR REPLACE INTO leases (rowid, item, voter, expires)"
+                    " VALUES ((SELECT min(rowid) - 1 FROM leases), ?, ?, ?)",
+                    (item, voter, self._expiry()),
+                )
 
     def _missing(self, item: str) -> int:
         answers = self._column("SELECT answer FROM votes WHERE item = ?", item)
@@ -192,18 +230,36 @@ class VoteStore:
         wanted = self._rules.split_votes if split and self._rules.split_votes else self._rules.votes
         return max(wanted - len(answers), 0)
 
-    def _recount(self, item: str) -> None:
-        self._db.execute("UPDATE items SET missing = ? WHERE item = ?", (self._missing(item), item))
+    def _backlog(self, voter: str) -> Backlog:
+        if voter not in self._backlogs:
+            rows = self._db.execute(f"SELECT position FROM items WHERE {_NOT_MINE}", {"voter": voter})
+            (last,) = self._db.execute("SELECT coalesce(max(position), 0) FROM items").fetchone()
+            (done,) = self._db.execute("SELECT count(*) FROM votes WHERE voter = ?", (voter,)).fetchone()
+            self._backlogs[voter] = Backlog([position for (position,) in rows], last, done)
+        return self._backlogs[voter]
 
-    def _lease(self, item: str, voter: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", (item, voter, self._expiry()))
+    def _recount(self, item: str, voter: str, change: int) -> None:
+        """Bring the counts up to date after this labeller's vote was added (+1) or taken back (-1)."""
+        missing, voters = self._missing(item), self._column("SELECT voter FROM votes WHERE item = ?", item)
+        self._db.execute("UPDATE items SET missing = ? WHERE item = ?", (missing, item))
+        if voter in self._backlogs:
+            self._backlogs[voter].done += change
+        for (position,) in self._db.execute("SELECT position FROM items WHERE item = ?", (item,)).fetchall():
+            for name, backlog in self._backlogs.items():
+                backlog.mark(position, is_open=missing > 0 and name not in voters)
 
     def _expiry(self) -> float:
         return self._clock() + self._rules.lease_seconds
 
     def _expire(self) -> None:
         # A lease that ends too far ahead comes from a longer setting, or from a clock that has since been put back.
-        self._db.execute("DELETE FROM leases WHERE expires <= ? OR expires > ?", (self._clock(), self._expiry()))
+        self._db.execute(
+            "UPDATE leases SET expires = 0 WHERE expires > 0 AND (expires <= ? OR expires > ?)",
+            (self._clock(), self._expiry()),
+        )
+
+    def _set(self, name: str, value: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
     def _known_as(self, name: str) -> str | None:
         # Votes are merged without regard to the case of a name, so two labellers must differ by more.
