@@ -2,14 +2,15 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
+from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME, MOST_VOTES_PER_ITEM, VOTES_PER_ITEM
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
 from pi_mmdet.annotate.tasks.items import Item
@@ -18,7 +19,7 @@ from pi_mmdet.annotate.votes.folding import fold_answers
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.readers.files import read_votes
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile
-from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT
+from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT, STORE_NAME, read_store
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import NO_GROUP
@@ -38,6 +39,7 @@ def collect_votes(
     scheme: str | Path | None = None,
     tone_scale: str | None = None,
     separate_voters: bool = False,
+    votes: int | None = None,
 ) -> Poll:
     """Read votes, map their answers to labels, and keep each voter's latest vote on each item.
 
@@ -45,8 +47,38 @@ def collect_votes(
         tasks: task folders, which say where the items are. A vote store brings its own.
         scheme: what the answers mean, where the files and the task folders do not say, or to map them another way.
         separate_voters: the same name in two files is two people, as with one Label Studio for each labeller.
+        votes: how many votes each item is to get. By default, what the labelling page or our export asked for.
     """
+    if votes is not None and not 1 <= votes <= MOST_VOTES_PER_ITEM:
+        raise InputError(f"--votes must be from 1 to {MOST_VOTES_PER_ITEM:,}.")
     files = list({file.path.resolve(): file for file in map(read_votes, sources)}.values())
+    poll = _poll(files, tasks, scheme, tone_scale, separate_voters, votes)
+    if not len(poll.item):
+        hint = "" if all(not file.votes for file in files) else " If these are not skin tones, pass their --scheme."
+        empty = [f"{file.path} holds no votes." for file in files if not file.votes and not file.left_out]
+        raise InputError(f"No vote can be counted. {' '.join([*empty, *(note.text for note in poll.notes)])}{hint}")
+    return poll
+
+
+def collect_served_votes(folder: Path) -> Poll:
+    """The votes cast on a task folder's page so far, of which there may be none."""
+    read_tasks(folder)
+    path = (folder if folder.is_dir() else folder.parent) / STORE_NAME
+    if path.exists():
+        return _poll([read_store(path)], [])
+    unserved = VoteFile(path, STORE_FORMAT, votes_per_item=VOTES_PER_ITEM)
+    text = f"{folder} has not been served yet. For votes from elsewhere, `pi-mmdet votes merge` prints these counts."
+    return replace(_poll([unserved], []), notes=(Note(text),))
+
+
+def _poll(
+    files: list[VoteFile],
+    tasks: Sequence[Path],
+    scheme: str | Path | None = None,
+    tone_scale: str | None = None,
+    separate_voters: bool = False,
+    votes: int | None = None,
+) -> Poll:
     beside = [file.path.parent for file in files if file.format == STORE_FORMAT]
     folders = [*tasks, *(folder for folder in beside if (folder / TASKS_NAME).is_file())]
     task_sets = {folder.resolve(): read_tasks(folder) for folder in folders}
@@ -70,23 +102,24 @@ def collect_votes(
             else:
                 named = vote._replace(voter=f"{file.path}: {vote.voter}") if separate_voters else vote
                 ballots.append(_Ballot(named, labels[vote.answer], file.path))
-        notes += [*folding_notes, *file.notes]
-        if not file.votes and not file.left_out:
-            notes.append(Note(f"{file.path} holds no votes.", "warning"))
-    if not ballots:
-        hint = "" if all(not file.votes for file in files) else " If these are not skin tones, pass their --scheme."
-        raise InputError(f"No vote can be counted. {' '.join(note.text for note in notes)}{hint}")
+        notes += [*folding_notes, *file.notes, *_not_offered(file, task_sets.get(file.path.parent.resolve()))]
+    if ballots:
+        empty = [file for file in files if not file.votes and not file.left_out]
+        notes += [Note(f"{file.path} holds no votes.", "warning") for file in empty]
 
     carried = {name: item for file in files for name, item in file.boxes().items() if name not in retired}
     boxes = listed | {name: item for name, item in carried.items() if name not in listed}
     # An item whose every vote was left out still gets its row.
     voted = dict.fromkeys(vote.item for file in files for vote in file.votes)
-    if listed and not listed.keys() & voted.keys():
+    if ballots and listed and not listed.keys() & voted.keys():
         raise InputError(f"No vote is for an item of the task set: they are for {listing(list(voted))}. Check --tasks.")
     ballots, repeat_notes = _latest(ballots)
     notes += repeat_notes + _item_notes(list(voted), boxes)
 
-    items = {name: row for row, name in enumerate(boxes | voted)}
+    offered = dict.fromkeys(item for file in files for item in file.totals if item not in retired)
+    items = {name: row for row, name in enumerate(boxes | voted | offered)}
+    item = np.array([items[ballot.vote.item] for ballot in ballots], np.int64)
+    totals = [votes] * len(items) if votes else _totals(files, items, task_sets)
     names = {ballot.vote.voter.casefold(): ballot.vote.voter for ballot in reversed(ballots)}
     voters = {key: row for row, key in enumerate(sorted(names))}
     groups = dict.fromkeys(group for scheme in schemes for group in scheme.group_of.values() if group not in NO_GROUP)
@@ -96,17 +129,51 @@ def collect_votes(
         labels=all_labels,
         items=tuple(items),
         voters=tuple(names[key] for key in voters),
-        item=np.array([items[ballot.vote.item] for ballot in ballots]),
-        voter=np.array([voters[ballot.vote.voter.casefold()] for ballot in ballots]),
-        label=np.array([all_labels.index(ballot.label) for ballot in ballots]),
-        follow_up=np.array([ballot.vote.follow_up for ballot in ballots]),
+        item=item,
+        voter=np.array([voters[ballot.vote.voter.casefold()] for ballot in ballots], np.int64),
+        label=np.array([all_labels.index(ballot.label) for ballot in ballots], np.int64),
+        follow_up=np.array([ballot.vote.follow_up for ballot in ballots], bool),
         boxes=boxes,
         sources=tuple(
-            {"path": str(file.path), "format": file.format, "sha256": sha256_of(file.path)} for file in files
+            {"path": str(file.path), "format": file.format, "sha256": sha256_of(file.path)}
+            for file in files
+            if file.path.exists()
         ),
         notes=tuple(notes),
         synthetic=any(file.synthetic for file in files) or any(task_set.synthetic for task_set in task_sets.values()),
+        wanted=np.maximum(totals - np.bincount(item, minlength=len(items)), 0) if any(totals) else None,
+        links={
+            f"{file.path}: {name}" if separate_voters else name: works
+            for file in files
+            for name, works in file.links.items()
+        },
     )
+
+
+def _not_offered(file: VoteFile, own: TaskSet | None) -> list[Note]:
+    """Labellers are told that they are done while these items still count as waiting."""
+    if not (file.totals and own):
+        return []
+    absent = [item.item for item in own.items if item.item not in file.totals]
+    text = (
+        "The page does not offer these items, because they were prepared after its server started or have no "
+        f"pictures: {listing(absent)}. Start `pi-mmdet annotate serve` again."
+    )
+    return [Note(text, "warning")] if absent else []
+
+
+def _totals(files: list[VoteFile], items: Iterable[str], task_sets: dict[Path, TaskSet]) -> list[int]:
+    """How many votes each item is to get in all, or 0 where no file says."""
+    totals: Counter[str] = Counter()
+    for file in files:
+        if file.votes_per_item is None:
+            continue
+        # A store speaks for its own folder's items, and an export for those of any task set that it was merged with.
+        own = task_sets.get(file.path.parent.resolve()) if file.format == STORE_FORMAT else None
+        covered = [item.item for task_set in ([own] if own else task_sets.values()) for item in task_set.items]
+        covered += [vote.item for vote in file.votes]
+        totals |= Counter(dict.fromkeys(covered, file.votes_per_item) | file.totals)
+    return [totals[item] for item in items]
 
 
 def _listed_items(task_sets: dict[Path, TaskSet]) -> dict[str, Item]:

@@ -15,6 +15,7 @@ _ACTIONS = {
     "prepare": ("crop the people in a label file into a task folder", "labels.json --images images --out tasks"),
     "export": ("write a Label Studio project or an MTurk batch", "tasks --to label-studio --out project"),
     "serve": ("run the labelling page", "tasks --labellers a,b,c"),
+    "status": ("count the votes that are in and still wanted, by labeller, also while the page is served", "tasks"),
     "invite": ("give labellers new private links, or revoke their links", "tasks d e"),
 }
 EXAMPLE = "\n".join(f"pi-mmdet annotate {name} {example}" for name, (_, example) in _ACTIONS.items())
@@ -93,12 +94,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parsers["invite"].add_argument
     add("names", nargs="+", metavar="NAME", help="the labellers; an earlier link stops working, and its votes are kept")
-    add("--url", default=f"http://{_HOST}:{_PORT}/", help="the page's address (default: %(default)s)")
+    add("--url", help="the page's address (default: the one that `serve` last printed for this folder)")
     add("--revoke", action="store_true", help="revoke these labellers' links, and make no new ones")
 
 
 def run(args: argparse.Namespace) -> int:
-    {"prepare": _prepare, "export": _export, "serve": _serve, "invite": _invite}[args.action](args)
+    {"prepare": _prepare, "export": _export, "serve": _serve, "status": _status, "invite": _invite}[args.action](args)
     return 0
 
 
@@ -155,9 +156,15 @@ def _serve(args: argparse.Namespace) -> None:
         server, port = listen(create_app(args.tasks, tasks, store), args.host, args.port)
         finished = store.offer([item.item for item in items])
         address = args.url or f"http://{f'[{args.host}]' if ':' in args.host else args.host}:{port}/"
+        earlier, store.address = store.address or address, address
+        moved = earlier.rstrip("/") != address.rstrip("/") and bool(store.labellers())
+        if moved:
+            text = f"The page has moved from {earlier}. In each earlier link, put {address} before the #."
+            notes.append(Note(text, "warning"))
         for name in _names(args.labellers):
             if name.casefold() in map(str.casefold, store.labellers()):
-                print(f"{name}: their earlier link still works; `pi-mmdet annotate invite` makes a new one")
+                works = "needs the new address" if moved else "still works"
+                print(f"{name}: their earlier link {works}; `pi-mmdet annotate invite` makes a new one")
             else:
                 print(_link(name, address, store.invite(name)), flush=True)
         if (people := len(store.labellers())) < (needed := rules.split_votes or rules.votes):
@@ -170,19 +177,35 @@ def _serve(args: argparse.Namespace) -> None:
         server.run()
 
 
+def _status(args: argparse.Namespace) -> None:
+    from pi_mmdet.annotate.collecting import collect_served_votes
+    from pi_mmdet.annotate.votes.progress import measure_progress
+    from pi_mmdet.annotate.votes.quality.summary import progress_text
+
+    poll = collect_served_votes(args.tasks)
+    print_notes(poll.notes)
+    print(progress_text(measure_progress(poll)))
+
+
 def _invite(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.server.store import VoteStore
     from pi_mmdet.annotate.tasks.folder import read_tasks
     from pi_mmdet.annotate.votes.readers.store import STORE_NAME
+    from pi_mmdet.core.tables import Note
 
     scheme = read_tasks(args.tasks).scheme
     with closing(VoteStore(args.tasks / STORE_NAME, scheme)) as store:
+        address = args.url or store.address
+        if address is None and not args.revoke:
+            print_notes(
+                [Note(f"No server has given {args.tasks} its address yet, so these links have the default one.")]
+            )
         for name in _names(",".join(args.names)):
             if args.revoke:
                 store.revoke(name)
                 print(f"{name}: the link no longer works")
             else:
-                print(_link(name, args.url, store.invite(name)))
+                print(_link(name, address or f"http://{_HOST}:{_PORT}/", store.invite(name)))
 
 
 def _link(name: str, address: str, token: str) -> str:

@@ -51,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the minimum number of votes for a label (default: %(default)s)",
     )
+    add(
+        "--votes",
+        type=int,
+        dest="votes_per_item",
+        metavar="N",
+        help="the votes that each item waits for (default: what the labelling page or the export asked for)",
+    )
     add("--scheme", help=f"{', '.join(BUILT_IN_SCHEMES)} or a TOML file: what answers mean (default: the tasks')")
     add("--separate-voters", action="store_true", help="treat the same name in two files as two different people")
     add(
@@ -80,7 +87,12 @@ def _merge(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.votes.quality.summary import terminal_text
 
     poll = collect_votes(
-        args.votes, args.tasks, scheme=args.scheme, tone_scale=args.tone_scale, separate_voters=args.separate_voters
+        args.votes,
+        args.tasks,
+        scheme=args.scheme,
+        tone_scale=args.tone_scale,
+        separate_voters=args.separate_voters,
+        votes=args.votes_per_item,
     )
     check_folder(args.out, args.votes)
     merged = merge_votes(poll, rule=args.rule, min_votes=args.min_votes, resamples=args.resamples, seed=args.seed)

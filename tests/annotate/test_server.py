@@ -92,6 +92,31 @@ def test_invite_and_revoke_work_beside_a_running_server(store, task_folder, caps
     assert store.labeller(token) is None
 
 
+def test_invite_and_status_follow_the_running_server(task_folder, capsys):
+    def printed(*arguments):
+        assert main(["annotate", arguments[0], str(task_folder), *arguments[1:]]) == 0
+        return " ".join(capsys.readouterr().out.split())
+
+    with serving(task_folder, ["a"], "--votes", "2") as server:
+        address, token = printed("invite", "b").split("#")
+        assert address == f"b: http://127.0.0.1:{server.port}/"
+        with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=30)) as connection:
+            vote = json.dumps({"item": ids(task_folder)[0], "answer": "LS"})
+            connection.request("POST", "/api/vote", vote, bearer(token))
+            assert connection.getresponse().status == 200
+        status = printed("status")
+    assert status.startswith("1 vote is in, and 23 are still wanted.")
+    assert "a 0 12 not started b 1 11 under way" in status
+
+
+def test_a_server_that_moves_says_that_earlier_links_need_the_new_address(store, task_folder):
+    store.invite("a")
+    store.address = "https://labels.example/team"
+    with serving(task_folder, ["a"]) as server:
+        assert "The page has moved from https://labels.example/team." in server.kill()
+    assert store.address == f"http://127.0.0.1:{server.port}/"
+
+
 def test_twenty_clients_and_a_kill_lose_no_confirmed_vote_and_strand_no_item(tmp_path):
     folder = prepare(write_scenes(tmp_path, images=50))
     names, options = [f"client{n}" for n in range(20)], ("--lease-minutes", "0.03")

@@ -20,11 +20,12 @@ def find_consensus(poll: Poll, rule: str = MAJORITY, min_votes: int = 2) -> pd.D
         rule: `majority` needs more than half of an item's votes, `unanimous` all of them, and `dawid-skene` a
             probability above a half.
         min_votes: how many votes must be for the label; for `dawid-skene`, how many the item must have. An item
-            with fewer in all is `unfinished`, and any other item without a label is `discarded`.
+            without a label is `unfinished` if it has fewer in all or still waits for a vote, and otherwise `discarded`.
 
     Returns:
         `item`, `label`, `status`, `agreement`, `votes`, `support` (the label's share of the votes, or its
-        probability), `votes_<label>` for each label, and the fields of the items' boxes where any is known.
+        probability), `votes_<label>` for each label, the fields of the items' boxes where any is known, and
+        `wanted` (the votes that it still waits for) where that is known.
     """
     if rule not in RULES or min_votes < 1:
         raise InputError(f"--rule must be one of {', '.join(RULES)}, and --min-votes at least 1.")
@@ -40,11 +41,12 @@ def find_consensus(poll: Poll, rule: str = MAJORITY, min_votes: int = 2) -> pd.D
     wins = backing == votes if rule == UNANIMOUS else support > 0.5 + 1e-9
     labelled = wins & ((votes if rule == DAWID_SKENE else backing) >= min_votes)
     agreement = np.select([backing < votes, votes == 1], ["split", "single"], "unanimous")
+    waiting = False if poll.wanted is None else poll.wanted > 0
     table = pd.DataFrame(
         {
             "item": poll.items,
             "label": np.where(labelled, np.array(poll.labels)[leader], ""),
-            "status": np.select([labelled, votes < min_votes], [LABELLED, UNFINISHED], DISCARDED),
+            "status": np.select([labelled, waiting | (votes < min_votes)], [LABELLED, UNFINISHED], DISCARDED),
             "agreement": np.where(labelled, agreement, ""),
             "votes": votes,
             "support": np.where(labelled, support, np.nan),
@@ -55,6 +57,8 @@ def find_consensus(poll: Poll, rule: str = MAJORITY, min_votes: int = 2) -> pd.D
         for name in _BOX_FIELDS:
             blank = np.nan if name in CORNERS else ""
             table[name] = [getattr(poll.boxes.get(item), name, blank) for item in poll.items]
+    if poll.wanted is not None:
+        table["wanted"] = poll.wanted
     return table
 
 

@@ -22,6 +22,8 @@ class Poll:
         follow_up: shape (votes,), true for a vote that was asked for because the earlier ones were split.
         boxes: where each item is, as far as that is known.
         sources: the `path`, `format` and `sha256` of each vote file.
+        wanted: shape (items,), the votes that each item still waits for. None where no file says.
+        links: everyone who was given a link to the labelling page, and whether it still works.
     """
 
     attribute: str
@@ -36,6 +38,8 @@ class Poll:
     sources: tuple[Mapping[str, str], ...] = ()
     notes: tuple[Note, ...] = ()
     synthetic: bool = False
+    wanted: NDArray[np.int64] | None = None
+    links: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def groups(self) -> list[str]:

@@ -12,6 +12,7 @@ from pi_mmdet.annotate.choices import DAWID_SKENE, VOTES_PER_ITEM
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED, UNFINISHED
 from pi_mmdet.annotate.votes.poll import Poll
+from pi_mmdet.annotate.votes.progress import Progress, measure_progress
 from pi_mmdet.annotate.votes.quality.agreement import (
     VoteStatistic,
     agreement_with_others,
@@ -27,7 +28,8 @@ from pi_mmdet.core.vocabulary import DS, UNKNOWN
 from pi_mmdet.io.json_file import read_json
 
 _FORMAT = "pi_mmdet agreement"
-_VERSION = 1
+#: Version 1 has no `progress`, and counts an item as discarded even if it was waiting for a vote.
+_VERSION = 2
 #: Dawid-Skene fits a confusion matrix to each voter. With fewer votes than this, it fits noise.
 _VOTES_TO_LEARN_FROM = 30
 
@@ -68,6 +70,7 @@ class Quality(msgspec.Struct, frozen=True):
         consensus: the number of items with each label. With `discarded` and `unfinished` they sum to `items`.
         unanimous: the labelled items with two votes or more, all alike.
         subsets: the paper's Table 1: for each label file, the items of each label, and those without one.
+        progress: the votes in and still wanted. None in a version 1 file.
     """
 
     fleiss_kappa: float | None
@@ -93,17 +96,22 @@ class Quality(msgspec.Struct, frozen=True):
     sources: list[dict[str, str]]
     notes: list[Note]
     synthetic: bool = False
+    progress: Progress | None = None
 
     def to_json(self) -> bytes:
-        document = {"format": _FORMAT, "version": _VERSION, **msgspec.to_builtins(self)}
+        document = {"format": _FORMAT, "version": _VERSION if self.progress else 1, **msgspec.to_builtins(self)}
         return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
 
 
 def read_quality(path: Path) -> Quality:
     """Read an `agreement.json`."""
     document: Any = read_json(path)
-    if not isinstance(document, dict) or (document.get("format"), document.get("version")) != (_FORMAT, _VERSION):
-        raise InputError(f"{path} is not a version {_VERSION} agreement.json. Run `pi-mmdet votes merge` again.")
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise InputError(f"{path} is not an agreement.json. Run `pi-mmdet votes merge` again.")
+    if (version := document.get("version")) not in (1, _VERSION):
+        raise InputError(
+            f"{path} is a version {version} agreement.json, and this is version {_VERSION}. Upgrade pi_mmdet."
+        )
     try:
         return msgspec.convert(document, Quality)
     except ValueError as error:
@@ -146,6 +154,7 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
         sources=[dict(source) for source in poll.sources],
         notes=[*poll.notes, *_notes(poll, consensus, rule)],
         synthetic=poll.synthetic,
+        progress=measure_progress(poll),
     )
 
 
@@ -187,11 +196,20 @@ def _notes(poll: Poll, consensus: pd.DataFrame, rule: str) -> list[Note]:
         return f"{chosen.sum():,} of {len(chosen):,} items ({listing(consensus['item'][chosen].tolist())})"
 
     notes = []
-    if (unfinished := consensus["status"] == UNFINISHED).any():
-        hint = " If each item has one labeller by design, pass --min-votes 1." if consensus["votes"].max() == 1 else ""
+    waiting = consensus.get("wanted", pd.Series(0, consensus.index)) > 0
+    if (early := waiting & (consensus["status"] == LABELLED)).any():
+        text = f"Labelled before their last vote, which may change the label or its agreement: {named(early)}."
+        notes.append(Note(f"{text} Until then the group table favours the people who are easy to agree on.", "warning"))
+    unfinished = consensus["status"] == UNFINISHED
+    hint = " If each item has one labeller by design, pass --min-votes 1." if consensus["votes"].max() == 1 else ""
+    if (waiting & (consensus["votes"] > 0)).any():
+        text = "If no more votes will come, pass --votes 1 to decide each item on the votes that it has."
+        notes.append(Note(text + hint * bool(unfinished.any())))
+    if (unfinished := unfinished & ~waiting).any():
         notes.append(Note(f"Too few votes for a label: {named(unfinished)}.{hint}", "warning"))
-    if (thin := (consensus["status"] != UNFINISHED) & (consensus["votes"] < VOTES_PER_ITEM)).any():
-        notes.append(Note(f"Decided on fewer than the paper's {VOTES_PER_ITEM} votes: {named(thin)}."))
+    if (thin := ~waiting & (consensus["status"] != UNFINISHED) & (consensus["votes"] < VOTES_PER_ITEM)).any():
+        hint = f" If more votes are to come, pass --votes {VOTES_PER_ITEM}." if poll.wanted is None else ""
+        notes.append(Note(f"Decided on fewer than the paper's {VOTES_PER_ITEM} votes: {named(thin)}.{hint}"))
     if rule == DAWID_SKENE:
         if few := [poll.voters[voter] for voter in np.flatnonzero(np.bincount(poll.voter) < _VOTES_TO_LEARN_FROM)]:
             text = f"Dawid-Skene cannot learn how a voter errs from under {_VOTES_TO_LEARN_FROM} votes: {listing(few)}."

@@ -29,6 +29,8 @@ def quality_files(quality: Quality, folder: Path) -> dict[Path, str | bytes]:
         folder=Path(__file__).with_name("templates"),
         quality=quality,
         synthetic=quality.synthetic,
+        progress=quality.progress and summary.progress_sentence(quality.progress),
+        progress_table=quality.progress and summary.progress_table(quality.progress),
         headline=summary.headline(quality),
         histogram=figure_address(figure, crop=True),
         histogram_text="; ".join(f"{_votes_text(bar)}: {bar.items}" for bar in quality.histogram),

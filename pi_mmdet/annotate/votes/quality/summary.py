@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pi_mmdet.annotate.votes.consensus import DISCARDED, UNFINISHED
+from pi_mmdet.annotate.votes.progress import Progress
 from pi_mmdet.annotate.votes.quality.assessment import Interval, Quality
 from pi_mmdet.annotate.votes.quality.left_out import COMPARED
 from pi_mmdet.core.vocabulary import ALL, NO_GROUP, UNKNOWN
@@ -16,12 +17,62 @@ _ASPECTS = dict(zip(COMPARED, ("size", "occlusion", "time of day"), strict=True)
 _VERDICTS = {"differs": "differs", "no_evidence": "no evidence", "too_few": "too few"}
 
 
+def _counted(number: int, one: str, several: str) -> str:
+    return f"{number:,} {one if number == 1 else several}"
+
+
+def progress_sentence(progress: Progress) -> str:
+    """What `annotate status`, `votes merge` and the page all begin with."""
+    votes = _counted(progress.votes, "vote is", "votes are")
+    if progress.wanted is None:
+        return f"{votes} in. The files do not say how many are wanted."
+    if not progress.wanted:
+        return f"{votes} in, and no more are wanted. Every item has all its votes."
+    sentence = (
+        f"{votes} in, and {_counted(progress.wanted, 'is', 'are')} still wanted. Of {progress.items:,} items, "
+        f"{_counted(progress.items - progress.waiting, 'has all its', 'have all their')} votes and "
+        f"{_counted(progress.waiting, 'is', 'are')} waiting."
+    )
+    if progress.stranded:
+        sentence += f" {_counted(progress.stranded, 'item', 'items')} cannot finish until you invite more labellers."
+    return sentence
+
+
+def progress_table(progress: Progress, most: int | None = None) -> Table | None:
+    """Each labeller's votes, or those of the `most` who have most left. None where the wanted votes are unknown."""
+    if not progress.labellers or progress.wanted is None:
+        return None
+    rows = []
+    for labeller in sorted(progress.labellers, key=lambda labeller: -labeller.wanted):
+        state = "under way" if labeller.votes else "not started"
+        state = "link revoked" if labeller.link is False else state if labeller.wanted else "done"
+        cells = (labeller.name, numbers.count(labeller.votes), numbers.count(labeller.wanted), state)
+        rows.append(TableRow([TableCell(text) for text in cells]))
+    columns = [
+        Column("Labeller", numeric=False),
+        Column("Votes in"),
+        Column("Still wanted"),
+        Column("State", numeric=False),
+    ]
+    caption = "Votes by labeller. Still wanted: the waiting items that they have not voted on."
+    shared = sum(labeller.wanted for labeller in progress.labellers) > progress.wanted
+    notes = ["Several labellers could give the same vote, so that column sums to more than is wanted."] * shared
+    table = Table("progress", caption, columns, rows, notes)
+    return table if most is None else table.shortened(most, "quality.html")
+
+
+def progress_text(progress: Progress, most: int | None = None) -> str:
+    table = progress_table(progress, most)
+    return "\n\n".join([wrapped(progress_sentence(progress)), *([to_text(table)] if table else [])])
+
+
 def headline(quality: Quality) -> str:
     labelled = sum(quality.consensus.values())
     grouped = labelled - sum(quality.consensus[label] for label in NO_GROUP)
     return (
         f"{labelled:,} of {quality.items:,} items have a label: {grouped:,} in a group, {quality.unanimous:,} "
-        f"unanimous. {quality.discarded:,} are discarded, and {quality.unfinished:,} unfinished."
+        f"unanimous. {_counted(quality.unfinished, 'needs', 'need')} more votes, and "
+        f"{_counted(quality.discarded, 'is', 'are')} discarded."
     )
 
 
@@ -40,7 +91,10 @@ def count_table(quality: Quality) -> Table:
     else:
         rows = [row(next(iter(quality.subsets), "") or ALL, totals)]
     caption = f"People by {quality.attribute}{' in synthetic images' * quality.synthetic}, by the {quality.rule} rule."
-    note = f"Discarded: no label won the vote. Unfinished: fewer than {quality.min_votes} votes."
+    note = (
+        "Discarded: no label won the vote. "
+        f"Unfinished: no label yet, and waiting for a vote or with fewer than {quality.min_votes}."
+    )
     return Table("table1", caption, [Column("Subset", numeric=False), *map(Column, totals)], rows, [note])
 
 
@@ -152,7 +206,10 @@ def left_out_sentences(quality: Quality) -> list[str]:
 
 def terminal_text(quality: Quality) -> str:
     tables = (count_table(quality), agreement_table(quality), labeller_table(quality, _TERMINAL_LABELLERS))
-    return "\n\n".join([wrapped(headline(quality)), *map(to_text, tables), *map(wrapped, left_out_sentences(quality))])
+    progress = [progress_text(quality.progress, _TERMINAL_LABELLERS)] if quality.progress else []
+    return "\n\n".join(
+        [*progress, wrapped(headline(quality)), *map(to_text, tables), *map(wrapped, left_out_sentences(quality))]
+    )
 
 
 def _cell(

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pi_mmdet.annotate.choices import VOTES_PER_ITEM
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, CORNERS, Item
 from pi_mmdet.core.errors import InputError
@@ -56,6 +57,11 @@ class VoteFile:
     #: The ids of the assignments that it rejects.
     rejected: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+    #: How many votes an item was to get, where the file says, and the total for each item that a server has on offer.
+    votes_per_item: int | None = None
+    totals: dict[str, int] = field(default_factory=dict)
+    #: Everyone who was given a link to the page, and whether it still works.
+    links: dict[str, bool] = field(default_factory=dict)
 
     def leave_out(self, reason: str, record: str) -> None:
         self.left_out.setdefault(reason, []).append(record)
@@ -73,6 +79,7 @@ class VoteFile:
         """Record an item's box and scheme, if these fields come from one of our exports."""
         if cell_text(fields.get("item")) and (scheme := cell_text(fields.get("scheme"))):
             self.schemes.add(scheme)
+            self.votes_per_item = VOTES_PER_ITEM
         self.synthetic |= cell_text(fields.get("synthetic")).lower() == "true"
         if item and item not in self.carried and all(cell_text(fields.get(name)) for name in ("image", *CORNERS)):
             self.carried[item] = {name: cell_text(fields.get(name)) for name in _CARRIED}
