@@ -2,22 +2,20 @@
 
 import random
 import re
-import time
 from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
 from pi_mmdet.annotate.tasks.folder import picture_name
-from pi_mmdet.annotate.votes.readers.files import read_votes
 from tests.annotate.downstream import audit_by_agreement, prepare_penn_fudan, train_a_step
+from tests.annotate.labeller import on_screen, press, stored, wait_until
 from tests.annotate.scenes import AGE_SCHEME, ids, merge, prepare
 from tests.annotate.servers import serving
 from tests.browser import browser, open_page  # noqa: F401
 
 KEYS = {"LS": "l", "DS": "d", "unknown": "u"}
 PICTURES_FETCHED = "performance.getEntriesByType('resource').filter(({name}) => name.includes('/picture/')).length"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -33,23 +31,6 @@ def start(open_page):  # noqa: F811
     return started
 
 
-def on_screen(page):
-    return page.locator("#views[data-item]:not([data-item=''])").get_attribute("data-item")
-
-
-def press(page, key):
-    item = on_screen(page)
-    page.keyboard.press(key)
-    return item
-
-
-def wait_until(page, condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        page.wait_for_timeout(10)
-
-
 @contextmanager
 def held_back(page, address):
     """The next request to this address reaches the server only when the block ends, as on a slow network."""
@@ -60,17 +41,13 @@ def held_back(page, address):
     waiting[0].continue_()
 
 
-def stored(folder):
-    return {vote.item: vote.answer for vote in read_votes(folder).votes}
-
-
 def test_keys_answer_and_undo_and_a_vote_waits_out_a_dead_server(start, task_folder):
     with serving(task_folder, ["a"]) as server:
         visit = start(server.links["a"])
         page = visit.page
         first, second = press(page, "l"), press(page, "D")
         page.keyboard.press("z")
-        page.keyboard.press("Backspace")
+        press(page, "Backspace")
         assert press(page, "u") == first
         assert on_screen(page) == second
         page.keyboard.down("n")

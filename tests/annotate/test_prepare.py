@@ -1,3 +1,4 @@
+import io
 import json
 from contextlib import closing
 
@@ -8,6 +9,7 @@ from PIL import Image
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES
 from pi_mmdet.annotate.prepare import item_id
 from pi_mmdet.annotate.server.store import VoteStore
+from pi_mmdet.annotate.tasks.crops import outline_in
 from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
 from pi_mmdet.annotate.tasks.scheme import load_scheme
 from pi_mmdet.cli import main
@@ -171,3 +173,19 @@ def test_an_id_in_a_task_set_cannot_be_a_path(task_folder):
     path.write_text(path.read_text().replace(ids(task_folder)[0], "../../elsewhere"))
     with pytest.raises(InputError, match="not an item id"):
         read_tasks(task_folder)
+
+
+def test_the_outline_is_where_the_person_is_also_in_a_picture_of_the_first_release(task_folder):
+    def without_comment(picture):
+        stream = io.BytesIO()
+        picture.save(stream, "JPEG", comment=b"")
+        return stream.getvalue()
+
+    # Both pictures are cut off by the image's edges.
+    expected = [(10 / 188, 20 / 160, 90 / 188, 150 / 160), (105 / 305, 10 / 160, 205 / 305, 150 / 160)]
+    for item, shares in zip(read_tasks(task_folder).items[:2], expected, strict=True):
+        content = (task_folder / picture_name(item.item, "context")).read_bytes()
+        for picture in (content, without_comment(Image.open(io.BytesIO(content)))):
+            assert outline_in(picture, item) == pytest.approx(shares, abs=1e-5)
+    assert outline_in(without_comment(Image.new("RGB", (900, 500))), item) is None, "shrunk by an unknown amount"
+    assert outline_in(b"damaged", item) is None

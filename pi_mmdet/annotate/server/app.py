@@ -16,6 +16,7 @@ from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
 from pi_mmdet.annotate.server.store import VoteStore
+from pi_mmdet.annotate.tasks.crops import outline_in
 from pi_mmdet.annotate.tasks.folder import VIEWS, TaskSet, has_pictures, picture_name
 from pi_mmdet.annotate.tasks.scheme import UNDO_KEY
 from pi_mmdet.core.errors import InputError
@@ -42,7 +43,7 @@ def create_app(folder: Path, tasks: TaskSet, store: VoteStore) -> Flask:
     """The WSGI application for a task folder."""
     app = Flask(__name__, static_folder="page", static_url_path="/page")
     app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
-    image_of = {item.item: item.image for item in tasks.items}
+    items = {item.item: item for item in tasks.items}
     reported: set[str] = set()
 
     def message(*, about_item: bool) -> _Message:
@@ -50,15 +51,15 @@ def create_app(folder: Path, tasks: TaskSet, store: VoteStore) -> Flask:
             body = msgspec.json.decode(request.get_data(), type=_Message)
         except (ValueError, RecursionError) as error:
             abort(400, str(error))
-        if about_item and body.item not in image_of:
+        if about_item and body.item not in items:
             abort(404, f"There is no item {body.item!r}.")
         return body
 
     def turn(skip: Collection[str], outcome: str = "saved") -> Response:
-        broken = image_of.keys() & skip
+        broken = items.keys() & skip
         for item in broken - reported:
             reported.add(item)
-            _log.warning("The page could not show item %s (%s), and skipped it.", item, image_of[item])
+            _log.warning("The page could not show item %s (%s), and skipped it.", item, items[item].image)
         return jsonify(outcome=outcome, **asdict(store.turn(g.voter, broken)))
 
     @app.before_request
@@ -93,9 +94,12 @@ def create_app(folder: Path, tasks: TaskSet, store: VoteStore) -> Flask:
 
     @app.get("/api/picture/<item>/<view>")
     def picture(item: str, view: str) -> Response:
-        if item not in image_of or view not in VIEWS or not has_pictures(folder, item):
+        if item not in items or view not in VIEWS or not has_pictures(folder, item):
             abort(404, "There is no such picture.")
-        return Response((folder / picture_name(item, view)).read_bytes(), mimetype="image/jpeg")
+        content = (folder / picture_name(item, view)).read_bytes()
+        outline = outline_in(content, items[item]) if view == "context" else None
+        headers = {"Person-Outline": " ".join(map(str, outline))} if outline else {}
+        return Response(content, mimetype="image/jpeg", headers=headers)
 
     @app.post("/api/turn")
     def next_items() -> Response:

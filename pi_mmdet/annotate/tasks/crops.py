@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from pi_mmdet.io.progress import track
 #: The surroundings reach this many times the box's longer side beyond it.
 _MARGIN = 0.75
 _LONGEST_SIDE = 900
+#: The JPEG comment of a picture of the surroundings, which says where in it the box is.
+_OUTLINE = re.compile(rb"outline((?: [01]\.\d{5}){4})")
 
 
 class Cropper:
@@ -72,6 +75,35 @@ class Cropper:
         return image
 
 
+def outline_in(context: bytes, item: Item) -> tuple[float, ...] | None:
+    """The box's left, top, right and bottom as shares of the picture of its surroundings, where that is known."""
+    try:
+        picture = Image.open(io.BytesIO(context), formats=["JPEG"])
+    except (OSError, Image.DecompressionBombError):
+        return None
+    if stated := _OUTLINE.fullmatch(picture.info.get("comment", b"")):
+        return tuple(map(float, stated[1].split()))
+    # The first release wrote no comment. Unless it shrank the picture, that still has the image's own pixels.
+    if max(picture.size) >= _LONGEST_SIDE:
+        return None
+    left, top = (max(math.floor(edge - _margin(item)), 0) for edge in (item.x1, item.y1))
+    around = left, top, left + picture.width, top + picture.height
+    box = _pixel_box(item, around[2:])
+    return box and _shares(box, around)
+
+
+def _margin(item: Item) -> float:
+    return _MARGIN * max(item.x2 - item.x1, item.y2 - item.y1)
+
+
+def _shares(box: tuple[int, int, int, int], around: tuple[int, int, int, int]) -> tuple[float, ...]:
+    left, top, right, bottom = around
+    return tuple(
+        (edge - start) / length
+        for edge, start, length in zip(box, (left, top) * 2, (right - left, bottom - top) * 2, strict=True)
+    )
+
+
 def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and not path.is_symlink() and path.read_bytes() == content
 
@@ -86,25 +118,28 @@ def _pixel_box(item: Item, size: tuple[int, int], margin: float = 0) -> tuple[in
 def _views(image: Image.Image, item: Item) -> dict[str, bytes] | None:
     """The `crop` and its `context` as JPEG, or None where the box lies outside the image."""
     box = _pixel_box(item, image.size)
-    around = _pixel_box(item, image.size, _MARGIN * max(item.x2 - item.x1, item.y2 - item.y1))
+    around = _pixel_box(item, image.size, _margin(item))
     if box is None or around is None:
         return None
     crop, context = image.crop(box), image.crop(around)
     crop.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     context.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    scale = context.width / (around[2] - around[0])
-    left, top, right, bottom = ((edge - origin) * scale for edge, origin in zip(box, around[:2] * 2, strict=True))
+    shares = _shares(box, around)
+    left, top, right, bottom = (share * length for share, length in zip(shares, context.size * 2, strict=True))
     # White on black shows on any scene, and puts no colour beside the skin.
     pen = ImageDraw.Draw(context)
-    pen.rectangle((left - 4, top - 4, right + 3, bottom + 3), outline="black", width=4)
-    pen.rectangle((left - 3, top - 3, right + 2, bottom + 2), outline="white", width=2)
-    return {"crop": _jpeg(crop, quality=95), "context": _jpeg(context, quality=85)}
+    # Other tools shrink the picture to fit, so a larger picture gets a thicker line.
+    line = math.ceil(max(context.size) / 450)
+    for colour, outside, width in (("black", 4 * line, 4 * line), ("white", 3 * line, 2 * line)):
+        corners = left - outside, top - outside, right + outside - 1, bottom + outside - 1
+        pen.rectangle(corners, outline=colour, width=width)
+    comment = "outline" + "".join(f" {share:.5f}" for share in shares)
+    return {"crop": _jpeg(crop, quality=95), "context": _jpeg(context, quality=85, comment=comment)}
 
 
-def _jpeg(picture: Image.Image, quality: int) -> bytes:
+def _jpeg(picture: Image.Image, quality: int, comment: str = "") -> bytes:
     stream = io.BytesIO()
     # A face is only a few pixels wide, so chroma is not subsampled. The camera's metadata is not copied.
-    picture.save(
-        stream, "JPEG", quality=quality, subsampling=0, comment=b"", icc_profile=picture.info.get("icc_profile")
-    )
+    profile = picture.info.get("icc_profile")
+    picture.save(stream, "JPEG", quality=quality, subsampling=0, comment=comment.encode(), icc_profile=profile)
     return stream.getvalue()

@@ -22,7 +22,7 @@ function figures(answer) {
 
 const title = (answer) => element("span", element("b", answer.text), " ", element("kbd", answer.key.toUpperCase()));
 
-/** Fills the page from a scheme, and returns each answer's button by its key. */
+/** Fills the page from a scheme, and returns each answer's button by its key. `onAnswer` says whether it counted. */
 export function drawScheme(scheme, onAnswer) {
   byId("question").textContent = byId("instructions-title").textContent = scheme.question;
   byId("steps").append(...scheme.instructions.map((step) => element("li", step)));
@@ -35,13 +35,10 @@ export function drawScheme(scheme, onAnswer) {
 
     const button = element("button", ...figures(answer), title(answer));
     button.title = answer.help ?? "";
-    button.addEventListener("click", (event) => {
-      // The second click of a double click would answer for a person whom nobody has seen.
-      if (event.detail > 1 && event.timeStamp - button.answeredAt < 300) return;
-      button.answeredAt = event.timeStamp;
+    button.addEventListener("click", () => {
+      if (!onAnswer(answer)) return;
       button.classList.add("chosen");
       setTimeout(() => button.classList.remove("chosen"), 80);
-      onAnswer(answer);
     });
     byId("answers").append(button);
     buttons.set(answer.key, button);
