@@ -93,7 +93,7 @@ def count_table(quality: Quality) -> Table:
     caption = f"People by {quality.attribute}{' in synthetic images' * quality.synthetic}, by the {quality.rule} rule."
     note = (
         "Discarded: no label won the vote. "
-        f"Unfinished: no label yet, and waiting for a vote or with fewer than {quality.min_votes}."
+        f"Unfinished: no label yet, and the item waits for a vote or has fewer than {quality.min_votes} votes."
     )
     return Table("table1", caption, [Column("Subset", numeric=False), *map(Column, totals)], rows, [note])
 
