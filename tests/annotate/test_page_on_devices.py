@@ -5,6 +5,7 @@ The page's clock stands still unless a test moves it, so a busy machine cannot m
 
 import io
 import json
+import re
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ class Seat:
 
     def votes(self):
         """What is on disk once the page has nothing more to send."""
-        expect(self.page.locator("#status")).not_to_have_text("Saving…")
+        expect(self.page.locator("#status")).not_to_have_text(re.compile("Saving…|Not saved yet"))
         return stored(self.folder)
 
     def hang(self):
