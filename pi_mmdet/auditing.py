@@ -16,6 +16,7 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import load_labels, read_detections
+from pi_mmdet.formats.about import read_about
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.grouping.factors import PHOTOMETRIC
 from pi_mmdet.grouping.left_out import require_people
@@ -26,6 +27,7 @@ from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
 from pi_mmdet.report import coco_export, notebook_html, terminal_text, write_audit
+from pi_mmdet.report.arguments import audit_arguments
 from pi_mmdet.report.audit_file import read_audit
 from pi_mmdet.report.listed_files import read_listed
 from pi_mmdet.report.sentences.assembling import assemble
@@ -39,7 +41,7 @@ class AuditResult(Result):
     """The result of `pi_mmdet.audit`. `Result` describes its attributes."""
 
     def save(self, out: PathLike, *, overwrite: bool = False) -> Path:
-        """Write `audit.json`, `results.csv` and `report.html` into a folder, and return the page's path."""
+        """Write `report.html`, `summary.md`, `audit.json` and the CSV files into a folder. Returns the page's path."""
         with overwriting(overwrite):
             return write_audit(self, Path(out))
 
@@ -115,6 +117,7 @@ def audit(
     gallery: int = Settings.gallery,
     people: bool = Settings.people,
     synthetic: bool = Settings.synthetic,
+    about: PathLike | Mapping[str, Any] | None = None,
     tone_scale: str | None = None,
     image_ids: Any = None,
     person_ids: Any = None,
@@ -132,6 +135,7 @@ def audit(
         out: the folder for `audit.json`, `results.csv` and `report.html`. Without it nothing is written.
         overwrite: let those files replace an input, or a file that no audit wrote.
         groups: a group table or a list of them, as paths or DataFrames.
+        about: a file or a dict that describes the model and the data, for the report.
 
     Raises:
         InputError: an input or an option cannot be used. The message says how to fix it.
@@ -162,6 +166,7 @@ def audit(
         people=people,
         synthetic=synthetic,
     ).checked()
+    facts, about_sources = read_about(about)
     _check_images(images)
     if images is not None:
         # Opening the images can take minutes.
@@ -174,10 +179,12 @@ def audit(
     require_people(truth, settings.classes)
     hints = {"image_ids": image_ids, "person_ids": person_ids, "box_format": box_format, "box_scale": box_scale}
     runs = [] if predict and detections is None else _read_runs(detections, truth, classes=settings.classes, **hints)
+    arguments = audit_arguments(labels, detections, groups, settings, hints | {"tone_scale": tone_scale})
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
     truth, plan = _plan(truth, settings)
-    _check_out(out, overwrite, settings, [*truth.sources, *(source for run in runs for source in run.sources)])
+    sources = [*truth.sources, *(source for run in runs for source in run.sources), *about_sources]
+    _check_out(out, overwrite, settings, sources)
     if predict:
         # The model comes last, so that every other mistake is reported before it runs.
         taken = {run.name for run in runs}
@@ -185,6 +192,8 @@ def audit(
             replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in predict(truth, settings)
         ]
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
+    sources = [*result.sources, *about_sources]
+    result = replace(result, sources=tuple(sources), about=facts, arguments=() if predict else arguments)
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result

@@ -7,6 +7,7 @@ from pi_mmdet.cli import GATE_FAILED
 from pi_mmdet.cli.model_options import MODEL_HELP, add_model_options
 from pi_mmdet.cli.notes import print_notes
 from pi_mmdet.cli.overwrite import add_overwrite
+from pi_mmdet.cli.report import ABOUT_HELP, VERBOSE_HELP
 from pi_mmdet.core.settings import SETUPS, Settings
 from pi_mmdet.core.vocabulary import PROTOCOLS, SKIN_TONE
 
@@ -27,8 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # `nargs="*"` would refuse files that come after a flag.
     detections.required = False
     parser.add_argument(
-        "--out", required=True, metavar="DIR", help="the folder for audit.json, results.csv and report.html"
+        "--out", required=True, metavar="DIR", help="the folder for report.html, summary.md and the data files"
     )
+
+    parser.add_argument("--about", metavar="FILE", help=ABOUT_HELP)
+    parser.add_argument("--verbose", action="store_true", help=VERBOSE_HELP)
 
     model = parser.add_argument_group("a model to run on --images, in place of DETECTIONS or after them")
     model.add_argument("--model", metavar="MODEL", help=MODEL_HELP)
@@ -165,10 +169,10 @@ def run(args: argparse.Namespace) -> int:
     from pi_mmdet.predict.auditing import audit
     from pi_mmdet.report import terminal_text
 
-    options = {name: value for name, value in vars(args).items() if name != "command"}
+    options = {name: value for name, value in vars(args).items() if name not in ("command", "verbose")}
     options.update(by=",".join(args.by), adjust=",".join(args.adjust))
     result = audit(**options)
     print_notes(result.notes)
-    print(terminal_text(result))
+    print(terminal_text(result, verbose=args.verbose))
     print(f"\nReport: {Path(args.out, 'report.html')}")
     return 0 if result.passed else GATE_FAILED

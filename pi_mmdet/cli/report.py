@@ -13,6 +13,9 @@ EXAMPLE = (
     "pi-mmdet report audit/audit.json\npi-mmdet report audit/audit.json --no-gallery --out for_review --export tex,pdf"
 )
 
+ABOUT_HELP = "a YAML, JSON, TOML or text file with the model's name, version and intended use, and the data's origin"
+VERBOSE_HELP = "also print every slice and every finding"
+
 _FORMATS = ("md", "csv", "tex", "svg", "pdf", "png")
 _NO_GLYPH = "The font of the PDF and PNG figures lacks some characters of your names. The SVG figures show them all."
 _OTHER_NAMES = {"markdown": "md", "latex": "tex"}
@@ -20,7 +23,9 @@ _OTHER_NAMES = {"markdown": "md", "latex": "tex"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audit", type=Path, metavar="AUDIT", help="an audit.json, or the folder that holds it")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="where to write report.html (default: beside AUDIT)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to write the page and summary.md (default: beside AUDIT)"
+    )
     parser.add_argument("--images", type=Path, metavar="DIR", help="where the gallery's images are, if they have moved")
     parser.add_argument("--no-gallery", action="store_true", help="leave the pictures of people out")
     parser.add_argument(
@@ -32,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FORMATS",
         help="also write tables (md, csv, tex) and figures (svg, pdf, png) into DIR/export; all six if none is named",
     )
+    parser.add_argument("--about", metavar="FILE", help=f"{ABOUT_HELP} (default: the audit's)")
+    parser.add_argument("--verbose", action="store_true", help=VERBOSE_HELP)
     add_overwrite(parser)
 
 
@@ -55,9 +62,10 @@ def run(args: argparse.Namespace) -> int:
             images=args.images,
             gallery=not args.no_gallery,
             formats=args.export,
+            about=args.about,
         )
 
-    print(terminal_text(result), end="\n\n")
+    print(terminal_text(result, verbose=args.verbose), end="\n\n")
     messages = [f"Left out of the gallery: {problem}" for problem in written.problems]
     messages += [_NO_GLYPH if str(each.message).startswith("Glyph") else str(each.message) for each in caught]
     for message in dict.fromkeys(messages):

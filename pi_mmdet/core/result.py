@@ -172,6 +172,7 @@ class Example:
     iou: float | None
     score: float | None
     scene: Scene
+    label_id: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +199,10 @@ class Result:
         pairs: `RESULT_COLUMNS`: the bAP and miss-rate gaps in the whole set between groups other than the reference.
         thresholds: one for each run, where `target_miss_rate` was given.
         definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
+        date: the day of the audit in UTC, as `2026-01-31`. A version 1 file has none.
+        about: what the user said of the model and the data.
+        bins: the word that is displayed for each bin, such as `low` for `11.4..56`.
+        arguments: the inputs and options as arguments of `pi-mmdet audit`; empty where an input was not a file.
         examples: the gallery, worst first. Empty without images.
         people, false_positives: a row for each run and countable person, and for each confident false positive, with
             the columns in `core/listed.py`. They are None where `Settings.listed` leaves them out.
@@ -231,6 +236,10 @@ class Result:
     effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
     people: pd.DataFrame | None = None
     false_positives: pd.DataFrame | None = None
+    date: str | None = None
+    about: dict[str, str] = field(default_factory=dict)
+    bins: dict[str, str] = field(default_factory=dict)
+    arguments: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:

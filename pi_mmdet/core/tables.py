@@ -26,7 +26,7 @@ class Note:
 class Source:
     """An input and the SHA-256 of its content. `path` is a placeholder such as `<loaded>` for data in memory."""
 
-    role: Literal["labels", "groups", "detections", "image_ids", "checkpoint"]
+    role: Literal["labels", "groups", "detections", "image_ids", "checkpoint", "about"]
     path: str
     format: str
     sha256: str

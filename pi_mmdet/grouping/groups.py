@@ -23,6 +23,12 @@ def group_factor(labels: Labels, people: People, attribute: str | None) -> Facto
     return factor if split_into_groups(factor, people) else None
 
 
+def display_name(attribute: str | None, group: str) -> str:
+    """A group's name for a sentence. A number or a flag says nothing without its attribute."""
+    is_bare = group.removeprefix("-")[:1].isdigit() or group in ("true", "false")
+    return f"{attribute} = {group}" if is_bare else group
+
+
 def split_into_groups(factor: Factor, people: People, reference: str | None = None) -> dict[str, Flags]:
     """Each group's counted people: the reference, by default the largest, and then the rest in natural order."""
     sizes = dict(zip(factor.levels, factor.sizes(people.countable), strict=True))

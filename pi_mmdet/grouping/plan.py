@@ -14,7 +14,7 @@ from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES, VIDEO
 from pi_mmdet.grouping.clusters import TRACK, number_clusters
 from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
-from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
+from pi_mmdet.grouping.groups import check_groups, display_name, group_factor, never_mixed, split_into_groups
 from pi_mmdet.grouping.left_out import left_out_notes, require_people
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
@@ -87,9 +87,7 @@ class EvaluationPlan:
         return {None: "images", VIDEO: "videos", TRACK: "tracked clips"}.get(cluster, f"clusters of {cluster}")
 
     def display_name(self, group: str) -> str:
-        """A group's name for a sentence. A number or a flag says nothing without its attribute."""
-        is_bare = group[:1].isdigit() or group in ("true", "false")
-        return f"{self.settings.attribute} = {group}" if is_bare else group
+        return display_name(self.settings.attribute, group)
 
     def images_of_group(self, group: str) -> Flags | None:
         """Where the attribute is a whole image's, all of a group's images, with or without people."""

@@ -11,6 +11,7 @@ import pandas as pd
 from pi_mmdet.core.result import Example
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.factors import Factor
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata, stratify
 from pi_mmdet.measures.analysis import adjustment, comparison, confounders, discovery, gates, thresholds, verdicts
@@ -37,6 +38,7 @@ class MeasuredRun:
     Attributes:
         pairs: the gaps between groups other than the reference.
         paired: each result of the whole set minus the baseline's. The baseline itself has none.
+        candidates: the attributes that were weighed as confounders, and that `discover` searches.
     """
 
     name: str
@@ -51,6 +53,7 @@ class MeasuredRun:
     gates: list[gates.Decision]
     strata: Strata | None
     explanations: list[Mapping[str, adjustment.Explanation]]
+    candidates: list[Factor]
     confounders: list[confounders.Confounder]
     curves: list[tuple[Any, ...]]
     examples: list[Example]
@@ -94,8 +97,8 @@ class _Engine:
         outcomes = {group: cells[ALL][group].outcomes for group in plan.groups or [ALL]}
         examples = []
         if settings.images and settings.gallery:
-            count, image_names = max(settings.gallery // self.run_count, 1), self.labels.images["name"].tolist()
-            examples = choose_examples(detections, ranking, outcomes, plan, image_names, count)
+            count = max(settings.gallery // self.run_count, 1)
+            examples = choose_examples(detections, ranking, outcomes, plan, self.labels, count)
         return MeasuredRun(
             name=name,
             rows=rows,
@@ -109,6 +112,7 @@ class _Engine:
             gates=gates.decide(rows, pairs, findings, paired, plan),
             strata=self.strata,
             explanations=adjustment.explain(rows, plan) if self.strata else [],
+            candidates=self.candidates,
             confounders=confounders.rank_confounders(name, self.candidates, outcomes, plan),
             curves=[
                 row for group, cell in cells[ALL].items() for row in curve_rows(name, group, cell.outcomes, scorer)

@@ -26,6 +26,7 @@ from pi_mmdet.core.result import (
 from pi_mmdet.core.version import __version__
 from pi_mmdet.core.vocabulary import ALL, PROTOCOLS
 from pi_mmdet.io.json_file import read_json
+from pi_mmdet.report.display_names import asked_bin_words
 
 FORMAT = "pi_mmdet.audit"
 VERSION = 2
@@ -48,8 +49,13 @@ _COLUMN_TYPES: dict[str, type] = {
 _COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _VALUE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 _UNSTORED = ("draws", "effective_clusters", "people", "false_positives")
-#: The definition comes first, where someone who opens the file sees it.
-_STORED = list(dict.fromkeys(["definition", *(f.name for f in dataclasses.fields(Result) if f.name not in _UNSTORED)]))
+#: These come first, where someone who opens the file sees them.
+_STORED = list(
+    dict.fromkeys(
+        ["definition", "date", "about", *(f.name for f in dataclasses.fields(Result) if f.name not in _UNSTORED)]
+    )
+)
+_OPTIONAL: dict[str, Any] = {"date": None, "about": {}, "bins": {}, "arguments": []}
 _FIX = "Run the audit again to make a new one."
 
 
@@ -89,12 +95,16 @@ def read_audit(path: Path) -> Result:
             "Upgrade pi_mmdet."
         )
     try:
-        members = msgspec.convert(_from_version_1(document) if version == 1 else document, _schema())
+        members = msgspec.convert(_OPTIONAL | (_from_version_1(document) if version == 1 else document), _schema())
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is damaged: {error}. {_FIX}") from error
     result = Result(**members | {name: _frame(members[name], columns) for name, columns in _TABLES.items()})
     if fault := _inconsistency(result):
         raise InputError(f"{path} is damaged: {fault}. {_FIX}")
+    if version == 1:
+        return dataclasses.replace(
+            result, bins=asked_bin_words(result.settings.attribute, result.groups, result.slices)
+        )
     return result
 
 

@@ -13,6 +13,8 @@ from pi_mmdet.core.metrics import (
 )
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.display_names import DisplayNames
+from pi_mmdet.report.evidence import verdict_word
 from pi_mmdet.report.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.wording import METRIC_NAMES, captioned, is_earlier, metric_label, slice_label
@@ -22,6 +24,7 @@ class AuditForests:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
+        self._names = DisplayNames.of(result)
         self._metric = primary_metric(result.settings)
         self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"
         self._verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
@@ -78,6 +81,7 @@ class AuditForests:
             lines += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
         caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
         forest = self._gated("miss_rate_gaps", caption, lines)
+        forest = forest and replace(forest, left=forest.right, right=forest.left)
         if forest and forest.band is not None and len(self._result.slices) > 1:
             return replace(
                 forest, notes=["In a slice, the gate fails only on a finding whose value is beyond the band."]
@@ -92,17 +96,18 @@ class AuditForests:
             _line(changes, run, name, metric, label, f"{run}, against {baseline}")
             for run in later
             for name, label in [
-                *((group, group) for group in self._result.groups),
+                *((group, group) for group in self._names.groups),
                 *((gap, f"Gap {gap}") for gap in changes.gaps),
                 *[(ALL, "Everyone")] * (not self._result.groups),
             ]
         ]
         caption = captioned(self._result, f"The change in {METRIC_NAMES[metric]} from {baseline}, {self._unit}.")
-        return Forest("model_changes", caption, lines, "lower", "higher") if lines else None
+        return self._names.forest(Forest("model_changes", caption, lines, "lower", "higher")) if lines else None
 
     def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> ForestLine:
         verdict = self._verdicts.get((run, slice_name, gap))
-        return _line(self._lookup, run, gap, self._metric, label, section, slice_name, verdict)
+        line = _line(self._lookup, run, gap, self._metric, label, section, slice_name, verdict)
+        return replace(line, remark=verdict_word(verdict, self._result.settings)) if verdict else line
 
     def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> ForestLine:
         line = _line(self._lookup, run, gap, MISS_RATE, slice_label(slice_name), section, slice_name)
@@ -123,9 +128,10 @@ class AuditForests:
     def _forest(self, name: str, caption: str, lines: list[ForestLine], band: float | None = None) -> Forest | None:
         if not lines:
             return None
-        reference, *others = self._result.groups
+        reference, *others = map(self._names.short, self._result.groups)
         other = others[0] if len(others) == 1 else "other group"
-        return Forest(name, captioned(self._result, caption), lines, f"{other} higher", f"{reference} higher", band)
+        sides = f"{reference} served worse", f"{other} served worse"
+        return self._names.forest(Forest(name, captioned(self._result, caption), lines, *sides, band))
 
 
 def _line(

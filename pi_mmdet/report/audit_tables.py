@@ -6,6 +6,7 @@ from dataclasses import replace
 from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, MAIN_METRICS, MISS_RATE, primary_metric, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render import numbers
@@ -14,6 +15,7 @@ from pi_mmdet.report.wording import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
     captioned,
+    flag,
     group_label,
     is_earlier,
     metric_label,
@@ -34,6 +36,7 @@ class AuditTables:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
+        self._names = DisplayNames.of(result)
         self._with_intervals = _INTERVALS if result.settings.resamples else ""
 
     def every_table(self) -> list[Table]:
@@ -50,12 +53,13 @@ class AuditTables:
             self.holdout(),
             self.confounders(),
             self.comparisons(),
+            self.gates(),
         ]
-        return list(filter(None, tables))
+        return [self._names.table(table) for table in tables if table]
 
     def census(self) -> Table:
         census = self._result.census
-        total = census["people"].sum()
+        total, places = census["people"].sum(), {group: place for place, group in enumerate(self._names.groups)}
         rows = [
             TableRow(
                 [
@@ -66,7 +70,7 @@ class AuditTables:
                 ],
                 "Counted" if row.counted else "Left out of the groups" if self._result.groups else "Left out",
             )
-            for row in census.itertuples()
+            for row in sorted(census.itertuples(), key=lambda row: places.get(row.who, len(places)))
         ]
         columns = [Column("Who", numeric=False), Column("People"), Column("Share (%)"), Column("Images")]
         return Table("people", self._caption("The people in the ground truth."), columns, rows, section_title="Role")
@@ -75,7 +79,7 @@ class AuditTables:
         """The layout of the paper's Tables 3 to 9: each group under each metric, and a row for each model."""
         if self._result.settings.partial_labels:
             return None
-        groups = self._result.groups or (ALL,)
+        groups = self._names.groups or (ALL,)
         if len(groups) > _MOST_GROUPS_ACROSS:
             return self._by_group("paper", self._paper_caption(), shown_in("paper"), intervals=False)
         columns = [Column("Model", numeric=False)]
@@ -180,7 +184,7 @@ class AuditTables:
                         for cost, gap_caused in effects.values()
                         for name in (cost, gap_caused)
                     ),
-                    TableCell(with_ranges(row.detail)),
+                    TableCell(with_ranges(self._names.text(row.detail))),
                 ],
                 self._section(run, gap),
             )
@@ -200,6 +204,14 @@ class AuditTables:
             "comparisons", caption, MAIN_METRICS, lookup=Lookup(self._result.comparisons, "comparisons")
         )
 
+    def gates(self) -> Table | None:
+        rows = [
+            TableRow([TableCell(gate.run), TableCell(flag(gate.option)), TableCell(gate.sentence)])
+            for gate in self._result.gates
+        ]
+        columns = [Column(title, numeric=False) for title in ("Model", "Gate", "Outcome")]
+        return Table("gates", self._caption("The release gates."), columns, rows) if rows else None
+
     def _by_group(
         self,
         name: str,
@@ -217,7 +229,7 @@ class AuditTables:
         for run in self._result.runs:
             for slice_name in slices:
                 section = self._section(run, "" if tuple(slices) == (ALL,) else slice_label(slice_name))
-                for group in (*self._result.groups, *lookup.gaps, ALL):
+                for group in (*self._names.groups, *lookup.gaps, ALL):
                     stored = next(filter(None, (lookup.row(run, group, m, slice_name) for m in metrics)), None)
                     if stored is None:
                         continue

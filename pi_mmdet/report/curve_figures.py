@@ -1,15 +1,16 @@
 """The curves as figures for papers."""
 
+from collections.abc import Callable
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pi_mmdet.report.curves import PER_CENT, Y_LIMITS, Panel
 from pi_mmdet.report.render.palette import MUTED, Style
 from pi_mmdet.report.render.plotting import figure_style, line_style, plain_label
-from pi_mmdet.report.wording import group_label
 
 
-def panel_figure(panel: Panel, styles: dict[str, Style], title: str) -> Figure:
+def panel_figure(panel: Panel, styles: dict[str, Style], title: str, label: Callable[[str], str]) -> Figure:
     """A panel that stands alone, with its title and legend."""
     with figure_style():
         figure = Figure(figsize=(3.7, 2.9))
@@ -17,7 +18,7 @@ def panel_figure(panel: Panel, styles: dict[str, Style], title: str) -> Figure:
         _draw(axes, panel, styles)
         axes.set_title(title)
         # The texts are set afterwards, since matplotlib drops a label that begins with an underscore.
-        names = [group_label(group) for group in panel.lines]
+        names = [label(group) for group in panel.lines]
         legend = axes.legend(axes.lines[: len(names)], ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1))
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(plain_label(name))

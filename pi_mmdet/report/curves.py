@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.render.palette import DISTINCT_STYLES, Style, group_styles
 
 PER_CENT = (0, 25, 50, 75, 100)
@@ -87,7 +88,8 @@ class Panel:
 def drawn_groups(result: Result) -> dict[str, Style]:
     """The groups that get a line: as many as can be told apart."""
     styles = group_styles(result.groups or (ALL,))
-    return dict(list(styles.items())[:DISTINCT_STYLES])
+    drawn = list(styles)[:DISTINCT_STYLES]
+    return {group: styles[group] for group in DisplayNames.of(result).groups or (ALL,) if group in drawn}
 
 
 def panels(result: Result) -> list[Panel]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from pi_mmdet.core.result import ErrorKind, Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render import numbers
-from pi_mmdet.report.wording import ERROR_WORDS, group_label
+from pi_mmdet.report.wording import ERROR_WORDS
 
 #: From dark to light, so that the order survives in grey.
 ERROR_COLOURS: dict[ErrorKind, str] = {
@@ -20,17 +21,18 @@ ERROR_COLOURS: dict[ErrorKind, str] = {
 @dataclass(frozen=True)
 class Bar:
     run: str
+    group: str
     label: str
     shares: dict[ErrorKind, float]
     too_few: bool
 
 
 def error_bars(result: Result, lookup: Lookup) -> list[Bar]:
-    bars = []
+    bars, names = [], DisplayNames.of(result)
     for run in result.runs:
-        for group in result.groups or (ALL,):
+        for group in names.groups or (ALL,):
             rows = {kind: lookup.row(run, group, kind) for kind in ERROR_WORDS}
             if all(row is not None and numbers.is_defined(row.value) for row in rows.values()):
                 shares = {kind: row.value for kind, row in rows.items()}
-                bars.append(Bar(run, group_label(group), shares, bool(rows["missed"].too_few)))
+                bars.append(Bar(run, group, names.group(group), shares, bool(rows["missed"].too_few)))
     return bars

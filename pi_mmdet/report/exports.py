@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -13,12 +14,15 @@ from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
 from pi_mmdet.report.bar_figures import error_figure, forest_figure
 from pi_mmdet.report.curve_figures import panel_figure
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.error_split import error_bars
 from pi_mmdet.report.forest import Forest
 from pi_mmdet.report.gallery import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render.plotting import FIGURE_FORMATS, figure_files, plain_label
+from pi_mmdet.report.render.table import Table
 from pi_mmdet.report.render.table_files import TABLE_FORMATS, table_files
+from pi_mmdet.report.summary import named
 from pi_mmdet.report.wording import is_earlier, primary_name
 
 _FOREST_TITLES = {
@@ -39,7 +43,7 @@ def export_files(
     forests = list(
         filter(None, (plots.primary(), plots.by_slice(), plots.side_by_side(), plots.miss_rates(), plots.changes()))
     )
-    tables = AuditTables(result, lookup).every_table() + [forest.table() for forest in forests]
+    tables = AuditTables(result, lookup).every_table() + [_forest_table(result, forest) for forest in forests]
     files: dict[Path, str | bytes] = {}
     for table in tables:
         files |= table_files(table, folder, [suffix for suffix in TABLE_FORMATS if suffix in formats])
@@ -51,6 +55,17 @@ def export_files(
         contact_sheet(gallery).save(sheet, "PNG")
         files[folder / "gallery.png"] = sheet.getvalue()
     return files
+
+
+def _forest_table(result: Result, forest: Forest) -> Table:
+    """The verdict's table may be pasted alone, so it must not read as an all-clear beside a finding or a gate."""
+    table = forest.table()
+    if forest.name != "verdict":
+        return table
+    notes = [named(result, gate.run, gate.sentence) for gate in result.gates]
+    if count := len(result.findings):
+        notes.append(f"The audit also has {count:,} finding{'s' * (count > 1)}, in the table of findings.")
+    return replace(table, notes=[*table.notes, *notes])
 
 
 def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
@@ -66,4 +81,4 @@ def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[
         if len(result.runs) > 1:
             # A run's name may hold anything, so its files take its number.
             name, title = f"{name}_run{result.runs.index(panel.run) + 1}", f"{title}\n{plain_label(panel.run)}"
-        yield name, panel_figure(panel, styles, title)
+        yield name, panel_figure(panel, styles, title, DisplayNames.of(result).group)

@@ -21,7 +21,7 @@ _MOST_OPEN_SECTIONS = 4
 
 @dataclass(frozen=True)
 class ForestLine:
-    """One line of the plot. Values are fractions, and `status` is None where a `remark` stands for a verdict."""
+    """One line of the plot. Values are fractions, and a `remark` stands in place of the word for `status`."""
 
     label: str
     cell: TableCell
@@ -40,7 +40,7 @@ class ForestLine:
 
     @property
     def verdict(self) -> str:
-        return STATUS_WORDS[self.status] if self.status else "Finding" if self.is_finding else self.remark
+        return "Finding" if self.is_finding else self.remark or (STATUS_WORDS[self.status] if self.status else "")
 
     @property
     def test(self) -> str:

@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import Box, Example, Result, Scene
-from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.formats.images import locate_images, open_reduced
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
 from pi_mmdet.report.render.numbers import rounded_down
 from pi_mmdet.report.render.palette import GRADE_COLOURS, INK, group_styles
 from pi_mmdet.report.render.templating import data_address
-from pi_mmdet.report.wording import ERROR_WORDS, GRADE_WORDS, group_label, slice_label
+from pi_mmdet.report.wording import ERROR_WORDS, GRADE_WORDS
 
 TILE = 400
 #: How many times the person's longer side a picture shows.
@@ -31,6 +31,7 @@ _SHEET_COLUMNS, _SHEET_PICTURES, _SHEET_MARGIN = 4, 12, 8
 class Picture:
     example: Example
     image: Image.Image
+    group: str
 
     @property
     def address(self) -> str:
@@ -40,7 +41,7 @@ class Picture:
 
     @property
     def title(self) -> str:
-        return f"{ERROR_WORDS[self.example.kind]}: {group_label(self.example.group)}"
+        return f"{ERROR_WORDS[self.example.kind]}: {self.group}"
 
     @property
     def nearest(self) -> str:
@@ -50,34 +51,20 @@ class Picture:
         return f"Nearest: IoU {rounded_down(iou)}, score {rounded_down(score)}"
 
     @property
-    def facets(self) -> dict[str, list[str]]:
-        """This picture's values for each filter."""
-        example = self.example
-        return {
-            "Group": [group_label(example.group)],
-            "Slice": [slice_label(name) for name in example.slices if name != ALL],
-            "Error": [ERROR_WORDS[example.kind]],
-            "Model": [example.run],
-        }
+    def box(self) -> str:
+        """Which labelled box this is, so that it can be found in the ground truth and in people.csv."""
+        x, y, w, h = (f"{round(value, 1):g}" for value in self.example.box)
+        return f"{f'Label {self.example.label_id}' if self.example.label_id else 'Box'} at x {x}, y {y}, {w} × {h} px"
 
 
 @dataclass(frozen=True)
 class PictureGallery:
-    """`problems` says why each image that is left out could not be shown."""
+    """`groups` are the names on the boxes. `problems` says why each image that is left out could not be shown."""
 
     pictures: Sequence[Picture]
     groups: Sequence[str]
     problems: Sequence[str]
     synthetic: bool
-
-    def filters(self) -> dict[str, list[str]]:
-        """The choices of each filter that would hide something."""
-        facets = [picture.facets for picture in self.pictures]
-        choices = {name: sorted({value for each in facets for value in each[name]}) for name in facets[0]}
-        choices["Error"].sort(key=list(ERROR_WORDS.values()).index)
-        return {
-            name: values for name, values in choices.items() if any(len(each[name]) < len(values) for each in facets)
-        }
 
     def grade_key(self) -> list[tuple[str, str, tuple[int, int]]]:
         """Each grade's meaning, colour and dashes."""
@@ -94,23 +81,26 @@ class PictureGallery:
 
 def build_gallery(result: Result) -> PictureGallery | None:
     """None where the audit had no images, or was asked to leave pictures out."""
-    examples = result.examples[: result.settings.gallery]
+    # Every run's failures come before any run's successes.
+    examples = sorted(result.examples[: result.settings.gallery], key=lambda one: list(ERROR_WORDS).index(one.kind))
     if not examples or result.settings.images is None:
         return None
     folder, synthetic = Path(result.settings.images), result.settings.synthetic
+    names = DisplayNames.of(result)
+    groups = list(map(names.short, result.groups))
     by_image: dict[str, list[Example]] = {}
     for example in examples:
         by_image.setdefault(example.scene.image, []).append(example)
     try:
         paths = locate_images(list(by_image), folder)
     except InputError as error:
-        return PictureGallery((), result.groups, [str(error)], synthetic)
+        return PictureGallery((), groups, [str(error)], synthetic)
     # Pillow decodes and resizes without holding the GIL.
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         outcomes = list(pool.map(_views, paths, by_image.values()))
     views = {example: view for found, _ in outcomes for example, view in found.items()}
-    pictures = [_picture(example, *views[example], result.groups) for example in examples if example in views]
-    return PictureGallery(pictures, result.groups, [problem for _, problem in outcomes if problem], synthetic)
+    pictures = [_picture(example, *views[example], groups, names) for example in examples if example in views]
+    return PictureGallery(pictures, groups, [problem for _, problem in outcomes if problem], synthetic)
 
 
 def contact_sheet(gallery: PictureGallery) -> Image.Image:
@@ -179,15 +169,20 @@ def _views(path: Path | None, examples: list[Example]) -> tuple[dict[Example, tu
     return {example: (window.cut(image, factor), window) for example, window in windows.items()}, ""
 
 
-def _picture(example: Example, tile: Image.Image, window: _Window, groups: Sequence[str]) -> Picture:
+def _picture(
+    example: Example, tile: Image.Image, window: _Window, groups: Sequence[str], names: DisplayNames
+) -> Picture:
     scene = Scene(
         example.scene.image,
-        tuple((window.inside(box), group if groups else None) for box, group in example.scene.people),
+        tuple(
+            (window.inside(box), names.short(group) if groups and group is not None else None)
+            for box, group in example.scene.people
+        ),
         tuple((window.inside(box), score, grade) for box, score, grade in example.scene.detections),
     )
     drawn = draw_scene(tile, scene, groups, weight=1.8)
     _point_at(drawn, window.inside(example.box))
-    return Picture(example, drawn)
+    return Picture(example, drawn, names.group(example.group))
 
 
 def _point_at(image: Image.Image, box: Box) -> None:

@@ -3,7 +3,10 @@
 from pathlib import Path
 
 from pi_mmdet.core.result import Result
-from pi_mmdet.report.summary import closing, opening, summary_tables
+from pi_mmdet.report.summary import decisions, opening, summary_tables
+
+_MOST_CELLS = 30
+_MOST_FINDINGS = 12
 
 
 def notebook_html(result: Result) -> str:
@@ -14,7 +17,11 @@ def notebook_html(result: Result) -> str:
         "notebook.html",
         folder=Path(__file__).with_name("templates"),
         opening=opening(result),
-        tables=summary_tables(result),
-        closing=closing(result),
+        tables=summary_tables(
+            result,
+            slices=len(result.runs) * len(result.slices) * len(result.groups) <= _MOST_CELLS,
+            findings=_MOST_FINDINGS,
+        ),
+        decisions=decisions(result),
         notes=result.notes,
     )

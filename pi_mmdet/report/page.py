@@ -9,28 +9,43 @@ from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report import curves, wording
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
+from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.error_split import ERROR_COLOURS, error_bars
+from pi_mmdet.report.evidence import gap_that_matters, primary_verdicts
 from pi_mmdet.report.findings import findings_table, pairs_table
+from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
 from pi_mmdet.report.gallery import PictureGallery
+from pi_mmdet.report.gallery_filters import GalleryFilters
 from pi_mmdet.report.headline import title_and_lead
+from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.next_steps import next_steps, placeholders
 from pi_mmdet.report.render.templating import render
 from pi_mmdet.report.summary import named
 
 # These keep the page to a few megabytes, however many groups, slices and runs there are.
-_LIMITS = {"rows": 300, "sentences": 60, "strata": 20}
+_LIMITS = {"rows": 300, "sentences": 60, "strata": 20, "groups": 12}
 _MOST_FINDINGS = 30
 
 
 def page_html(result: Result, gallery: PictureGallery | None) -> str:
     lookup = Lookup(result.results)
     bars = error_bars(result, lookup)
-    primary = [verdict for verdict in result.verdicts if verdict.slice == ALL]
+    screen, steps = FirstScreen(result, lookup), next_steps(result, lookup)
     return render(
         "audit.html",
         folder=Path(__file__).with_name("templates"),
         result=result,
-        headline=title_and_lead(result),
+        headline=title_and_lead(result, screen),
+        screen=screen,
+        questions=QUESTIONS,
+        lookup=lookup,
+        names=DisplayNames.of(result),
+        steps=steps,
+        placeholders=placeholders(result, steps),
+        limits=limits(result),
+        gap_that_matters=gap_that_matters(result.settings),
+        filters=GalleryFilters(result, lookup),
         settings=result.settings,
         synthetic=result.settings.synthetic,
         words=wording,
@@ -46,10 +61,10 @@ def page_html(result: Result, gallery: PictureGallery | None) -> str:
         bar_colours=ERROR_COLOURS,
         charts=curves.panels(result),
         styles=curves.drawn_groups(result),
-        small_groups={bar.label for bar in bars if bar.too_few},
+        small_groups={bar.group for bar in bars if bar.too_few},
         gallery=gallery,
         everyone=lookup.row(result.runs[0], ALL, AR),
-        unsaid=[verdict for verdict in primary if verdict.sentence not in result.headline],
+        unsaid=[verdict for verdict in primary_verdicts(result) if verdict.sentence not in result.headline],
         slice_gaps=[verdict for verdict in result.verdicts if verdict.slice != ALL and verdict.status == "gap"],
         said=lambda finding: named(result, finding.run, finding.sentence),
         setting_values={name: _written(value) for name, value in asdict(result.settings).items()},

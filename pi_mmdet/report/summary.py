@@ -16,60 +16,66 @@ from pi_mmdet.core.metrics import (
 )
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.display_names import DisplayNames
+from pi_mmdet.report.evidence import verdict_word
 from pi_mmdet.report.findings import findings_table
-from pi_mmdet.report.headline import paragraphs
+from pi_mmdet.report.headline import displayed, paragraphs
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render import numbers
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.wording import EARLIER_DEFINITION, PARTIAL_LABELS, STATUS_WORDS, SYNTHETIC, is_earlier
+from pi_mmdet.report.wording import EARLIER_DEFINITION, PARTIAL_LABELS, SYNTHETIC, is_earlier
 
-# Past these, slices and sentences would push the verdict off the screen. They are all on the page.
-_MOST_ROWS = 48
+# More sentences of one kind would push the verdict off the screen. They are all on the page.
 _MOST_SENTENCES = 4
-_MOST_FINDINGS = 12
 _HEADINGS = {name: METRICS[name].label for name in (AP, AP50, AP75, AR)} | {MISS_RATE: "Miss"}
 
 
 def opening(result: Result) -> list[str]:
-    """The paragraphs above the table."""
+    """The verdict's paragraphs."""
     says_so = not result.settings.synthetic or "synthetic" in result.headline.lower()
     return [SYNTHETIC] * (not says_so) + [EARLIER_DEFINITION] * is_earlier(result) + paragraphs(result)
 
 
-def closing(result: Result) -> list[str]:
-    """The paragraphs below the table. The gates come last, so that they end a CI log."""
+def decisions(result: Result) -> list[str]:
+    """The paragraphs after the verdict: the gates, the failed ones first, and then the other sentences."""
+    gates = sorted(result.gates, key=lambda gate: gate.outcome == "passed")
+    return [*(named(result, gate.run, gate.sentence) for gate in gates), *explanations(result)]
+
+
+def explanations(result: Result) -> list[str]:
     changes = sorted(result.changes, key=lambda change: not change.levelled_down)
     adjustments = sorted(result.adjustments, key=lambda adjustment: adjustment.share_explained is None)
     return [
+        *(named(result, threshold.run, threshold.sentence) for threshold in result.thresholds),
         *_first([named(result, item.run, item.sentence) for item in adjustments], "adjusted gaps"),
         *_first([named(result, change.run, change.sentence) for change in changes], "changes"),
-        *(named(result, threshold.run, threshold.sentence) for threshold in result.thresholds),
-        *(named(result, gate.run, gate.sentence) for gate in result.gates),
     ]
 
 
 def named(result: Result, run: str, sentence: str) -> str:
     """A sentence about one run, which names it where there are several."""
+    sentence = displayed(result, sentence)
     names_it = re.search(rf"(?<!\S){re.escape(run)}[:,]", sentence)
     return sentence if len(result.runs) == 1 or names_it else f"{run}: {sentence}"
 
 
-def summary_tables(result: Result) -> list[Table]:
-    """The main metrics of each group and gap, then any findings."""
-    return list(filter(None, (_metrics_table(result), findings_table(result, _MOST_FINDINGS))))
+def summary_tables(result: Result, *, slices: bool = False, findings: int | None = 0) -> list[Table]:
+    """The main metrics of each group and gap, then that many findings, or all of them for None."""
+    tables = [_metrics_table(result, result.slices if slices else result.slices[:1])]
+    if findings != 0 and (found := findings_table(result, findings)):
+        tables.append(found)
+    return list(map(DisplayNames.of(result).table, tables))
 
 
-def _metrics_table(result: Result) -> Table:
+def _metrics_table(result: Result, slices: tuple[str, ...]) -> Table:
     lookup = Lookup(result.results)
-    names = [*result.groups, *lookup.gaps]
-    crowded = len(result.runs) * len(result.slices) * max(len(names), 1) > _MOST_ROWS
-    slices = result.slices[:1] if crowded else result.slices
+    names = [*DisplayNames.of(result).groups, *lookup.gaps]
     # A row with a finding must not read "no evidence", whatever its balanced AP says.
     found = {(finding.run, finding.slice, finding.gap) for finding in result.findings}
-    verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict.status for verdict in result.verdicts}
+    verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
     statuses = {
-        key: "finding" if key in found and status != "gap" else STATUS_WORDS[status].lower()
-        for key, status in verdicts.items()
+        key: "finding" if key in found and verdict.status != "gap" else verdict_word(verdict, result.settings).lower()
+        for key, verdict in verdicts.items()
     }
     tested = (primary_metric if result.groups else overall_metric)(result.settings)
     headings = _HEADINGS | ({LOG_AVERAGE_MISS_RATE: "MR-2"} if result.settings.setup else {})
@@ -108,7 +114,11 @@ def _metrics_table(result: Result) -> Table:
     elif lookup.gaps:
         caption += " A raw AP gap depends on group size. Balanced AP (bAP) does not, so it decides the verdict."
     return Table(
-        "summary", caption, columns, rows, ["The slices are in the report."] * (len(slices) < len(result.slices))
+        "summary",
+        caption,
+        columns,
+        rows,
+        ["The slices are in the report, and --verbose prints them."] * (len(slices) < len(result.slices)),
     )
 
 

@@ -2,11 +2,10 @@
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.report.render.text import to_text, wrapped
-from pi_mmdet.report.summary import closing, opening, summary_tables
+from pi_mmdet.report.summary import decisions, opening, summary_tables
 
 
-def terminal_text(result: Result) -> str:
-    """The verdict, the metrics, the findings, and the sentences on adjustment, changes and gates. It holds no notes."""
-    above = [wrapped(paragraph) for paragraph in opening(result)]
-    below = [wrapped(paragraph) for paragraph in closing(result)]
-    return "\n\n".join([*above, *map(to_text, summary_tables(result)), *below])
+def terminal_text(result: Result, *, verbose: bool = False) -> str:
+    """The verdicts and the gates, then one table. `verbose` adds every slice and finding. It holds no notes."""
+    tables = summary_tables(result, slices=verbose, findings=None if verbose else 0)
+    return "\n\n".join([*map(wrapped, [*opening(result), *decisions(result)]), *map(to_text, tables)])

@@ -6,6 +6,7 @@ from typing import get_args
 from pi_mmdet.core.metrics import AP, AR, BACKGROUND_FPPI, BAP, METRICS, MISS_RATE, primary_metric
 from pi_mmdet.core.result import DEFINITION, ErrorKind, Grade, Result, Status
 from pi_mmdet.core.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
+from pi_mmdet.grouping.groups import display_name
 
 SYNTHETIC = "Synthetic data: these scenes were generated, and the results say nothing about real people."
 EARLIER_DEFINITION = (
@@ -35,6 +36,8 @@ STATUS_WORDS: dict[Status, str] = {
     "too_few": "Too few",
     "not_tested": "Not tested",
 }
+#: In place of "No evidence", where the data could still hide a gap that matters.
+INCONCLUSIVE = "Inconclusive"
 ERROR_WORDS: dict[ErrorKind, str] = {kind: METRICS[kind].label for kind in get_args(ErrorKind)}
 GRADE_WORDS: dict[Grade, str] = {"tight": "right at IoU 0.75", "loose": "right only at 0.5", "wrong": "wrong"}
 PROTOCOL_WORDS = {
@@ -57,11 +60,29 @@ def group_label(group: str) -> str:
     return "Everyone" if group == ALL else group
 
 
+def group_in_sentence(result: Result, group: str) -> str:
+    return "everyone" if group == ALL else display_name(result.settings.attribute, group)
+
+
+def subject(result: Result) -> str:
+    runs = " and ".join(result.runs) if len(result.runs) < 3 else f"{len(result.runs)} models"
+    return f"Audit of {runs}" + f", grouped by {result.settings.attribute}" * bool(result.groups)
+
+
+def about_label(name: str) -> str:
+    """`intended_use` as `Intended use`."""
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
 def slice_label(slice_name: str) -> str:
     """`occluded+hour=true+night` as `occluded = true and hour = night`."""
     if slice_name == ALL:
         return "Whole set"
-    attribute, _, level = with_ranges(slice_name).partition("=")
+    attribute, _, level = slice_name.partition("=")
     attributes, levels = attribute.split("+"), level.split("+")
     if len(attributes) != len(levels):
         return f"{attribute} = {level}"

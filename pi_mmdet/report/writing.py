@@ -9,14 +9,17 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import LISTED_COLUMNS
 from pi_mmdet.core.result import COMPARISON_COLUMNS, RESULT_COLUMNS, Finding, Result
 from pi_mmdet.core.settings import Settings
+from pi_mmdet.formats.about import read_about
 from pi_mmdet.io.atomic import as_bytes
 from pi_mmdet.io.outputs import OutputFolder, Unrecorded
 from pi_mmdet.io.overwriting import csv_signature, json_signature
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.report.findings import findings_frame
+from pi_mmdet.report.markdown_summary import MARK, summary_markdown
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
+SUMMARY_FILE = "summary.md"
 EXPORT_FOLDER = "export"
 #: How each of our pages starts.
 PAGE_SIGNATURE = rb"""\s*<!DOCTYPE html>.{0,200}content="default-src 'none'; img-src data:;"""
@@ -31,7 +34,9 @@ _DATA_FILES = {
     AUDIT_FILE: json_signature("pi_mmdet.audit"),
     **{f"{name}.csv": csv_signature(columns) for name, columns in _COLUMNS.items()},
 }
-_UNRECORDED = Unrecorded({**_DATA_FILES, PAGE_FILE: PAGE_SIGNATURE}, listed=[EXPORT_FOLDER])
+_UNRECORDED = Unrecorded(
+    {**_DATA_FILES, PAGE_FILE: PAGE_SIGNATURE, SUMMARY_FILE: MARK.encode()}, listed=[EXPORT_FOLDER]
+)
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,12 @@ class Redrawn:
 
 def check_audit_folder(folder: PathLike, settings: Settings, inputs: Collection[PathLike]) -> None:
     """Refuse a folder before the audit runs, for the files that every audit with these settings writes."""
-    names = [AUDIT_FILE, "results.csv", PAGE_FILE, *(f"{name}.csv" for name in settings.listed)]
+    names = [AUDIT_FILE, "results.csv", PAGE_FILE, SUMMARY_FILE, *(f"{name}.csv" for name in settings.listed)]
     OutputFolder(Path(folder), "audit", inputs, _UNRECORDED).check(names)
 
 
 def write_audit(result: Result, out_dir: str | Path) -> Path:
-    """Write `audit.json`, `results.csv`, `report.html` and the other tables: all, or none.
+    """Write `audit.json`, `results.csv`, `report.html`, `summary.md` and the other tables: all, or none.
 
     `comparisons.csv`, `findings.csv` and `pairs.csv` are written where they have a row.
 
@@ -67,6 +72,7 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
         folder / AUDIT_FILE: audit,
         folder / "results.csv": csv_text(result.results),
         folder / PAGE_FILE: page_html(result, build_gallery(result)),
+        folder / SUMMARY_FILE: summary_markdown(result),
     }
     tables = {"comparisons": result.comparisons, "findings": findings_frame(result), "pairs": result.pairs}
     tables = {name: table for name, table in tables.items() if not table.empty}
@@ -85,13 +91,15 @@ def redraw(
     images: str | Path | None = None,
     gallery: bool = True,
     formats: Collection[str] = (),
+    about: PathLike | None = None,
 ) -> Redrawn:
-    """Write the page alone, and under `export/` the tables and figures in `formats`: md, csv, tex, svg, pdf, png.
+    """Write the page and the summary, and under `export/` the tables and figures in `formats`.
 
     Args:
         stored: the file that `result` was read from. Exports from it are kept, though an earlier release made them.
         images: where the audit's images are now.
         gallery: False leaves the pictures of people out.
+        about: a description of the model and the data, in place of the audit's own.
     """
     from pi_mmdet.report.audit_file import audit_text, read_audit
     from pi_mmdet.report.exports import export_files
@@ -103,8 +111,13 @@ def redraw(
         raise InputError(
             f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )
-    output = OutputFolder(folder, "audit", [stored] if stored else [], _UNRECORDED)
-    output.check([PAGE_FILE])
+    output = OutputFolder(folder, "audit", list(filter(None, (stored, about))), _UNRECORDED)
+    output.check([PAGE_FILE, SUMMARY_FILE])
+    if about is not None:
+        facts, sources = read_about(about)
+        result = replace(
+            result, about=facts, sources=(*(one for one in result.sources if one.role != "about"), *sources)
+        )
     if images is not None:
         result = replace(result, settings=replace(result.settings, images=str(images)))
     if not gallery:
@@ -117,7 +130,8 @@ def redraw(
         )
     exports = export_files(result, pictures, folder / EXPORT_FOLDER, formats) if formats else {}
     edition = _sha256(stored.read_bytes() if stored else audit)
-    output.write({folder / PAGE_FILE: page_html(result, pictures), **exports}, edition, keep=_DATA_FILES)
+    pages = {folder / PAGE_FILE: page_html(result, pictures), folder / SUMMARY_FILE: summary_markdown(result)}
+    output.write({**pages, **exports}, edition, keep=_DATA_FILES)
     return Redrawn(folder / PAGE_FILE, list(exports), list(pictures.problems if pictures else ()))
 
 

@@ -1,19 +1,19 @@
 """What to draw on an image (the paper's Figure 5), and which people the gallery shows."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pi_mmdet.core.arrays import Floats, Ints
+from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.result import Box, Example, Grade, Scene
-from pi_mmdet.core.tables import Detections
+from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.grouping.overlap import iou_matrix
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, FALSE_POSITIVE, match
-from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS, LOW_SCORE, MISSED, Outcomes
+from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS, LOOSE, LOW_SCORE, MISSED, Outcomes
 from pi_mmdet.measures.scoring.ranking import Ranking, rank
 
 SHOWN_SCORE = 0.85
@@ -51,29 +51,23 @@ def choose_examples(
     ranking: Ranking,
     outcomes: Mapping[str, Outcomes],
     plan: EvaluationPlan,
-    image_names: Sequence[str],
+    labels: Labels,
     count: int,
 ) -> list[Example]:
-    """The worst of each group and kind of error in turn, so that no filter of the gallery comes up empty."""
-    people = plan.people
-    area = people.boxes[:, 2] * people.boxes[:, 3]
-    queues: dict[bool, list[list[tuple[int, float, str, int]]]] = {False: [], True: []}
-    for kind in range(len(KINDS)):
-        for group, own in outcomes.items():
-            # A large person is near, so missing them is worse.
-            order = np.lexsort((-area[own.person], own.score if kind == LOW_SCORE else -own.loss))
-            worst = own.person[order[own.kind[order] == kind][:count]]
-            queues[kind == FOUND].append([(kind, place, group, int(person)) for place, person in enumerate(worst)])
-    errors, successes = (filter(None, chain.from_iterable(zip_longest(*queues[found]))) for found in (False, True))
-
-    examples = []
-    for kind, _, group, person in sorted([*errors, *successes][:count]):
+    """Up to `count` people for the gallery, by kind of error and then from the worst."""
+    people, examples = plan.people, []
+    for kind, group, person in _chosen_people(outcomes, plan, count):
         image = int(people.image[person])
         in_image = np.flatnonzero(ranking.image == image)
         boxes, scores = detections.boxes[ranking.rows[in_image]], ranking.scores[in_image]
         here = np.arange(people.starts[image], people.starts[image + 1])
         scene = make_scene(
-            image_names[image], people.boxes[here], _groups_of(here, plan), people.crowd[here], boxes, scores
+            labels.images["name"].iat[image],
+            people.boxes[here],
+            _groups_of(here, plan),
+            people.crowd[here],
+            boxes,
+            scores,
         )
         slices = tuple(within.name for within in plan.slices[1:] if within.people[person])
         own = outcomes[group]
@@ -81,10 +75,50 @@ def choose_examples(
         # Whoever is found has a tight detection, which need not be the one that matched them at the looser IoU.
         eligible = {MISSED: np.ones_like(matched), FOUND: scores >= plan.settings.score}.get(kind, matched)
         iou, score = _nearest(people.boxes[person], boxes[eligible], scores[eligible])
-        examples.append(
-            Example(detections.name, group, slices, KINDS[kind], _box(people.boxes[person]), iou, score, scene)
-        )
+        box, label_id = _box(people.boxes[person]), str(labels.boxes["label_id"].iat[people.rows[person]])
+        examples.append(Example(detections.name, group, slices, KINDS[kind], box, iou, score, scene, label_id))
     return examples
+
+
+def _chosen_people(outcomes: Mapping[str, Outcomes], plan: EvaluationPlan, count: int) -> list[tuple[int, str, int]]:
+    """One person for each filter that has a failure, then the worst of each group and kind in turn, successes last."""
+    area = plan.people.boxes[:, 2] * plan.people.boxes[:, 3]
+    queues = []
+    for kind in range(len(KINDS)):
+        for index, own in enumerate(outcomes.values()):
+            # A large person is near, so missing them is worse.
+            order = np.lexsort((-area[own.person], own.score if kind == LOW_SCORE else -own.loss))
+            worst = own.person[order[own.kind[order] == kind]]
+            queues.append(np.stack(np.broadcast_arrays(kind, np.arange(len(worst)), index, worst)))
+    table = np.concatenate(queues, axis=1)
+    kinds, places, groups, persons = table[:, np.lexsort((table[2], table[0], table[1], table[0] == FOUND))]
+
+    failures, chosen = np.count_nonzero(kinds != FOUND), []
+    for wanted in _filters(kinds[:failures], groups[:failures], persons[:failures], plan):
+        if len(chosen) == count:
+            break
+        if wanted.any() and not wanted[chosen].any():
+            chosen.append(int(wanted.argmax()))
+    chosen = list(dict.fromkeys([*chosen, *range(min(count, len(kinds)))]))[:count]
+    names = list(outcomes)
+    chosen.sort(key=lambda row: (kinds[row], places[row], groups[row]))
+    return [(int(kinds[row]), names[groups[row]], int(persons[row])) for row in chosen]
+
+
+def _filters(kinds: Ints, groups: Ints, persons: Ints, plan: EvaluationPlan) -> Iterator[Flags]:
+    """The failures that each choice of the gallery's filters keeps, starting with those that most need a picture."""
+    is_miss, of_kind = kinds < LOOSE, [kinds == kind for kind in range(FOUND)]
+    # The slices with the fewest misses go first, since their examples often serve the others too.
+    slices = sorted((within.people[persons] for within in plan.slices), key=lambda own: np.sum(own & is_miss))
+    of_group = [groups == index for index in np.unique(groups)]
+    for parts in (
+        (slices, [is_miss]),
+        (of_group, [is_miss]),
+        (of_kind, of_group),
+        (of_kind, slices),
+        (of_kind, slices, of_group),
+    ):
+        yield from map(np.logical_and.reduce, product(*parts))
 
 
 def _groups_of(persons: Ints, plan: EvaluationPlan) -> list[str | None]:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
@@ -14,6 +16,7 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.confounders import Confounder
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.report.display_names import DisplayNames, asked_bin_words, bin_words
 from pi_mmdet.report.sentences.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.sentences.gates import gate_of
 from pi_mmdet.report.sentences.notes import run_notes, search_note
@@ -30,7 +33,9 @@ def assemble(
     for read, run in zip(detections, runs, strict=True):
         notes += [*read.notes, *run_notes(run.name, run.blind_spots, plan.settings)]
         notes += [search_note(run.name, run.search)] if run.search else []
-    return Result(
+    result = Result(
+        date=datetime.now(UTC).date().isoformat(),
+        bins=_bins(plan, runs[0]),
         settings=plan.settings,
         sources=tuple(dict.fromkeys([*labels.sources, *(source for run in detections for source in run.sources)])),
         runs=tuple(run.name for run in runs),
@@ -63,6 +68,23 @@ def assemble(
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
         effective_clusters={(row.slice, row.group, row.metric): row.effective_clusters for row in runs[0].rows},
     )
+    return _with_display_names(result)
+
+
+def _bins(plan: EvaluationPlan, run: MeasuredRun) -> dict[str, str]:
+    others = bin_words((factor.name, factor.levels) for factor in (*plan.adjust, *run.candidates))
+    # An attribute that nobody asked about must not take the word away from a group or a slice.
+    return others | asked_bin_words(plan.settings.attribute, list(plan.groups), [each.name for each in plan.slices])
+
+
+def _with_display_names(result: Result) -> Result:
+    """Sentences are for readers, so their bins are named in words. Every other field keeps the stored names."""
+    shown = DisplayNames.of(result).text
+    worded: dict[str, Any] = {
+        name: tuple(replace(item, sentence=shown(item.sentence)) for item in getattr(result, name))
+        for name in ("verdicts", "findings", "thresholds", "adjustments", "changes", "gates")
+    }
+    return replace(result, headline=shown(result.headline), **worded)
 
 
 def _frame(rows: Iterable[Row], plan: EvaluationPlan) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE, EvaluationPla
 from pi_mmdet.measures.analysis.verdicts import Judged
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.report.evidence import gap_that_matters
 from pi_mmdet.report.render.numbers import p_statement, points
 from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
 from pi_mmdet.report.wording import METRIC_NAMES, slice_label
@@ -100,15 +101,14 @@ def _verdict(judged: Judged, plan: EvaluationPlan) -> str:
     value = f"{row.group} is {with_interval(estimate, f'points of {METRIC_NAMES[row.metric]}', row.p)}"
     if judged.status == "not_tested":
         return f"Not tested, as nothing was resampled: {value}."
-    reach = f"The smallest gap that this sample would reliably show is {points(judged.detectable)} points."
     if judged.status == "gap":
         worse, better = _worse_and_better(row, plan)
-        return f"There is a gap: {worse} is served worse than {better}. {value}. {reach}"
+        return f"There is a gap: {worse} is served worse than {better}. {value}."
     excludes_zero = estimate.low > 0 or estimate.high < 0
     chance = f", which chance can explain among {judged.tests} comparisons" if excludes_zero else ""
     return (
         f"No evidence of a gap between {' and '.join(map(plan.display_name, row.supports))}: {value}{chance}. "
-        f"The data could still hide a gap of up to {points(_far_end(row))} points. {reach}"
+        f"{_could_hide(_far_end(row), 'points', plan)}"
     )
 
 
@@ -136,16 +136,16 @@ def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
     tested = len(gaps) + len(nulls)
     if gaps:
         widest = max((one.row for one in gaps), key=lambda row: abs(row.estimate.value))
+        worse, better = _worse_and_better(widest, plan)
         sentence = (
-            f"There is a gap in {len(gaps)} of {tested} comparisons with {reference}. The widest, {widest.group}, is "
-            f"{with_interval(widest.estimate, unit)}."
+            f"There is a gap in {len(gaps)} of {tested} comparisons with {reference}. In the widest, {worse} is served "
+            f"worse than {better}: {widest.group} is {with_interval(widest.estimate, unit)}."
         )
     elif tested:
-        hidden, reach = max(_far_end(one.row) for one in nulls), max(one.detectable for one in nulls)
+        hidden = max(_far_end(one.row) for one in nulls)
         sentence = (
             f"No evidence of a gap between {reference} and any group tested ({tested} of {len(primary)}). "
-            f"The data could still hide a gap of up to {points(hidden)} {unit}. "
-            f"The smallest gap that this sample would reliably show in every one of them is {points(reach)} points."
+            f"{_could_hide(hidden, unit, plan, untested=bool(too_few))}"
         )
     elif len(too_few) == len(primary):
         return f"Too few people for a verdict on any of the {len(primary)} comparisons with {reference}."
@@ -153,6 +153,13 @@ def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
         sentence = "Not tested, as nothing was resampled."
     small = [plan.display_name(plan.gaps[one.row.group][1]) for one in too_few]
     return sentence + (f" Too few people for a verdict on {listed(small)}." if small else "")
+
+
+def _could_hide(gap: float, unit: str, plan: EvaluationPlan, *, untested: bool = False) -> str:
+    sentence = f"The data could still hide a gap of up to {points(gap)} {unit}"
+    if 100 * gap > gap_that_matters(plan.settings):
+        return f"{sentence}, so the result is inconclusive."
+    return f"{sentence}." if untested else f"{sentence}, so the result is narrow."
 
 
 def _far_end(row: Row) -> float:

@@ -1,0 +1,89 @@
+"""`summary.md`: an audit in brief, for a pull request or a model card. It holds no picture and names no person."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.version import __version__
+from pi_mmdet.report import wording
+from pi_mmdet.report.display_names import DisplayNames
+from pi_mmdet.report.findings import findings_table
+from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
+from pi_mmdet.report.headline import paragraphs, title_and_lead
+from pi_mmdet.report.limits import limits
+from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.next_steps import next_steps, placeholders
+from pi_mmdet.report.render.table_files import escape_markdown, to_markdown
+from pi_mmdet.report.summary import explanations, named
+
+#: The file's first line, by which a later audit knows it as ours.
+MARK = "<!-- pi_mmdet audit summary -->"
+# A comment on a pull request holds 65,536 characters at most.
+_MOST_FINDINGS, _MOST_ROWS, _MOST_WARNINGS = 30, 60, 20
+
+
+def summary_markdown(result: Result) -> str:
+    lookup, names = Lookup(result.results), DisplayNames.of(result)
+    screen = FirstScreen(result, lookup)
+    cautions = [wording.SYNTHETIC] * result.settings.synthetic
+    cautions += [wording.EARLIER_DEFINITION] * wording.is_earlier(result)
+    cautions += [wording.PARTIAL_LABELS] * result.settings.partial_labels
+    date = f" on {result.date}" if result.date else ""
+    blocks = [
+        MARK,
+        f"# {_text(wording.subject(result))}",
+        f"**{_text(title_and_lead(result, screen)[0])}**",
+        *(f"**{_text(badge.text)}.**" for badge in screen.gates()),
+        *(f"> {_text(caution)}" for caution in cautions),
+        "\n".join(
+            f"- **{QUESTIONS[key]}** "
+            + " ".join(_text(f"{one.run}{': ' * bool(one.run)}{one.lead} {one.rest}") for one in answers)
+            for key, answers in screen.answers().items()
+        ),
+        to_markdown(screen.groups_table(_MOST_ROWS)).strip(),
+    ]
+
+    def section(title: str, *content: str) -> None:
+        blocks.extend([f"## {title}", *filter(None, content)] * any(content))
+
+    section("Verdict", *map(_text, [*paragraphs(result), *explanations(result)]))
+    if findings := findings_table(result, _MOST_FINDINGS):
+        section("Findings", to_markdown(names.table(findings)).strip())
+    section("Gates", _bullets(named(result, gate.run, gate.sentence) for gate in result.gates))
+    if steps := next_steps(result, lookup):
+        described = (
+            part
+            for step in steps
+            for part in (f"**{step.title}.** {_text(f'{step.seen} {step.remedy}')}", _fenced(step.commands))
+        )
+        section("What to try next", *described, _text(placeholders(result, steps)))
+    about = (f"- **{_text(wording.about_label(name))}:** {_text(text)}" for name, text in result.about.items())
+    section("About the model and the data", "\n".join(about))
+    warnings = [note.text for note in result.notes if note.level == "warning"]
+    more = [f"The report has {len(warnings) - _MOST_WARNINGS:,} more."] * (len(warnings) > _MOST_WARNINGS)
+    section("Warnings about the input", _bullets([*warnings[:_MOST_WARNINGS], *more]))
+    section("Limits", _bullets(limits(result)))
+    inputs = (
+        f"{source.role.replace('_', ' ')}: {PurePath(source.path).name}"
+        + f", SHA-256 {source.sha256[:12]}" * bool(source.sha256)
+        for source in result.sources
+    )
+    section("Inputs", _bullets(inputs))
+    blocks.append(f"Audited{date}. Written by pi_mmdet {__version__}. The rest is in report.html and audit.json.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(text: str) -> str:
+    """Text that starts no list or rule either, should it open a line."""
+    return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)](?= ))", r"\1\\\2", escape_markdown(text).strip())
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_text(item)}" for item in items)
+
+
+def _fenced(commands: tuple[str, ...]) -> str:
+    code = "\n".join(commands)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}sh\n{code}\n{fence}" if code else ""
