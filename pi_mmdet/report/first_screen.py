@@ -113,7 +113,7 @@ class FirstScreen:
             return Answer("Not tested.", "A gap needs two groups to compare.")
         if tested := [verdict for verdict in verdicts if verdict.status == "no_evidence"]:
             widest = max(tested, key=lambda verdict: abs(verdict.value or 0))
-            return Answer("None is shown.", self._measured(widest, len(tested)))
+            return Answer("No gap is shown.", self._measured(widest, len(tested)))
         if all(verdict.status == "too_few" for verdict in verdicts):
             return Answer("Unknown.", "There are too few people for a verdict.", "caution")
         return Answer("Not tested.", "Nothing was resampled.", "caution")

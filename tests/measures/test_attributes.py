@@ -85,7 +85,7 @@ def test_without_groups_only_all_is_scored():
         ({"reference": "XS"}, "Name one of: DS, LS"),
         ({"cluster": "age"}, "differs between the people of image '00000.jpg'"),
         ({"cluster": "clip"}, "No attribute 'clip'"),
-        ({"classes": ("walker",)}, "Its classes are: person"),
+        ({"classes": ("walker",)}, "Its classes are: `person`"),
     ],
 )
 def test_settings_that_do_not_fit_the_labels(options, message):

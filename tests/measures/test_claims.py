@@ -1,5 +1,6 @@
 """Sentences and plans claim no more than the figures behind them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -47,11 +48,12 @@ def test_no_share_is_explained_from_a_handful_who_share_a_stratum():
     assert result.adjustments[0].share_explained is None and "Too few people" in result.adjustments[0].sentence
 
 
-def test_no_evidence_among_several_groups_gives_the_smallest_gap_too():
+def test_no_evidence_among_several_groups_gives_one_bound_which_covers_them_all():
     labels, detections = World().draw(0)
     labels = replace(labels, box_attributes=pd.DataFrame({"group": np.arange(len(labels.boxes)) % 3.0}))
     result = measure(labels, [detections], SETTINGS)
-    assert f"every one of them is {100 * max(each.detectable for each in result.verdicts):.1f}" in result.headline
+    furthest = max(max(-each.low, each.high) for each in result.verdicts)
+    assert re.findall(r"\d+\.\d", result.headline) == [f"{100 * furthest:.1f}"]
 
 
 @pytest.mark.parametrize(("share", "enough"), [(0.98, False), (1.02, True)])

@@ -77,4 +77,4 @@ def test_a_missing_or_broken_image_is_named_and_the_rest_are_shown(full, tmp_pat
     (folder / broken).write_bytes(b"not a picture")
     gallery = build_gallery(dataclasses.replace(full, settings=dataclasses.replace(full.settings, images=str(folder))))
     assert len(gallery.problems) == 2 and gone in gallery.problems[0] and broken in gallery.problems[1]
-    assert [p.example for p in gallery.pictures] == [e for e in full.examples if e.scene.image not in (gone, broken)]
+    assert {p.example for p in gallery.pictures} == {e for e in full.examples if e.scene.image not in (gone, broken)}

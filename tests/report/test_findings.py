@@ -33,10 +33,10 @@ def rows(path):
 
 def test_the_terminal_and_the_notebook_show_each_finding_in_its_unit(plain):
     result = with_findings(plain, MISSES, PHANTOMS)
-    lines = [" ".join(line.split()) for line in terminal_text(result).splitlines()]
+    lines = [" ".join(line.split()) for line in terminal_text(result, verbose=True).splitlines()]
     assert "LS - DS Miss rate -12.3 -20.0 to -5.0 0.004" in lines
     assert "LS - DS Background FPPI -0.750 -0.900 to -0.600 <0.001" in lines
-    assert "no evidence" in terminal_text(plain) and not any(line.endswith("no evidence") for line in lines)
+    assert "  inconclusive\n" in terminal_text(plain) and not any(line.endswith(" inconclusive") for line in lines)
     assert "−12.3" in notebook_html(result) and "−0.750" in notebook_html(result)
 
 
@@ -76,8 +76,9 @@ def test_a_users_own_findings_csv_is_never_replaced(plain, tmp_path):
 
 def test_many_findings_keep_the_most_significant_and_say_where_the_rest_are(plain):
     many = [dataclasses.replace(MISSES, gap=f"LS - g{n}", p=0.009 - n / 1e5) for n in range(100)]
-    text = " ".join(terminal_text(with_findings(plain, *many)).split())
-    assert "LS - g99 " in text and "LS - g0 " not in text
+    text = notebook_html(with_findings(plain, *many))
+    assert "LS - g99<" in text and "LS - g0<" not in text
+    assert terminal_text(with_findings(plain, *many), verbose=True).count("LS - g") == 100
     assert "12 most significant of 100 findings. All are in findings.csv." in text
 
 

@@ -17,7 +17,7 @@ from pi_mmdet.report.audit_file import audit_text
 from tests.report.audits import HOSTILE
 
 FIGURES = ("value", "low", "high", "p")
-ALWAYS = {"audit.json", "results.csv", "report.html", "people.csv", "false_positives.csv"}
+ALWAYS = {"audit.json", "results.csv", "report.html", "summary.md", "people.csv", "false_positives.csv"}
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
@@ -92,7 +92,8 @@ def test_report_draws_the_same_page_again(folder, capsys):
 def test_no_gallery_leaves_out_every_picture_of_a_person(full_folder, tmp_path):
     assert report(full_folder, "--no-gallery", "--out", tmp_path) == 0
     assert "image/jpeg" in (full_folder / "report.html").read_text()
-    assert list(contents(tmp_path)) == ["report.html"] and "image/jpeg" not in (tmp_path / "report.html").read_text()
+    assert set(contents(tmp_path)) == {"report.html", "summary.md"}
+    assert "image/jpeg" not in (tmp_path / "report.html").read_text()
 
 
 def test_moved_images_are_asked_for(full, folder, capsys):

@@ -5,6 +5,8 @@ import math
 import re
 from pathlib import Path
 
+import pandas as pd
+
 import pi_mmdet
 from pi_mmdet.core.metrics import METRICS, Metric
 from pi_mmdet.measures.scoring.cells import Scorer
@@ -14,7 +16,8 @@ from tests.report.audits import audit_of, cameras_audit
 
 
 def test_the_table_lists_what_the_engine_measures_with_its_range():
-    results = cameras_audit().results
+    partial = audit_of({"LS": 40, "DS": 30}, partial_labels=True, adjust=["occluded"], resamples=0)
+    results = pd.concat([cameras_audit().results, partial.results])
     assert set(results["metric"]) == set(METRICS)
     for name, rows in results.groupby("metric"):
         metric = METRICS[name]

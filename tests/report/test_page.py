@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pi_mmdet
+from pi_mmdet.core.listed import LISTED_COLUMNS
 from tests.browser import browser, open_page  # noqa: F401
 from tests.report.audits import HOSTILE, audit_of, cameras_audit, scenes
 
@@ -34,7 +35,7 @@ def stored(path):
 
 def assert_figures_match(page, folder):
     """Every figure on the page against the CSV files, read with nothing of ours."""
-    files = {path.stem: stored(path) for path in folder.glob("*.csv")}
+    files = {path.stem: stored(path) for path in folder.glob("*.csv") if path.stem not in LISTED_COLUMNS}
     cells = page.evaluate(FIGURES)
     for cell in cells:
         row = files[cell["source"]][cell["run"], cell["slice"], cell["group"], cell["metric"]]
@@ -47,6 +48,14 @@ def assert_figures_match(page, folder):
             assert abs(float(text.replace("−", "-")) - scale * float(row[column])) <= half_digit + 1e-9, cell
         assert cell["italic"] == (cell["mark"] == "†") == (row["too_few"].lower() == "true"), cell
     return cells
+
+
+def choose(page, name, label):
+    """Set a filter of the gallery. An option's text also holds a count, which changes."""
+    select = page.locator(f"select[name={name}]")
+    select.select_option(
+        index=select.evaluate("select => [...select.options].map((o) => o.dataset.label)").index(label)
+    )
 
 
 def assert_sound(visit):
@@ -64,7 +73,7 @@ def test_the_page_is_offline_whole_and_fits(open_page, full_folder, width):
     assert_sound(visit)
     sections = visit.page.eval_on_selector_all("section", "all => all.map((section) => section.id)")
     assert sections == [
-        *("people", "paper", "slices", "gaps", "curves", "misses", "errors"),
+        *("next", "people", "paper", "slices", "gaps", "curves", "misses", "errors"),
         *("confounders", "models", "gallery", "method", "inputs"),
     ]
     assert visit.page.locator(".chart svg").count() == 8
@@ -165,12 +174,12 @@ def test_the_gallery_filters(open_page, full, full_folder):
         ("Error", "Missed", lambda example: example.kind == "missed"),
     ]:
         before, wanted = len(wanted), list(filter(keeps, wanted))
-        page.select_option(f"select[name={name}]", label=choice)
+        choose(page, name, choice)
         assert 0 < len(wanted) < before
         assert sorted(shown.locator("span:last-child").all_inner_texts()) == sorted(e.scene.image for e in wanted)
-        assert page.inner_text("output") == f"{len(wanted)} of 24 shown"
+        assert page.inner_text("output").startswith(f"Pictures of {len(wanted)} of the ")
     for select in page.locator("select").all():
-        select.select_option(label="All")
+        select.select_option(index=0)
     assert shown.count() == 24
 
 
@@ -193,7 +202,7 @@ def test_names_stay_text(open_page, hostile, tmp_path):
     assert visit.page.locator("script").count() == 1 and visit.page.locator("img[src=x]").count() == 0
     assert hostile.runs[0] in visit.page.title()
     assert set(hostile.groups) == set(HOSTILE) <= set(visit.page.locator("#people tbody th").all_inner_texts())
-    visit.page.select_option("select[name=Group]", label=HOSTILE[0])
+    choose(visit.page, "Group", HOSTILE[0])
     expected = [example for example in hostile.examples if example.group == HOSTILE[0]]
     assert 0 < visit.page.locator(".pictures figure:visible").count() == len(expected) < 10
 
@@ -247,5 +256,5 @@ def test_coin_flips_show_no_gap(open_page, real_data, tmp_path):
     assert "not yet evidence" in page.inner_text("#paper")
     verdicts = json.loads((tmp_path / "audit.json").read_text())["verdicts"]
     assert all(verdict["low"] * verdict["high"] > 0 for verdict in verdicts if verdict["status"] == "gap")
-    assert page.inner_text("h1") == "No evidence of a gap in either model."
+    assert page.inner_text("h1").startswith("No evidence of a gap in either model")
     assert page.locator("header .gap, #gaps .gap, .synthetic").count() == 0

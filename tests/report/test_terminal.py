@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import subprocess
 import sys
 import unicodedata
@@ -33,10 +34,17 @@ def test_the_table_holds_the_results(plain):
 
 def test_everything_said_fits_100_columns(full, hostile):
     for result in (full, hostile):
-        assert max(map(columns, terminal_text(result).splitlines())) <= 100
-    flowing = " ".join(terminal_text(full).split())
+        assert max(map(columns, terminal_text(result, verbose=True).splitlines())) <= 100
+    flowing = " ".join(terminal_text(full, verbose=True).split())
     assert "ynthetic" in flowing and "[second, time_of_day=night]" in flowing and "* Too few" in flowing
     assert all(each.sentence in flowing for each in (*full.gates, *full.changes, *full.adjustments))
+
+
+def test_the_verdicts_and_gates_come_first_and_then_one_table(full):
+    text = terminal_text(full)
+    above, table = re.split(r"\n-{20,}\n", text)
+    assert all(each.sentence in " ".join(above.split()) for each in full.gates)
+    assert "time_of_day=night" not in table and "--verbose prints them" in table
 
 
 def test_a_name_cannot_drive_the_terminal(plain):
@@ -51,7 +59,7 @@ def test_the_notebook_view_escapes_names(hostile):
 
 def test_the_title_does_not_end_inside_a_name():
     result = audit_of({"other": 60, HOSTILE[3]: 45}, attribute="kind")
-    assert title_and_lead(result)[0] == f"No evidence of a gap between other and {HOSTILE[3]}."
+    assert title_and_lead(result)[0].startswith(f"No evidence of a gap between other and {HOSTILE[3]}, but")
 
 
 def test_the_page_states_the_engines_thresholds(full_folder):

@@ -76,10 +76,10 @@ def _effect(explanation: Explanation) -> str:
 
 
 def _share_in_words(share: Estimate) -> str:
-    interval = "" if math.isnan(share.low) else f" (95% confidence interval {share.low:.0%} to {share.high:.0%})"
-    if share.value < 0:
+    interval = "" if math.isnan(share.low) else f" (95% confidence interval {share.low:z.0%} to {share.high:z.0%})"
+    if round(share.value, 2) < 0:
         return f"The mix hides some of that gap: the share that it explains is {share.value:.0%}{interval}."
-    return f"The mix explains about {share.value:.0%} of that gap{interval}."
+    return f"The mix explains about {share.value:z.0%} of that gap{interval}."
 
 
 def _share_numbers(share: Estimate | None) -> tuple[float | None, float | None, float | None]:
