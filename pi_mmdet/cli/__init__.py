@@ -39,6 +39,11 @@ BAD_INPUT = 2
 CRASHED = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+#: What other commands import, and requirements-audit.txt leaves out.
+_OPTIONAL_PACKAGES = (
+    *("torch", "torchvision", "mmdet", "mmengine", "mmcv", "cv2", "pycocotools", "huggingface_hub", "safetensors"),
+    *("flask", "waitress", "portalocker", "submitit"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -65,7 +70,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print(f"{name}: error: the memory ran out. Free some, or use a larger machine.", file=sys.stderr)
         return CRASHED
-    except Exception:
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL_PACKAGES:
+            advice = "Install pi_mmdet again, with its dependencies: an audit-only install leaves it out."
+            print(f"{name}: error: {error.name} is not installed. {advice}", file=sys.stderr)
+            return BAD_INPUT
         print(escaped_lines(traceback.format_exc()), end="", file=sys.stderr)
         print(f"{name}: crashed. This is a fault in the program or its install, and no result.", file=sys.stderr)
         return CRASHED

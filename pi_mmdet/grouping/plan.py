@@ -25,6 +25,12 @@ FEWEST_CLUSTERS = 10
 MOST_LEVELS = 100
 
 
+def resampled_unit(settings: Settings) -> str:
+    """What is resampled, in the plural."""
+    units = {None: "images", VIDEO: "videos", TRACK: "tracked clips"}
+    return units.get(settings.cluster, f"clusters of {settings.cluster}")
+
+
 @dataclass(frozen=True)
 class Slice:
     """Which people a slice admits, and which images the group `all` is scored on."""
@@ -82,9 +88,7 @@ class EvaluationPlan:
 
     @property
     def unit(self) -> str:
-        """What is resampled, in the plural."""
-        cluster = self.settings.cluster
-        return {None: "images", VIDEO: "videos", TRACK: "tracked clips"}.get(cluster, f"clusters of {cluster}")
+        return resampled_unit(self.settings)
 
     def display_name(self, group: str) -> str:
         return display_name(self.settings.attribute, group)

@@ -1,11 +1,13 @@
 """What a stored result shows: who is served worse, and whether a verdict of no evidence says much."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pi_mmdet.core.metrics import METRICS, primary_metric
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.grouping.plan import FEWEST_PEOPLE, resampled_unit
 from pi_mmdet.report.wording import INCONCLUSIVE, STATUS_WORDS
 
 #: In points. The paper reported a gap of about this size, so a result that cannot rule it out settles little.
@@ -44,6 +46,17 @@ def is_inconclusive(verdict: Verdict, settings: Settings) -> bool:
 
 def verdict_word(verdict: Verdict, settings: Settings) -> str:
     return INCONCLUSIVE if is_inconclusive(verdict, settings) else STATUS_WORDS[verdict.status]
+
+
+def too_few_of(sizes: Iterable[int], settings: Settings) -> str:
+    """What groups of these sizes lacked for a verdict. Hundreds of people in five videos lack videos, not people."""
+    return "people" if any(size < FEWEST_PEOPLE for size in sizes) else resampled_unit(settings)
+
+
+def lacking(result: Result) -> str:
+    """`too_few_of` the audit's groups."""
+    census = result.census
+    return too_few_of(census["people"][census["counted"] & census["who"].isin(result.groups)], result.settings)
 
 
 def primary_verdicts(result: Result, run: str | None = None) -> list[Verdict]:

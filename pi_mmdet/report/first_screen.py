@@ -23,11 +23,13 @@ QUESTIONS = {
 }
 _MOST_RUNS = 2
 _MOST_GROUPS_NAMED = 3
+#: Everyone's miss rate is stated once it is this far above every group's, as where only large people have a group.
+_UNGROUPED_EXCESS = 0.05
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`lead` is the answer in a word or two. `run` is empty where the audit has only one."""
+    """`lead` is the answer in a word or two. `run` names whom it is about, where the audit has several."""
 
     lead: str
     rest: str
@@ -52,15 +54,17 @@ class FirstScreen:
         self.runs = [run for run in result.runs if run in kept]
 
     def answers(self) -> dict[str, list[Answer]]:
-        """For each key of `QUESTIONS`, an answer for each of `runs`."""
-        is_one = len(self._result.runs) == 1
-        return {
-            key: [
-                Answer(self._names.text(one.lead), self._names.text(one.rest), one.tone, "" if is_one else run)
-                for run, one in zip(self.runs, map(answer, self.runs), strict=True)
+        """For each key of `QUESTIONS`, the answers for `runs`. Runs with the same answer share it."""
+        answers, shown, is_one = {}, self._names.text, len(self._result.runs) == 1
+        for key, answer in zip(QUESTIONS, (self._gap, self._certainty, self._quality), strict=True):
+            runs_by_answer: dict[Answer, list[str]] = {}
+            for run in self.runs:
+                runs_by_answer.setdefault(answer(run), []).append(run)
+            answers[key] = [
+                Answer(shown(one.lead), shown(one.rest), one.tone, "" if is_one else listed(runs))
+                for one, runs in runs_by_answer.items()
             ]
-            for key, answer in zip(QUESTIONS, (self._gap, self._certainty, self._quality), strict=True)
-        }
+        return answers
 
     def gates(self) -> list[GateBadge]:
         """One for each gate that was set, the failed ones first."""
@@ -115,7 +119,7 @@ class FirstScreen:
             widest = max(tested, key=lambda verdict: abs(verdict.value or 0))
             return Answer("No gap is shown.", self._measured(widest, len(tested)))
         if all(verdict.status == "too_few" for verdict in verdicts):
-            return Answer("Unknown.", "There are too few people for a verdict.", "caution")
+            return Answer("Unknown.", f"There are too few {evidence.lacking(self._result)} for a verdict.", "caution")
         return Answer("Not tested.", "Nothing was resampled.", "caution")
 
     def _measured(self, verdict: Verdict, tested: int) -> str:
@@ -130,7 +134,7 @@ class FirstScreen:
     def _certainty(self, run: str) -> Answer:
         verdicts, settings = evidence.primary_verdicts(self._result, run), self._result.settings
         small = sum(verdict.status == "too_few" for verdict in verdicts)
-        untested = f" {small} of {len(verdicts)} comparisons had too few people to test." * bool(small)
+        untested = f" {small} of {len(verdicts)} comparisons had too little data to test." * bool(small)
         if self._shown[run]:
             gap = self._shown[run][0]
             low = writer(gap.metric)(gap.low, signed=False)
@@ -158,18 +162,22 @@ class FirstScreen:
         best, worst = min(enough, key=lambda row: row.value), max(enough, key=lambda row: row.value)
 
         def share(row: Any) -> str:
-            return f"{numbers.points(row.value)}% of {self._name(row.group)}"
+            return f"{numbers.points(row.value)}% for {self._name(row.group)}"
 
         if len(rates) <= _MOST_GROUPS_NAMED:
-            missed = listed([share(row) + " (too few people to be sure)" * row.too_few for row in rates])
+            missed = listed([share(row) + " (uncertain)" * row.too_few for row in rates])
         else:
             missed = share(worst) if best is worst else f"from {share(best)} to {share(worst)}"
-            missed += ", among the groups with enough people" * (len(enough) < len(rates))
-        rest = f"It misses {missed}, at a confidence threshold of {self._result.settings.score:g}."
+            missed += ", among the groups with enough data" * (len(enough) < len(rates))
+        rest = f"The miss rate is {missed}, at a confidence threshold of {self._result.settings.score:g}."
+        whole = self._lookup.row(run, ALL, MISS_RATE)
+        if whole is not None and whole.value >= max(row.value for row in rates) + _UNGROUPED_EXCESS:
+            rest += f" With the people in no group, it is {numbers.points(whole.value)}%."
         if worst.value <= 0.5:
             return Answer("", rest)
-        everyone = min(row.value for row in rates) > 0.5
-        return Answer("Poor for everyone." if everyone else f"Poor for {self._name(worst.group)}.", rest, "alert")
+        poor = [self._name(row.group) for row in rates if row.value > 0.5]
+        whom = "everyone" if len(poor) == len(rates) else poor[0] if len(poor) == 1 else f"{len(poor)} groups"
+        return Answer(f"Poor for {whom}.", rest, "alert")
 
     def _miss_rates(self, run: str) -> list[Any]:
         rows = (self._lookup.row(run, group, MISS_RATE) for group in self._names.groups or (ALL,))

@@ -7,7 +7,7 @@ from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.groups import display_name
 from pi_mmdet.report.display_names import DisplayNames
-from pi_mmdet.report.evidence import is_inconclusive, primary_verdicts, shown_gaps
+from pi_mmdet.report.evidence import is_inconclusive, lacking, primary_verdicts, shown_gaps
 from pi_mmdet.report.first_screen import FirstScreen
 from pi_mmdet.report.lookup import Lookup
 
@@ -68,7 +68,7 @@ def _title(result: Result) -> str:
     if not verdicts:
         return "No groups to compare."
     is_small = all(verdict.status == "too_few" for verdict in verdicts)
-    return "Too few people for a verdict." if is_small else "Not tested, as nothing was resampled."
+    return f"Too few {lacking(result)} for a verdict." if is_small else "Not tested, as nothing was resampled."
 
 
 def _findings_title(result: Result) -> str:
@@ -96,5 +96,5 @@ def _tally(result: Result) -> str:
     if "no_evidence" in statuses:
         return f"No evidence of a gap in {'either model' if runs == 2 else f'any of {runs} models'}."
     if statuses == {"too_few"}:
-        return "Too few people for a verdict."
+        return f"Too few {lacking(result)} for a verdict."
     return f"{runs} models, with no test of a gap."

@@ -1,7 +1,8 @@
-"""`summary.md`: an audit in brief, for a pull request or a model card. It holds no picture and names no person."""
+"""`summary.md`: an audit in brief, for a pull request or a model card. It holds no picture, and no folder's name."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePath
 
 from pi_mmdet.core.result import Result
@@ -51,7 +52,7 @@ def summary_markdown(result: Result) -> str:
     if findings := findings_table(result, _MOST_FINDINGS):
         section("Findings", to_markdown(names.table(findings)).strip())
     section("Gates", _bullets(named(result, gate.run, gate.sentence) for gate in result.gates))
-    if steps := next_steps(result, lookup):
+    if steps := next_steps(replace(result, arguments=()), lookup):
         described = (
             part
             for step in steps
@@ -60,7 +61,7 @@ def summary_markdown(result: Result) -> str:
         section("What to try next", *described, _text(placeholders(result, steps)))
     about = (f"- **{_text(wording.about_label(name))}:** {_text(text)}" for name, text in result.about.items())
     section("About the model and the data", "\n".join(about))
-    warnings = [note.text for note in result.notes if note.level == "warning"]
+    warnings = [_without_folders(result, note.text) for note in result.notes if note.level == "warning"]
     more = [f"The report has {len(warnings) - _MOST_WARNINGS:,} more."] * (len(warnings) > _MOST_WARNINGS)
     section("Warnings about the input", _bullets([*warnings[:_MOST_WARNINGS], *more]))
     section("Limits", _bullets(limits(result)))
@@ -72,6 +73,13 @@ def summary_markdown(result: Result) -> str:
     section("Inputs", _bullets(inputs))
     blocks.append(f"Audited{date}. Written by pi_mmdet {__version__}. The rest is in report.html and audit.json.")
     return "\n\n".join(blocks) + "\n"
+
+
+def _without_folders(result: Result, text: str) -> str:
+    """A summary is published, and a path may hold a user's name."""
+    for path in sorted((source.path for source in result.sources), key=len, reverse=True):
+        text = text.replace(path, PurePath(path).name or path)
+    return text
 
 
 def _text(text: str) -> str:

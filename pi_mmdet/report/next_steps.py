@@ -5,19 +5,23 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from pi_mmdet.core.metrics import MISS_RATE, is_rate
+from pi_mmdet.core.metrics import ADJUSTED, MISS_RATE, is_rate
 from pi_mmdet.core.result import ErrorKind, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.factors import BUILT_IN, PHOTOMETRIC
+from pi_mmdet.grouping.plan import FEWEST_CLUSTERS
 from pi_mmdet.report import evidence
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render.numbers import is_defined, points
+from pi_mmdet.report.sentences.phrases import listed
 from pi_mmdet.report.wording import METRIC_NAMES, group_in_sentence, is_earlier, slice_label
 
 #: A kind of error that is no part of a gap gets a step once it befalls this share of a group.
 COMMON_ERROR = 0.05
+#: The attributes that an audit computes, and that people.csv therefore lacks.
+_UNLISTED = {*BUILT_IN, *PHOTOMETRIC}
 _ERRORS: dict[ErrorKind, tuple[str, str]] = {
     "missed": ("Outright misses", "have no detection at any score"),
     "low_score": ("Low scores", "are detected only below the confidence threshold"),
@@ -65,7 +69,9 @@ def placeholders(result: Result, steps: list[Step]) -> str:
     """What the words in capitals stand for, in the commands that have any."""
     meanings = {
         "AUDIT": "the folder of this audit",
-        "INPUTS": "this audit's files and options",
+        "LABELS": "this audit's ground truth",
+        "DETECTIONS": "this model's detections",
+        "OPTIONS": "this audit's groups and other options",
         "CONFIG": "your training config",
         "RETRAINED": "the new model's detections",
     }
@@ -89,7 +95,14 @@ class _Advisor:
         if not (small or wide):
             return None
         limit = evidence.gap_that_matters(self._settings)
-        seen = [f"{_gaps(small)} too few people for a verdict."] if small else []
+        lacks = evidence.lacking(self._result) if small else "people"
+        seen = [f"{_gaps(small)} too few {lacks} for a verdict."] if small else []
+        if not wide and lacks != "people":
+            remedy = (
+                f"Label people in more {lacks}: each group needs at least {FEWEST_CLUSTERS}. More people in the same "
+                f"{lacks} would not give a verdict."
+            )
+            return Step("people", f"Too few {lacks}", seen[0], remedy)
         seen += [f"{_gaps(wide)} too few people to rule out a gap of {limit:g} points."] if wide else []
         remedy = "Label more people, above all in the smaller groups. This command estimates how many."
         audit = ["AUDIT"] * bool(self._settings.resamples)
@@ -110,6 +123,10 @@ class _Advisor:
         )
         if gap.discovered:
             remedy += " A search chose this slice, so expect a smaller gap on new images."
+        if self._settings.people and (unlisted := _UNLISTED.intersection(gap.slice.partition("=")[0].split("+"))):
+            remedy += (
+                f" people.csv has no column for {listed(sorted(unlisted))}, so this command does not filter by it."
+            )
         outcomes = "missed,low_score" + ",loose" * (gap.metric != MISS_RATE)
         return Step("slice", "One slice", seen, remedy, self._failures(outcomes, gap.worse, "slice", gap.slice))
 
@@ -119,7 +136,7 @@ class _Advisor:
         for kind, (title, befalls) in _ERRORS.items():
             if excess := self._excess(kind):
                 worse, better = excess
-                seen = f"{self._share(worse)} {befalls}, against {self._share(better)}."
+                seen = f"{self._share(worse)} {befalls}, against {points(better.value)}% in {self._name(better.group)}."
                 of_gap.append((worse.value - better.value, Step(kind, title, seen, *self._remedy(kind, worse.group))))
             elif (rows := [row for row in self._rows(kind) if not row.too_few]) and (
                 worst := max(rows, key=lambda row: row.value)
@@ -153,6 +170,12 @@ class _Advisor:
         seen = (
             f"{self._name(self._whole.worse)} is served worse than {self._name(self._whole.better)} in the whole set."
         )
+        adjusted = self._lookup.row(self._run, self._whole.gap, ADJUSTED.get(self._whole.metric, ""))
+        if adjusted is not None and adjusted.low < 0 < adjusted.high:
+            seen += (
+                f" At an equal mix of {listed(self._settings.adjust)}, the gap's interval includes 0, so those "
+                "conditions may be the thing to fix."
+            )
         train = _command("train", "CONFIG", "--cfg-options", "group_weights=auto")
         compare = self._audit(["--max-drop", "1"], out="audit_retrained", more=("RETRAINED",))
         return Step("weights", "Retraining", seen, _WEIGHTS, (train, compare))
@@ -215,7 +238,7 @@ class _Advisor:
         if slice_name == ALL or len(names) != len(levels):
             return [slice_name] * (slice_name != ALL)
         for name, value in zip(names, levels, strict=True):
-            if name in (*BUILT_IN, *PHOTOMETRIC):
+            if name in _UNLISTED:
                 continue
             if value not in self._result.bins:
                 conditions.append(f"{name}={value}")
@@ -226,16 +249,16 @@ class _Advisor:
         return conditions
 
     def _audit(self, options: list[str], out: str, more: tuple[str, ...] = ()) -> str:
-        """This audit again, with `more` detections after its own and with more options."""
-        given = list(self._result.arguments or ("INPUTS",))
-        files = next((at for at, word in enumerate(given) if word.startswith("--")), len(given))
-        if more and len(self._result.runs) > 1 and self._result.arguments:
-            # A comparison is with the first detections named, and these steps are about the last.
-            given, files = [given[0], *given[files - 1 :]], 2
-        return _command("audit", *given[:files], *more, *given[files:], *options, "--out", out)
+        """The last run's audit again, with `more` detections after its own and with more options."""
+        given = self._result.arguments
+        count = next((at for at, word in enumerate(given) if word.startswith("--")), len(given))
+        files, own = (
+            ((given[0], given[count - 1]), given[count:]) if given else (("LABELS", "DETECTIONS"), ("OPTIONS",))
+        )
+        return _command("audit", *files, *more, *own, *options, "--out", out)
 
     def _share(self, row: Any) -> str:
-        return f"{points(row.value)}% of {self._name(row.group)}"
+        return f"{points(row.value)}% of people" + f" in {self._name(row.group)}" * (row.group != ALL)
 
     def _name(self, group: str) -> str:
         return group_in_sentence(self._result, group)

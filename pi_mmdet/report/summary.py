@@ -118,7 +118,8 @@ def _metrics_table(result: Result, slices: tuple[str, ...]) -> Table:
         caption,
         columns,
         rows,
-        ["The slices are in the report, and --verbose prints them."] * (len(slices) < len(result.slices)),
+        ["The slices are in the report. With --verbose, `audit` and `report` print them."]
+        * (len(slices) < len(result.slices)),
     )
 
 

@@ -69,6 +69,13 @@ def subject(result: Result) -> str:
     return f"Audit of {runs}" + f", grouped by {result.settings.attribute}" * bool(result.groups)
 
 
+def named_model(result: Result) -> str:
+    """The model's name and version, where `--about` gives them under their usual names."""
+    facts = {name.lower().replace("_", " ").removeprefix("model "): text for name, text in result.about.items()}
+    name = facts.get("model") or facts.get("name")
+    return f"{name} {facts.get('version', '')}".strip() if name else ""
+
+
 def about_label(name: str) -> str:
     """`intended_use` as `Intended use`."""
     return name[:1].upper() + name[1:].replace("_", " ")

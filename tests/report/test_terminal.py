@@ -44,7 +44,7 @@ def test_the_verdicts_and_gates_come_first_and_then_one_table(full):
     text = terminal_text(full)
     above, table = re.split(r"\n-{20,}\n", text)
     assert all(each.sentence in " ".join(above.split()) for each in full.gates)
-    assert "time_of_day=night" not in table and "--verbose prints them" in table
+    assert "time_of_day=night" not in table and "With --verbose" in table
 
 
 def test_a_name_cannot_drive_the_terminal(plain):

@@ -10,7 +10,7 @@ from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE, EvaluationPla
 from pi_mmdet.measures.analysis.verdicts import Judged
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
-from pi_mmdet.report.evidence import gap_that_matters
+from pi_mmdet.report.evidence import gap_that_matters, too_few_of
 from pi_mmdet.report.render.numbers import p_statement, points
 from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
 from pi_mmdet.report.wording import METRIC_NAMES, slice_label
@@ -113,16 +113,22 @@ def _verdict(judged: Judged, plan: EvaluationPlan) -> str:
 
 
 def _too_few(row: Row, plan: EvaluationPlan) -> str:
+    lacks = _lacking([row], plan)
+    noun = " people" * (lacks != "people")
     counts = [
         f"{plan.display_name(name)} has "
-        + (f"{support.people:,} (in {support.clusters:,} of the {plan.unit})" if support.people else "none")
+        + (f"{support.people:,}{noun} (in {support.clusters:,} of the {plan.unit})" if support.people else "none")
         for name, support in row.supports.items()
         if support.too_few
     ]
     return (
-        f"Too few people for a verdict on {row.group}: {listed(counts)}, and a verdict needs {FEWEST_PEOPLE} people "
+        f"Too few {lacks} for a verdict on {row.group}: {listed(counts)}, and a verdict needs {FEWEST_PEOPLE} people "
         f"in {FEWEST_CLUSTERS} {plan.unit} from each group."
     )
+
+
+def _lacking(rows: Sequence[Row], plan: EvaluationPlan) -> str:
+    return too_few_of((support.people for row in rows for support in row.supports.values()), plan.settings)
 
 
 def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
@@ -133,7 +139,7 @@ def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
     gaps, nulls, too_few = (
         [one for one in primary if one.status == each] for each in ("gap", "no_evidence", "too_few")
     )
-    tested = len(gaps) + len(nulls)
+    tested, lacks = len(gaps) + len(nulls), _lacking([one.row for one in too_few], plan)
     if gaps:
         widest = max((one.row for one in gaps), key=lambda row: abs(row.estimate.value))
         worse, better = _worse_and_better(widest, plan)
@@ -148,11 +154,11 @@ def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
             f"{_could_hide(hidden, unit, plan, untested=bool(too_few))}"
         )
     elif len(too_few) == len(primary):
-        return f"Too few people for a verdict on any of the {len(primary)} comparisons with {reference}."
+        return f"Too few {lacks} for a verdict on any of the {len(primary)} comparisons with {reference}."
     else:
         sentence = "Not tested, as nothing was resampled."
     small = [plan.display_name(plan.gaps[one.row.group][1]) for one in too_few]
-    return sentence + (f" Too few people for a verdict on {listed(small)}." if small else "")
+    return sentence + (f" Too few {lacks} for a verdict on {listed(small)}." if small else "")
 
 
 def _could_hide(gap: float, unit: str, plan: EvaluationPlan, *, untested: bool = False) -> str:
