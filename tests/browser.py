@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Page, sync_playwright
 
+#: What the browser leaves for the page on a small laptop, and on a small phone both ways up.
+SCREENS = {"laptop": (1280, 650), "phone": (375, 630), "phone sideways": (667, 330)}
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

@@ -104,3 +104,12 @@ def cameras_audit():
     found += [phantom | {"image_id": image} for image, name in camera.items() if name == "haunted"]
     options = {"by": ["occluded"], "adjust": ["occluded"], "max_gap": 5, "max_miss_rate": 40}
     return pi_mmdet.audit(labels, found, attribute="camera", resamples=200, synthetic=True, **options)
+
+
+def sized_audit():
+    """Groups that are bins of size. Half of the smallest people are missed, and the reference is not the first bin."""
+    labels = scenes({None: 360})
+    for person in labels["annotations"]:
+        person["attributes"]["build"] = "slight" if person["bbox"][2] * person["bbox"][3] < 75**2 else "other"
+    options = {"by": ["occluded"], "adjust": ["occluded"], "max_gap": 5, "target_miss_rate": 30}
+    return pi_mmdet.audit(labels, detect(labels, "slight"), attribute="box_size@75@85", resamples=200, **options)
