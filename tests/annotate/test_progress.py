@@ -6,6 +6,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from pi_mmdet.annotate.quality import read_quality
@@ -74,6 +75,16 @@ def test_a_table_waits_only_when_told_how_many_votes_are_wanted(tmp_path, printe
     assert "1 is discarded" in told and "If more votes are to come, pass --votes 3." in told
     assert "1 needs more votes, and 0 are discarded" in printed(*command, "--votes", 3)
     assert "--votes must be from 1" in printed(*command, "--votes", 0, status=2)
+
+
+def test_the_results_of_our_export_wait_for_three_votes(task_folder, tmp_path, printed):
+    options = ["--to", "mturk", "--image-url", "https://files.example/batch", "--out", tmp_path / "batch"]
+    printed("annotate", "export", task_folder, *options)
+    tasks = pd.read_csv(tmp_path / "batch" / "batch.csv", dtype=str).add_prefix("Input.").head(4)
+    rows = [tasks.assign(WorkerId=name, **{"Answer.label": answer}) for name, answer in [("a", "LS"), ("b", "DS")]]
+    pd.concat(rows).to_csv(tmp_path / "results.csv", index=False)
+    _, agreement = merge(tmp_path / "results.csv", "--tasks", task_folder, out=tmp_path / "out")
+    assert (agreement["progress"]["wanted"], agreement["discarded"], agreement["unfinished"]) == (4 + 8 * 3, 0, 12)
 
 
 def test_status_says_when_the_work_cannot_finish(scenes, printed):
