@@ -26,7 +26,7 @@ def bin_words(attributes: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]
         rows = [parts for level in levels if len(parts := level.split("+")) == len(name.split("+"))]
         for column in zip(*rows, strict=True):
             bins = sorted(set(filter(_BIN.fullmatch, column)), key=_edges)
-            numbered = [f"bin {place} of {len(bins)}" * (len(bins) > 1) for place in range(1, len(bins) + 1)]
+            numbered = [f"bin {place}" * (len(bins) > 1) for place in range(1, len(bins) + 1)]
             for level, word in zip(bins, _WORDS.get(len(bins), numbered), strict=True):
                 words[level] = word if words.get(level, word) == word else ""
     return words

@@ -68,18 +68,22 @@ def gap_sides(result: Result) -> dict[str, tuple[str, str]]:
     return {f"{first} - {second}": (first, second) for first in result.groups for second in result.groups}
 
 
+def worse_and_better(sides: tuple[str, str], metric: str, gap: float) -> tuple[str, str]:
+    first, second = sides
+    return (second, first) if (gap > 0) == METRICS[metric].higher_is_better else (first, second)
+
+
 def shown_gaps(result: Result, run: str) -> list[ShownGap]:
-    """One run's verdicts of a gap, the widest first, and then its findings, the surest first."""
+    """One run's gaps in the verdict's metric and the whole set, the widest first, then the rest, the surest first."""
     sides, shown = gap_sides(result), []
 
     def add(where: str, gap: str, metric: str, values: tuple[float, ...], p: float | None, **kind: bool) -> None:
         value, low, high = values
-        first, second = sides.get(gap, (gap, gap))
-        worse, better = (second, first) if (value > 0) == METRICS[metric].higher_is_better else (first, second)
+        worse, better = worse_and_better(sides.get(gap, (gap, gap)), metric, value)
         ends = (low, high) if value > 0 else (-high, -low)
         shown.append(ShownGap(where, gap, metric, worse, better, abs(value), *ends, p, **kind))
 
-    for one in sorted(primary_verdicts(result, run), key=lambda verdict: -abs(verdict.value or 0)):
+    for one in primary_verdicts(result, run):
         if one.status == "gap":
             values = one.value or 0.0, one.low or 0.0, one.high or 0.0
             add(ALL, one.gap, primary_metric(result.settings), values, one.p, is_verdict=True)
@@ -87,4 +91,5 @@ def shown_gaps(result: Result, run: str) -> list[ShownGap]:
         if each.run == run and each.metric in METRICS:
             values = each.value, each.low, each.high
             add(each.slice, each.gap, each.metric, values, each.p, discovered=each.discovered)
-    return shown
+    primary = ALL, primary_metric(result.settings)
+    return sorted(shown, key=lambda gap: -gap.size if (gap.slice, gap.metric) == primary else 0)

@@ -4,9 +4,10 @@ from dataclasses import astuple, fields
 
 import pandas as pd
 
-from pi_mmdet.core.metrics import is_rate, judged_metrics
+from pi_mmdet.core.metrics import METRICS, is_rate, judged_metrics
 from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.report.evidence import gap_sides, worse_and_better
 from pi_mmdet.report.lookup import Lookup, writer
 from pi_mmdet.report.render import numbers
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
@@ -24,6 +25,12 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
     if not result.findings:
         return None
     kept = set(sorted(result.findings, key=lambda finding: (finding.p, -abs(finding.value)))[:most])
+    sides = gap_sides(result)
+
+    def worse(finding: Finding) -> str:
+        is_known = finding.gap in sides and finding.metric in METRICS
+        return worse_and_better(sides[finding.gap], finding.metric, finding.value)[0] if is_known else ""
+
     rows = [
         TableRow(
             [
@@ -31,6 +38,7 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
                 TableCell(metric_label(result, finding.metric)),
                 _value_cell(finding),
                 TableCell(numbers.p_value(finding.p)),
+                TableCell(worse(finding)),
             ],
             finding.run if len(result.runs) > 1 else "",
         )
@@ -38,6 +46,7 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
         if finding in kept
     ]
     columns = [Column("Gap", numeric=False), Column("Metric", numeric=False), Column("Difference"), Column("p")]
+    columns.append(Column("Served worse", numeric=False))
     rates = ", or false positives per image" * any(is_rate(finding.metric) for finding in kept)
     caption = f"Findings: gaps that are significant at 1% after Holm's correction, in points{rates}."
     note = (

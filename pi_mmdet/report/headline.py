@@ -33,6 +33,15 @@ def paragraphs(result: Result) -> list[str]:
     return [*found, rest]
 
 
+def statements(result: Result, paragraph: str) -> list[str]:
+    """A paragraph of the headline, cut so that each finding has a line of its own."""
+    for finding in result.findings:
+        if finding.sentence in paragraph:
+            paragraph = paragraph.replace(f". {finding.sentence}", f".\0{finding.sentence}")
+            paragraph = paragraph.replace(f"{finding.sentence} ", f"{finding.sentence}\0")
+    return paragraph.split("\0")
+
+
 def title_and_lead(result: Result, screen: FirstScreen | None = None) -> list[str]:
     """A title, then the headline's paragraphs."""
     title, lead = _title(result), paragraphs(result)

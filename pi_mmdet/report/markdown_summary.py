@@ -11,7 +11,7 @@ from pi_mmdet.report import wording
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.findings import findings_table
 from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
-from pi_mmdet.report.headline import paragraphs, title_and_lead
+from pi_mmdet.report.headline import paragraphs, statements, title_and_lead
 from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.next_steps import next_steps, placeholders
@@ -48,7 +48,8 @@ def summary_markdown(result: Result) -> str:
     def section(title: str, *content: str) -> None:
         blocks.extend([f"## {title}", *filter(None, content)] * any(content))
 
-    section("Verdict", *map(_text, [*paragraphs(result), *explanations(result)]))
+    verdicts = (each for paragraph in paragraphs(result) for each in statements(result, paragraph))
+    section("Verdict", *map(_text, [*verdicts, *explanations(result)]))
     if findings := findings_table(result, _MOST_FINDINGS):
         section("Findings", to_markdown(names.table(findings)).strip())
     section("Gates", _bullets(named(result, gate.run, gate.sentence) for gate in result.gates))

@@ -84,7 +84,10 @@ class _Advisor:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result, self._lookup, self._settings, self._run = result, lookup, result.settings, result.runs[-1]
         self._shown = [gap for gap in evidence.shown_gaps(result, self._run) if not is_rate(gap.metric)]
-        self._whole = next((gap for gap in self._shown if gap.slice == ALL), None)
+        whole = [gap for gap in self._shown if gap.slice == ALL]
+        # The worst group's gap with the reference is preferred, since only those gaps are explained and adjusted.
+        explained = [gap for gap in whole if gap.worse == whole[0].worse and gap.gap in lookup.gaps]
+        self._whole = next(iter(explained or whole), None)
 
     def more_people(self) -> Step | None:
         verdicts = evidence.primary_verdicts(self._result, self._run)
@@ -177,7 +180,8 @@ class _Advisor:
                 "conditions may be the thing to fix."
             )
         train = _command("train", "CONFIG", "--cfg-options", "group_weights=auto")
-        compare = self._audit(["--max-drop", "1"], out="audit_retrained", more=("RETRAINED",))
+        limit = f"{evidence.gap_that_matters(self._settings):g}"
+        compare = self._audit(["--max-drop", limit], out="audit_retrained", more=("RETRAINED",))
         return Step("weights", "Retraining", seen, _WEIGHTS, (train, compare))
 
     def _remedy(self, kind: ErrorKind, group: str) -> tuple[str, tuple[str, ...]]:

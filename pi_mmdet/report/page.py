@@ -16,7 +16,7 @@ from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
 from pi_mmdet.report.gallery import PictureGallery
 from pi_mmdet.report.gallery_filters import GalleryFilters
-from pi_mmdet.report.headline import title_and_lead
+from pi_mmdet.report.headline import statements, title_and_lead
 from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.next_steps import next_steps, placeholders
@@ -37,6 +37,7 @@ def page_html(result: Result, gallery: PictureGallery | None) -> str:
         folder=Path(__file__).with_name("templates"),
         result=result,
         headline=title_and_lead(result, screen),
+        statements=statements,
         screen=screen,
         questions=QUESTIONS,
         lookup=lookup,

@@ -34,8 +34,8 @@ def rows(path):
 def test_the_terminal_and_the_notebook_show_each_finding_in_its_unit(plain):
     result = with_findings(plain, MISSES, PHANTOMS)
     lines = [" ".join(line.split()) for line in terminal_text(result, verbose=True).splitlines()]
-    assert "LS - DS Miss rate -12.3 -20.0 to -5.0 0.004" in lines
-    assert "LS - DS Background FPPI -0.750 -0.900 to -0.600 <0.001" in lines
+    assert "LS - DS Miss rate -12.3 -20.0 to -5.0 0.004 DS" in lines
+    assert "LS - DS Background FPPI -0.750 -0.900 to -0.600 <0.001 DS" in lines
     assert "  inconclusive\n" in terminal_text(plain) and not any(line.endswith(" inconclusive") for line in lines)
     assert "−12.3" in notebook_html(result) and "−0.750" in notebook_html(result)
 

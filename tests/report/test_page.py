@@ -113,7 +113,7 @@ def test_a_curve_is_drawn_where_its_axes_say(open_page, full, full_folder):
 def test_the_page_opens_with_the_verdict_and_claims_only_the_engines_gaps(open_page, full, full_folder):
     page = open_page(full_folder / "report.html").page
     assert page.inner_text("h1") == "There is a gap in both models."
-    assert " ".join(page.locator(".lead").all_inner_texts()) == full.headline
+    assert " ".join(page.locator(".lead").all_text_contents()) == full.headline
     claimed = page.eval_on_selector_all(".line.gap .number", "all => all.map((cell) => ({...cell.dataset}))")
     assert {(cell["run"], cell["slice"], cell["group"], cell["metric"]) for cell in claimed} == {
         (verdict.run, verdict.slice, verdict.gap, "bAP") for verdict in full.verdicts if verdict.status == "gap"

@@ -11,7 +11,7 @@ from pi_mmdet.measures.analysis.adjustment import Explanation
 from pi_mmdet.measures.analysis.comparison import SMALL_GAIN, GapChange
 from pi_mmdet.measures.statistics.intervals import ALPHA, Estimate
 from pi_mmdet.report.render.numbers import gap_end
-from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
+from pi_mmdet.report.sentences.phrases import defined, lacked_by, listed, with_interval
 from pi_mmdet.report.wording import METRIC_NAMES
 
 NO_SHARED_STRATA = "too few people share the same strata"
@@ -46,7 +46,7 @@ def change_of(change: GapChange, plan: EvaluationPlan) -> Change:
         f"The gap {gap.group} changes by {with_interval(gap.estimate)}"
     )
     if gap.too_few:
-        sentence += ", with too few people for a verdict"
+        sentence += f", with too few {lacked_by([gap], plan)} for a verdict"
     elif gap.p >= ALPHA:
         sentence += ", which is within noise"
     sentence += "."

@@ -7,8 +7,8 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.gates import UNSUITED_MISS_RATE, Decision, Fault
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.report.render.numbers import gap_end, points
-from pi_mmdet.report.sentences.phrases import span
-from pi_mmdet.report.wording import METRIC_NAMES, slice_label
+from pi_mmdet.report.sentences.phrases import lacked_by, span
+from pi_mmdet.report.wording import LITTLE_DATA, METRIC_NAMES, slice_label
 
 MOST_REASONS = 5
 _PASSED = {
@@ -27,7 +27,7 @@ def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
         )
     gravest = faults[0][0]
     if gravest is Fault.NOBODY_FOUND:
-        return Gate(run, "too_little_data", "Gate failed on too little data: nobody in any group was found.", option)
+        return Gate(run, "too_little_data", f"{LITTLE_DATA}: nobody in any group was found.", option)
     # Whatever else fails, a threshold that does not suit the detector is the first thing to fix.
     ordered = sorted(faults, key=lambda fault: fault[0] is not Fault.UNSUITED_THRESHOLD)
     reasons = list(dict.fromkeys(_reason(fault, row, decision, plan) for fault, row in ordered))
@@ -37,8 +37,10 @@ def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
         return Gate(run, "real_gap", f"Gate failed on {_REAL[option].format(baseline=baseline)}: {why}.", option)
     if gravest is Fault.UNSUITED_THRESHOLD:
         return Gate(run, "too_little_data", f"Gate failed: {why}.", option)
-    advice = " `pi-mmdet plan` says how many people would settle it." if option == "max_gap" else ""
-    return Gate(run, "too_little_data", f"Gate failed on too little data: {why}.{advice}", option)
+    small = [row for fault, row in faults if fault is Fault.TOO_FEW]
+    needs_people = option == "max_gap" and (not small or lacked_by(small, plan) == "people")
+    advice = " `pi-mmdet plan` says how many people would settle it." * needs_people
+    return Gate(run, "too_little_data", f"{LITTLE_DATA}: {why}.{advice}", option)
 
 
 def _reason(fault: Fault, row: Row, decision: Decision, plan: EvaluationPlan) -> str:
@@ -51,7 +53,7 @@ def _reason(fault: Fault, row: Row, decision: Decision, plan: EvaluationPlan) ->
         )
     if fault is Fault.TOO_FEW:
         small = [plan.display_name(name) for name, support in row.supports.items() if support.too_few]
-        return f"{small[-1] if row.is_gap and small else group} has too few people to be tested"
+        return f"{small[-1] if row.is_gap and small else group} has too few {lacked_by([row], plan)} to be tested"
     if fault is Fault.FINDING and is_rate(row.metric):
         return f"{plan.display_name(list(row.supports)[estimate.value < 0])} has more {metric}"
     if fault is Fault.FINDING:

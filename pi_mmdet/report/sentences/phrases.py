@@ -3,7 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from pi_mmdet.grouping.plan import EvaluationPlan
+from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.measures.statistics.intervals import Estimate
+from pi_mmdet.report.evidence import too_few_of
 from pi_mmdet.report.render.numbers import gap_end, p_statement
 
 
@@ -20,6 +23,11 @@ def with_interval(estimate: Estimate, unit: str = "points", p: float = math.nan)
 
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def lacked_by(rows: Sequence[Row], plan: EvaluationPlan) -> str:
+    """What these results have too few of: people, or the unit that is resampled."""
+    return too_few_of((support.people for row in rows for support in row.supports.values()), plan.settings)
 
 
 def defined(number: float) -> float | None:

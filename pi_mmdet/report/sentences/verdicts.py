@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from itertools import chain, groupby, zip_longest
 
-from pi_mmdet.core.metrics import BACKGROUND_FPPI, METRICS, MISS_RATE, overall_metric, primary_metric
+from pi_mmdet.core.metrics import BACKGROUND_FPPI, MISS_RATE, overall_metric, primary_metric
 from pi_mmdet.core.result import Finding, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE, EvaluationPlan
 from pi_mmdet.measures.analysis.verdicts import Judged
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
-from pi_mmdet.report.evidence import gap_that_matters, too_few_of
+from pi_mmdet.report.evidence import gap_that_matters, worse_and_better
 from pi_mmdet.report.render.numbers import p_statement, points
-from pi_mmdet.report.sentences.phrases import defined, listed, with_interval
+from pi_mmdet.report.sentences.phrases import defined, lacked_by, listed, with_interval
 from pi_mmdet.report.wording import METRIC_NAMES, slice_label
 
 #: Sixty groups can make thousands of findings. The headline counts those that it has no room for.
@@ -72,7 +72,7 @@ def _findings(findings: Sequence[Row], plan: EvaluationPlan) -> str:
 
 def _worse_and_better(row: Row, plan: EvaluationPlan) -> tuple[str, str]:
     first, second = map(plan.display_name, row.supports)
-    return (second, first) if (row.estimate.value > 0) == METRICS[row.metric].higher_is_better else (first, second)
+    return worse_and_better((first, second), row.metric, row.estimate.value)
 
 
 def _finding(row: Row, plan: EvaluationPlan) -> str:
@@ -113,7 +113,7 @@ def _verdict(judged: Judged, plan: EvaluationPlan) -> str:
 
 
 def _too_few(row: Row, plan: EvaluationPlan) -> str:
-    lacks = _lacking([row], plan)
+    lacks = lacked_by([row], plan)
     noun = " people" * (lacks != "people")
     counts = [
         f"{plan.display_name(name)} has "
@@ -127,10 +127,6 @@ def _too_few(row: Row, plan: EvaluationPlan) -> str:
     )
 
 
-def _lacking(rows: Sequence[Row], plan: EvaluationPlan) -> str:
-    return too_few_of((support.people for row in rows for support in row.supports.values()), plan.settings)
-
-
 def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
     reference, unit = (
         plan.display_name(next(iter(plan.groups))),
@@ -139,7 +135,7 @@ def _summary(primary: Sequence[Judged], plan: EvaluationPlan) -> str:
     gaps, nulls, too_few = (
         [one for one in primary if one.status == each] for each in ("gap", "no_evidence", "too_few")
     )
-    tested, lacks = len(gaps) + len(nulls), _lacking([one.row for one in too_few], plan)
+    tested, lacks = len(gaps) + len(nulls), lacked_by([one.row for one in too_few], plan)
     if gaps:
         widest = max((one.row for one in gaps), key=lambda row: abs(row.estimate.value))
         worse, better = _worse_and_better(widest, plan)
