@@ -59,7 +59,7 @@ def summary_markdown(result: Result) -> str:
             for step in steps
             for part in (f"**{step.title}.** {_text(f'{step.seen} {step.remedy}')}", _fenced(step.commands))
         )
-        section("What to try next", *described, _text(placeholders(result, steps)))
+        section("What to try next", _text(placeholders(result, steps)), *described)
     about = (f"- **{_text(wording.about_label(name))}:** {_text(text)}" for name, text in result.about.items())
     section("About the model and the data", "\n".join(about))
     warnings = [_without_folders(result, note.text) for note in result.notes if note.level == "warning"]

@@ -40,7 +40,9 @@ _REMEDIES: dict[ErrorKind, str] = {
 _WEIGHTS = (
     "Group weights and balanced sampling may narrow a gap, but we have tested them only on small data. In our "
     "synthetic study, weights set by hand overshot and opened a gap against the larger group, and balanced sampling "
-    "showed no change. So audit the retrained model against this one, with a gate on what any group loses."
+    "showed no change. Automatic weights follow each group's training loss, which need not follow the gap. They need "
+    "training data with the same groups. Audit the retrained model against this one, with a gate on what any group "
+    "loses."
 )
 
 
@@ -162,7 +164,7 @@ class _Advisor:
         # An attribute is worth a step where its mix alone would cause a quarter of the gap.
         if gap is None or not (likely := candidates["attribute"][caused / gap.value >= 0.25].tolist()[:3]):
             return None
-        seen = f"The groups differ in {', '.join(likely)}, which could cause part of the gap {self._whole.gap}."
+        seen = f"The groups differ in {listed(likely)}, which could cause part of the gap {self._whole.gap}."
         remedy = "Measure the gap at an equal mix before you retrain. This explains a gap, and does not remove it."
         command = self._audit(_option("--adjust", ",".join(likely)), out="audit_adjusted")
         return Step("cause", "A possible cause", seen, remedy, (command,))
@@ -197,7 +199,7 @@ class _Advisor:
             remedy += f" The threshold {chosen.score:g} meets your target. Check it on other images, then deploy it."
             return remedy, (self._audit(["--score", f"{chosen.score:g}"], out="audit_threshold"),)
         if any(row.too_few for row in self._rows(MISS_RATE)):
-            return f"{remedy} The audit can choose one once every group has enough people.", ()
+            return f"{remedy} The audit can choose one once every group has enough data.", ()
         # No threshold gets a miss rate below the share of outright misses, so the target lies above that.
         floor = max(row.high if is_defined(row.high) else row.value for row in self._rows("missed"))
         now = max(row.value for row in self._rows(MISS_RATE))

@@ -88,3 +88,19 @@ def test_a_small_group_calls_for_more_people_and_a_sound_model_for_nothing(capsy
     assert list(steps) == ["people"] and run(*steps["people"].commands) == 0
     assert "a gap of 5 points" in capsys.readouterr().out
     assert not planted("missed", lambda person: False, sizes=(600, 600))[0]
+
+
+def test_a_gap_that_an_attribute_causes_is_adjusted_before_any_retraining():
+    labels = scenes({"LS": 300, "DS": 300})
+    for one in labels["annotations"]:
+        one["attributes"]["occluded"] = one["id"] % 10 < (8 if one["attributes"]["skin_tone"] == "DS" else 2)
+    seen = [one for one in labels["annotations"] if not one["attributes"]["occluded"] or one["id"] % 3 == 0]
+    Path("labels.json").write_text(json.dumps(labels))
+    Path("model.json").write_text(json.dumps([one | {"score": 0.9} for one in seen]))
+    result = audit("labels.json", "model.json", resamples=200)
+    steps = {step.key: step for step in next_steps(result, Lookup(result.results))}
+    assert list(steps)[-2:] == ["cause", "weights"] and "interval includes 0" not in steps["weights"].seen
+    assert run(*steps["cause"].commands) == 0
+    adjusted = AuditResult.load("audit_adjusted/audit.json")
+    assert "occluded" in adjusted.settings.adjust
+    assert "interval includes 0" in next_steps(adjusted, Lookup(adjusted.results))[-1].seen
