@@ -13,6 +13,7 @@ from mmengine.logging import MessageHub
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pi_mmdet import InputError
+from pi_mmdet.plugins.compat.mmcv_ops import has_compiled_ops
 from tests.models.batches import SIDE, batch, build, losses_and_gradients, sample
 from tests.models.families import BOXES, FAMILIES, STOCK_HEADS, tiny
 from tests.models.test_weighted_heads import logged
@@ -37,6 +38,18 @@ def test_losses_and_gradients_equal_stock_where_no_weight_acts(family, weights, 
     ours = losses_and_gradients(model(family, group_weights=weights), data)
     stock = losses_and_gradients(model(family, type=STOCK_HEADS[family]), data)
     torch.testing.assert_close(ours, stock, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.skipif(has_compiled_ops(), reason="mmcv's compiled focal loss runs only on a GPU")
+@pytest.mark.parametrize("family", ["retinanet_r50_fpn", "fcos_r50_fpn"])
+def test_the_focal_op_that_a_gpu_would_call_is_weighted_alike(family, monkeypatch):
+    data = batch(sample(BOXES, [0, 1, -1], labels=[4, 2, 8]), sample([], []))
+    expected = losses_and_gradients(model(family, group_weights=dict(DS=5)), data)
+    on_gpu = model(family, group_weights=dict(DS=5))
+    monkeypatch.delattr("mmdet.models.losses.focal_loss.py_sigmoid_focal_loss")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    torch.testing.assert_close(losses_and_gradients(on_gpu, data), expected, rtol=1e-4, atol=1e-5)
 
 
 # One batch, worked by hand: two images on a 4 x 4 grid, with three people of 16 x 16 pixels who have one positive each.
