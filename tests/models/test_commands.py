@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -299,3 +300,9 @@ def test_the_doctor_shows_every_fault_in_one_run(scenes, tmp_path, capsys):
     assert main(["doctor", str(root)]) == 2
     shown = capsys.readouterr().out
     assert "has no labels for the split 'train'" in shown and image.name in shown and "nobody is in a group" in shown
+
+
+def test_a_trial_logs_every_step_but_not_every_validation_image(config, tmp_path, capsys):
+    running.train(running.load_config(config, {"default_hooks.logger.interval": 5}, tmp_path))
+    lines = re.findall(r"Iter\((\w+)\) \[(\d)/", capsys.readouterr().out)
+    assert lines == [("train", "1"), ("train", "2"), ("val", "5"), ("val", "7")]

@@ -23,6 +23,7 @@ from pi_mmdet.plugins.running.devices import use_device
 from pi_mmdet.plugins.running.raw_predictions import SIGNATURE, RawPredictions
 from pi_mmdet.plugins.running.runner import CheckedRunner
 from pi_mmdet.plugins.running.speed.reuse import DetectionReuseHook
+from pi_mmdet.plugins.running.terminal import log_every_step_of_a_trial
 
 _LAUNCHERS = {
     "pytorch": ("RANK", "torchrun"),
@@ -65,14 +66,11 @@ def train(
     for key in ("max_iters", *(["val_interval"] if cfg.get("val_cfg") is not None else [])):
         if not isinstance(value := cfg.train_cfg.get(key, 1), int | float) or not value:
             raise InputError(f"train_cfg.{key} is {value!r}. Give a whole number of 1 or more.")
-    logger = cfg.get("default_hooks", {}).get("logger") or {}
-    if 0 < cfg.train_cfg.get("max_iters", 0) < logger.get("interval", 0):
-        # A trial of a few steps would otherwise end before its first line of losses.
-        logger["interval"] = 1
     # With nothing to resume yet, the run starts as it would have without the flag: from `load_from`, if that is set.
     if resume and (checkpoint := latest_checkpoint(cfg.work_dir) if resume is True else resume):
         cfg.resume, cfg.load_from = True, str(checkpoint)
     runner = _build_runner(cfg, ("train", "val"))
+    log_every_step_of_a_trial(runner, cfg.train_cfg.get("max_iters", 0))
     if resume and not cfg.get("resume"):
         runner.logger.info(f"There is no checkpoint to resume in {cfg.work_dir}, so training starts from scratch.")
     with _plain_loader_errors(), _plain_memory_errors("Raise --accumulate, or add --amp"), _reusing(runner):
