@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -65,6 +66,12 @@ def test_the_log_names_the_files_and_gives_table_1(streets, log):
     assert (
         Counter(name for sample in map(dataset.__getitem__, range(12)) for name in group_names(sample) if name) == tones
     )
+
+
+def test_the_log_counts_nobody_in_the_images_that_training_leaves_out(tmp_path, log):
+    coco_dataset(write_coco(tmp_path, [people("LS", None), people("DS"), people(None, None)]))
+    (table,) = (message for message in log if message.startswith("People by skin_tone, in the 2 images"))
+    assert re.search(r"no label +1 +1 ", table)
 
 
 def test_the_root_is_read_from_the_environment_when_the_dataset_is_built(streets, monkeypatch):

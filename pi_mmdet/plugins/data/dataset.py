@@ -95,7 +95,7 @@ class GroupedDataset(BaseDetDataset):
         super().full_init()
         entries = self.data_list or [BaseDetDataset.get_data_info(self, index) for index in range(len(self))]
         files = {info["image_row"]: info["img_path"] for info in entries}
-        kept = list(files) if len(files) < self._chosen_count else None
+        kept = list(files) if len(files) < len(self.labels.images) else None
         log_notes([counts_note(self.labels, self._source, kept)])
         if applies_orientation(getattr(step, "color_type", None) for step in self.pipeline.transforms):
             log_notes(check_orientation(self.labels, list(files), list(files.values()), strict=not self.test_mode))
@@ -117,7 +117,7 @@ class GroupedDataset(BaseDetDataset):
         rows, choice = self._choose_images()
         files = find_image_files(self.labels, rows, source)
         log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), choice])
-        self._source, self._chosen_count = source, len(rows)
+        self._source = source
         names, ids = (self.labels.images[column].take(rows).tolist() for column in ("name", "id"))
         self._sizes = np.nan_to_num(self.labels.images[["width", "height"]].to_numpy(np.float64)).astype(np.int64)
         return [

@@ -29,7 +29,7 @@ def counts_note(labels: Labels, source: LabelSource, images: Sequence[int] | Non
         kept = np.isin(people.image, images)
         people = _only(people, kept)
         factor = factor and replace(factor, codes=factor.codes[kept], numbers=None)
-        title += f", in the {len(images):,} images left by filter_cfg and indices"
+        title += f", in the {len(images):,} images that are used"
     table = count_people(people, factor, None)
     width = max([8, *map(len, table["who"])])
     lines = [f"  {'':{width}} {'people':>9} {'images':>8}"]
