@@ -56,6 +56,7 @@ def test_the_readmes_two_commands(device, tmp_path):
         environment = os.environ | {"PYTHON": sys.executable}
         result = subprocess.run([*command, *options], cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
+        assert "Grad strides" not in result.stderr
         return result.stdout
 
     trained = run([ROOT / "tools/dist_train.sh"], "1")
@@ -81,11 +82,13 @@ def test_mixed_precision_trains_and_the_checkpoint_is_tested(name, device, mixed
 
 
 def test_a_run_resumes_with_mixed_precision_and_in_parts(device, mixed_precision, tmp_path):
+    # From --amp's high loss scale, the first steps would be skipped, and leave no momentum to restore.
+    amp = {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.loss_scale": dict(init_scale=1.0)}
     for steps in (2, 4):
-        cfg = running.load_config(README_CONFIG, short_run(README_CONFIG, device, steps), tmp_path)
-        runner = running.train(cfg, resume=True, amp=True, validate=False, accumulate=2, device=device)
+        cfg = running.load_config(README_CONFIG, short_run(README_CONFIG, device, steps) | amp, tmp_path)
+        runner = running.train(cfg, resume=True, validate=False, accumulate=2, device=device)
     assert re.findall(r"Iter\(train\) \[(\d)/4", log_of(runner)) == ["3", "4"]
-    assert (tmp_path / "iter_4.pth").exists()
+    assert torch.load(tmp_path / "iter_2.pth")["optimizer"]["state"] and (tmp_path / "iter_4.pth").exists()
 
 
 def test_a_deterministic_run_repeats_exactly(device, tmp_path):
@@ -114,7 +117,9 @@ def test_the_loss_equals_the_cpus(name, device, tmp_path, monkeypatch):
     for model in (runner.model, reference):
         # The samplers draw with the CPU's generator on every device.
         torch.manual_seed(0)
+        # DETR's dropout must be off. RTMDet's random features would vanish without the batch's own statistics.
+        model.train(name.startswith("rtmdet"))
         with torch.no_grad():
-            terms = model.eval()(**model.data_preprocessor(copy.deepcopy(data), True), mode="loss")
+            terms = model(**model.data_preprocessor(copy.deepcopy(data), True), mode="loss")
         losses.append({key: value.item() for key, value in model.parse_losses(terms)[1].items() if "loss" in key})
     assert losses[0] == pytest.approx(losses[1], rel=2e-3, abs=1e-4) and losses[0]["loss"] > 0

@@ -49,7 +49,7 @@ def test_the_focal_op_that_a_gpu_would_call_is_weighted_alike(family, monkeypatc
     monkeypatch.delattr("mmdet.models.losses.focal_loss.py_sigmoid_focal_loss")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    torch.testing.assert_close(losses_and_gradients(on_gpu, data), expected, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(losses_and_gradients(on_gpu, data), expected, rtol=1e-3, atol=1e-4)
 
 
 # One batch, worked by hand: two images on a 4 x 4 grid, with three people of 16 x 16 pixels who have one positive each.

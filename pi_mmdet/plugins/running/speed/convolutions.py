@@ -1,5 +1,6 @@
 """Faster convolutions: the channels-last memory format, and cuDNN's search for its best kernels."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -29,6 +30,8 @@ def use_channels_last(detector: nn.Module) -> bool:
     """
     if not _is_tested(detector):
         return False
+    # On several ranks, PyTorch compares a gradient's strides even along sides of 1, where they make no difference.
+    warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*grad\.sizes\(\) = \[[^]]*\b1\b")
     for path, part in detector.named_modules():
         if path in ("backbone", "roi_head.shared_head"):
             part.register_forward_pre_hook(_to_channels_last)
