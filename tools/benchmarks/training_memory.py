@@ -22,7 +22,7 @@ BATCH = 8
 
 
 def kept_bytes(config: str, folder: Path) -> int:
-    cfg = load_config(config, {"log_level": "ERROR"}, folder / "run")
+    cfg = load_config(config, {"log_level": "ERROR", "visualizer.name": config}, folder / "run")
     cfg.train_dataloader.update(batch_size=1, num_workers=0, persistent_workers=False)
     cfg.train_dataloader.dataset.update(data_root=str(folder / "data"), cache=False)
     runner = CheckedRunner.from_cfg(cfg)
