@@ -79,7 +79,7 @@ def _refuse_other_text(text: str, where: str) -> None:
     start = "\n".join(text[:4096].lstrip().splitlines())
     if kind := text_kind(start) or (start.startswith("<") and "XML, as VOC's and CVAT's labels are"):
         raise _refusal(where, kind)
-    if yolo_layout.is_settings(start):
+    if yolo_layout.is_settings(start.encode(errors="replace")):
         raise _refusal(where, "a YOLO data set's settings, which name labels")
     _, cells = next(number_lines(start), (0, []))
     if len(cells) > 4 and are_numbers(cells[1:]) and not text.lstrip().startswith("#"):
