@@ -11,6 +11,7 @@ from pi_mmdet.report.evidence import is_inconclusive, lacking, primary_verdicts,
 from pi_mmdet.report.first_screen import FirstScreen
 from pi_mmdet.report.lookup import Lookup
 
+MOST_MISSED = "Most people are missed."
 #: Version 1 gave this second number beside what the data could hide, and the two read as a contradiction.
 _DETECTABLE = re.compile(
     r" The smallest gap that this sample would reliably show (in every one of them )?is \S+ points\."
@@ -51,7 +52,7 @@ def title_and_lead(result: Result, screen: FirstScreen | None = None) -> list[st
     ):
         title = f"{title[:-1]}, but the result is inconclusive."
     if (screen or FirstScreen(result, Lookup(result.results))).misses_most_people():
-        title += " Most people are missed."
+        title += f" {MOST_MISSED}"
     return [title, *lead]
 
 

@@ -19,7 +19,8 @@ from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import verdict_word
 from pi_mmdet.report.findings import findings_table
-from pi_mmdet.report.headline import displayed, paragraphs
+from pi_mmdet.report.first_screen import FirstScreen
+from pi_mmdet.report.headline import MOST_MISSED, displayed, paragraphs
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.render import numbers
 from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
@@ -31,9 +32,11 @@ _HEADINGS = {name: METRICS[name].label for name in (AP, AP50, AP75, AR)} | {MISS
 
 
 def opening(result: Result) -> list[str]:
-    """The verdict's paragraphs."""
+    """The verdict's paragraphs. A model that finds nobody has no gap either, so its misses come first."""
     says_so = not result.settings.synthetic or "synthetic" in result.headline.lower()
-    return [SYNTHETIC] * (not says_so) + [EARLIER_DEFINITION] * is_earlier(result) + paragraphs(result)
+    is_poor = FirstScreen(result, Lookup(result.results)).misses_most_people()
+    cautions = [SYNTHETIC] * (not says_so) + [EARLIER_DEFINITION] * is_earlier(result) + [MOST_MISSED] * is_poor
+    return cautions + paragraphs(result)
 
 
 def decisions(result: Result) -> list[str]:

@@ -49,6 +49,7 @@ def test_a_model_that_misses_most_people_does_not_read_like_a_good_one(good, poo
     assert answers(poor)["quality"].startswith("Poor for everyone. The miss rate is 65.0% for LS and 65.0% for DS")
     assert title_and_lead(good)[0] == "No evidence of a gap between LS and DS."
     assert title_and_lead(poor)[0].endswith("inconclusive. Most people are missed.")
+    assert terminal_text(poor).startswith("Most people are missed.\n") and "Most people" not in terminal_text(good)
 
 
 def test_misses_outside_the_groups_are_not_hidden(good):
