@@ -130,6 +130,14 @@ def test_the_gate_is_logged(tmp_path, no_page, max_gap, passed):
     assert metric.logged_names().keys() == figures.keys()
 
 
+@pytest.mark.parametrize("script", [{}, {"0.png": [[4, 4, 24, 34, 0.9, 1]]}], ids=["nobody", "somebody"])
+def test_a_model_that_detects_nobody_gets_a_warning(tmp_path, no_page, script):
+    box = {"category": "person", "bbox": [4, 4, 20, 30]}
+    labels = write_coco(tmp_path, [[box | {"skin_tone": tone}] for tone in ("LS", "DS")], categories=CLASSES["classes"])
+    _, metric = run_test(tmp_path, ScriptedDetector(script), dataset_of(labels), resamples=0)
+    assert any("detected no person" in note.text for note in metric.result.notes) == (not script)
+
+
 def test_with_partial_labels_recall_is_logged_in_place_of_ap(tmp_path, no_page):
     box = {"category": "person", "bbox": [4, 4, 20, 30], "occluded": False}
     images = [[box | {"skin_tone": tone}] for tone in ["LS", "DS"] * 30]

@@ -130,6 +130,12 @@ class PersonDetections(BaseMetric, UsesLoop):
         if not usable.all():
             text = f"{(~usable).sum():,} detections are not finite or have a negative size, and were left out."
             notes.append(Note(f"{text} The training may have diverged.", "warning"))
+        if not len(scores):
+            text = (
+                "The model detected no person in any image, so AP is 0 for every group and the gaps mean nothing. "
+                "Train it for longer, or check its checkpoint, its classes and the score_thr in model.test_cfg."
+            )
+            notes.append(Note(text, "warning"))
         detections = Detections(path.stem, image[usable], boxes[usable], scores[usable], notes=tuple(notes))
         check_file(path, SIGNATURE)
         write_detections(path, detections, self.truth.labels)
