@@ -47,8 +47,12 @@ def test_only_our_heads_keep_them_exact_in_the_roi_extractor(half, kind, is_exac
 
 # MMDetection's models do not import without some ops, so the stand-ins for those are applied first, on their own.
 STOCK_BEFORE_AND_AFTER = """
-import runpy, sys, torch
+import runpy, sys, torch, types
+# Importing the stand-ins' helper by its name would import the plugins.
+helper = "pi_mmdet.plugins.compat.deterministic_roi_align"
+sys.modules[helper] = types.SimpleNamespace(separable_roi_align=None)
 runpy.run_path(sys.argv[1])["apply"]()
+del sys.modules[helper]
 import mmdet.models
 from mmdet.registry import MODELS
 from mmdet.testing import demo_mm_inputs
