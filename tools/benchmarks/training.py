@@ -73,7 +73,7 @@ def set_random_weights(model: Any) -> None:
 
     torch.manual_seed(0)
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+        if getattr(layer, "running_mean", None) is not None:
             for values, low, high in ((layer.weight, 0.5, 1), (layer.bias, -0.2, 0.4), (layer.running_var, 0.5, 1.5)):
                 torch.nn.init.uniform_(values, low, high)
             torch.nn.init.normal_(layer.running_mean, std=0.1)
