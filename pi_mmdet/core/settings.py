@@ -103,7 +103,6 @@ class Settings:
         if self.setup not in (None, *SETUPS):
             raise InputError(f"--setup {self.setup!r} is unknown. Use one of: {', '.join(SETUPS)}.")
         plain: dict[str, Any] = {}
-        plain: dict[str, Any] = {}
         for name, kind, allowed, advice in _LIMITS:
             value = getattr(self, name)
             if name in _IN_POINTS and value is None:

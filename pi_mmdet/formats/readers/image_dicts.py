@@ -159,7 +159,7 @@ def _boxes(images: Sequence[Image], places: Sequence[str], where: str) -> tuple[
     if len({each or XYXY for each in formats}) > 1 or not formats <= {None, *BOX_FORMATS}:
         found = ", ".join(sorted(each or XYXY for each in formats))
         raise InputError(f"{where}: its boxes are in the format {found}. Use one of {', '.join(BOX_FORMATS)} for all.")
-    return joined(chunks, width=4), list(map(len, chunks)), max(formats - {None}, default=None)
+    return joined(chunks, width=4), list(map(len, chunks)), max(filter(None, formats), default=None)
 
 
 def _class_key(images: Sequence[Image]) -> str | None:
@@ -210,7 +210,8 @@ def _other_keys(
     images: Sequence[Image], places: Sequence[str], counts: Sequence[int], where: str, notes: list[Note]
 ) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
     """The values of each key that describes whole images, and of each that describes boxes."""
-    by_image, by_box = {}, {}
+    by_image: dict[str, list[Any]] = {}
+    by_box: dict[str, list[Any]] = {}
     flattened, structural = list(map(_used, images)), {*_STRUCTURAL, _class_key(images)}
     for key in dict.fromkeys(key for image in flattened for key in image if key not in structural):
         values = [as_plain(image.get(key)) for image in flattened]

@@ -112,7 +112,7 @@ def _own_attributes(table: LabelTable) -> dict[str, list[str]]:
 
 def _class_names(folder: Path, wanted: set[str], files: WatchedFiles) -> dict[str, str]:
     """The names in the `class-descriptions` files beside the table."""
-    names = {}
+    names: dict[str, str] = {}
     for name in files.names_in(folder, ".csv"):
         if "class-descriptions" in name.lower():
             lines = (line for line in files.text(folder / name).splitlines() if line.partition(",")[0] in wanted)

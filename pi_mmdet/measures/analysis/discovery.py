@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Flags, Floats, ratio
 from pi_mmdet.core.metrics import judged_metrics
@@ -121,7 +122,7 @@ def _ranked(scorer: Scorer, attributes: Sequence[Factor], pair: tuple[str, str],
     return [candidate for _, candidate in sorted(scored, key=lambda one: -one[0])]
 
 
-def _rough_z(sums: Floats, counts: Floats, variances: Sequence[float]) -> Floats:
+def _rough_z(sums: NDArray[np.number], counts: NDArray[np.number], variances: Sequence[float]) -> Floats:
     excess = ratio(sums, counts, undefined=0.0)
     error = np.sqrt(ratio(np.array(variances)[:, None], counts, undefined=0.0).sum(axis=0))
     return ratio(np.abs(excess[0] - excess[1]), error, undefined=0.0)

@@ -49,8 +49,8 @@ def _people(labels: Labels, detections: Detections, scorer: Scorer) -> pd.DataFr
 def _false_positives(labels: Labels, detections: Detections, scorer: Scorer) -> pd.DataFrame:
     """The false positives at the operating point, by falling score, each with the person that it lies on."""
     plan, ranking, people = scorer.plan, scorer.ranking, scorer.plan.people
-    wrong = scorer.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= plan.settings.score)
-    wrong = np.flatnonzero(wrong & _seen_images(scorer)[ranking.image])
+    is_wrong = scorer.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= plan.settings.score)
+    wrong = np.flatnonzero(is_wrong & _seen_images(scorer)[ranking.image])
     image, owner, boxes = ranking.image[wrong], ranking.owner[wrong], detections.boxes[ranking.rows[wrong]]
     owned = owner != NOBODY
     rows = np.where(owned, people.rows[owner], NOBODY)

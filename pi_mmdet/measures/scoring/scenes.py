@@ -93,7 +93,8 @@ def _chosen_people(outcomes: Mapping[str, Outcomes], plan: EvaluationPlan, count
     table = np.concatenate(queues, axis=1)
     kinds, places, groups, persons = table[:, np.lexsort((table[2], table[0], table[1], table[0] == FOUND))]
 
-    failures, chosen = np.count_nonzero(kinds != FOUND), []
+    failures = np.count_nonzero(kinds != FOUND)
+    chosen: list[int] = []
     for wanted in _filters(kinds[:failures], groups[:failures], persons[:failures], plan):
         if len(chosen) == count:
             break

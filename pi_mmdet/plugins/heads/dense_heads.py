@@ -1,7 +1,7 @@
 """The weighted one-stage heads and RPN. Each only finds out which person its stock head assigned each row to."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from mmdet.models.dense_heads import DETRHead, FCOSHead, RetinaHead, RPNHead, RTMDetSepBNHead
@@ -75,7 +75,7 @@ class GroupWeightedFCOSHead(DenseWeighting, FCOSHead):
         if not self._step:
             return super()._get_targets_single(gt_instances, *args, **kwargs)
         # FCOS returns only each point's label, and assigns without looking at labels. So each box gets its own.
-        classes, background = gt_instances.labels, self.num_classes
+        classes, background = gt_instances.labels, cast(int, self.num_classes)
         own_labels = background + 1 + torch.arange(len(classes), device=classes.device)
         numbered = InstanceData(bboxes=gt_instances.bboxes, labels=own_labels)
         numbers, box_targets = super()._get_targets_single(numbered, *args, **kwargs)

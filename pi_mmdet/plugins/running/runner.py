@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class CheckedRunner(Runner):
     _load_from: str | None
     _train_dataloader: Any
 
+    @wraps(Runner.__init__, assigned=())
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         #: Undoes what a run has changed in the model for its own duration.
@@ -112,8 +114,9 @@ class CheckedRunner(Runner):
         for name in ("_train_dataloader", "_val_dataloader", "_test_dataloader"):
             if isinstance(loader := getattr(self, name), dict):
                 setattr(self, name, loaders.for_gpu(loader, switches))
-        if switches.get("pin_memory") and hasattr(self.detector, "data_preprocessor"):
-            self.detector.data_preprocessor._non_blocking = True
+        preprocessor = getattr(self.detector, "data_preprocessor", None)
+        if switches.get("pin_memory") and preprocessor is not None:
+            preprocessor._non_blocking = True
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
