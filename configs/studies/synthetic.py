@@ -8,6 +8,8 @@ options = {"train_cfg.max_iters": 300, "default_hooks.checkpoint.interval": 100}
 # The smaller group is learned later, so half the schedule stops while it is still behind.
 _short = {"train_cfg.max_iters": 150}
 _auto = {"group_weights": "auto"}
+# The default rule reacts too slowly for 150 steps, so a quicker form of it was added after that result was seen.
+_quick = {"group_weights": dict(type="auto", strength=12, window=30)}
 models = dict(
     weighted=dict(
         config="faster_rcnn_small_synthetic.py",
@@ -22,6 +24,9 @@ models = dict(
     short=dict(config="faster_rcnn_small_synthetic.py", label="Short schedule", options=_short),
     short_auto=dict(
         config="faster_rcnn_small_synthetic.py", label="Short schedule, automatic weights", options={**_short, **_auto}
+    ),
+    short_quick=dict(
+        config="faster_rcnn_small_synthetic.py", label="Short schedule, quicker weights", options={**_short, **_quick}
     ),
 )
 
@@ -39,7 +44,7 @@ outputs = dict(
         type="scores",
         title="Scores",
         caption="Each model, by group.",
-        models=["weighted", "balanced", "auto", "short", "short_auto"],
+        models=["weighted", "balanced", "auto", "short", "short_auto", "short_quick"],
     ),
     trade_off=dict(
         type="changes",
@@ -52,7 +57,7 @@ outputs = dict(
         type="changes",
         title="Automatic weights where the smaller group is behind",
         caption="The goal is to halve the balanced gap, with the larger group losing under 1 point of balanced AP.",
-        models=["short", "short_auto"],
+        models=["short", "short_auto", "short_quick"],
         baseline="short",
         metrics=["AP", "bAP"],
     ),

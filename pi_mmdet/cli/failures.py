@@ -113,10 +113,12 @@ def _meets(table: "pd.DataFrame", where: str, name: str, sign: str, value: str) 
         try:
             return _COMPARISONS[sign](column, float(value))
         except ValueError:
-            raise InputError(f"--where: {name} holds numbers, and {value!r} is not one.") from None
+            # A column with no value, as where no false positive has an owner, is read as numbers whatever it is for.
+            if column.notna().any():
+                raise InputError(f"--where: {name} holds numbers, and {value!r} is not one.") from None
     if sign not in ("=", "!="):
         raise InputError(f"--where: {name} holds text. Compare it with = or !=.")
-    return _COMPARISONS[sign](column.fillna("").astype(str).str.casefold(), value.casefold())
+    return _COMPARISONS[sign](column.astype(object).fillna("").astype(str).str.casefold(), value.casefold())
 
 
 def _some_of(choices: Sequence[str]) -> Callable[[str], Sequence[str]]:

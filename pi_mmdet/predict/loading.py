@@ -43,6 +43,7 @@ def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | 
         config = find_config(text)
     except InputError as error:
         raise InputError(f"{error} A model is {_KINDS}.") from None
+    import pi_mmdet.plugins  # noqa: F401  MMDetection cannot be imported before its patches.
     from pi_mmdet.predict.models import mm_detection
 
     return mm_detection.load(config, weights, device)

@@ -69,6 +69,8 @@ def test_a_killed_run_does_no_finished_image_again(command):
     Path("kill").write_text("8")
     assert in_new_process(*PREDICT.split()).returncode == -signal.SIGKILL
     assert calls() == 8 and not Path("out.json").exists()
+    Path("kill").unlink()
+    pytest.importorskip("torch")  # The killed process had not loaded it, which must make no difference.
     command(PREDICT)
     assert calls() == 5 and len(saved()) == 12
 

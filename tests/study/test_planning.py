@@ -241,8 +241,8 @@ def test_a_shipped_study_is_named_and_inherited_from_anywhere(offline, capsys):
     Path("mine.py").write_text('_base_ = "pi_mmdet::studies/synthetic.py"\nseeds = [7]\n')
     small = ["--dry-run", "--cfg-options", "synthetic_data.train_images=8", "synthetic_data.val_images=8"]
     assert main(["study", "mine.py", *small]) == 0
-    assert "In all: 7 trainings" in capsys.readouterr().out
+    assert "In all: 8 trainings" in capsys.readouterr().out
     assert main(["study", "synthetic", *small]) == 0
-    assert "In all: 21 trainings" in capsys.readouterr().out
+    assert "In all: 24 trainings" in capsys.readouterr().out
     assert load_design("mine.py").study.published is None
     assert not Path("work_dirs").exists()

@@ -112,11 +112,12 @@ def peer(library: str, folder: Path, *flags: str) -> list[str]:
     return [str(Path(__file__).with_name("audit_peers.py")), library, str(folder), *flags]
 
 
-def measure(scratch: Path, repeats: int) -> bool:
+def measure(scratch: Path, repeats: int, is_whole: bool) -> bool:
     small, work, large = scratch / "small", scratch / "work", scratch / "large"
     # In another process, since a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1) as writer:
-        list(writer.map(write_work, (small, work, large), (IMAGES // 100, IMAGES, IMAGES * 10)))
+        sizes = {small: IMAGES // 100, work: IMAGES} | ({large: IMAGES * 10} if is_whole else {})
+        list(writer.map(write_work, sizes, sizes.values()))
     run(ours(small, 2000))  # The first audit after an install compiles the kernels.
 
     quick = {
@@ -131,31 +132,32 @@ def measure(scratch: Path, repeats: int) -> bool:
         name: Cost(statistics.median(each[name].seconds for each in rounds), cost.gigabytes, cost.output)
         for name, cost in rounds[-1].items()
     }
-    costs |= {f"{library}, one AP": run(peer(library, work)) for library in ("faster-coco-eval", "pycocotools")}
-    costs["audit, 2,000 resamples, ten times the work"] = run(ours(large, 2000))
-    whole, bare, cells, _, _, _, reference, tenfold = costs.values()
+    whole, bare, cells, *_ = costs.values()
+    targets = {
+        "The whole audit over hotcoco on the same cells": (whole.seconds / cells.seconds, 1.25),
+        "Its peak GB": (whole.gigabytes, 1),
+        "`--resamples 0` over hotcoco on the same cells": (bare.seconds / cells.seconds, 1),
+    }
+    if is_whole:
+        costs |= {f"{library}, one AP": run(peer(library, work)) for library in ("faster-coco-eval", "pycocotools")}
+        tenfold = costs["audit, 2,000 resamples, ten times the work"] = run(ours(large, 2000))
+        targets |= {
+            "The whole audit over one pycocotools pass": (whole.seconds / costs["pycocotools, one AP"].seconds, 0.25),
+            "Growth in time at ten times the work": (tenfold.seconds / whole.seconds, 12),
+            "Growth in memory": (tenfold.gigabytes / whole.gigabytes, 12),
+        }
 
-    print("| Process | Seconds | Peak GB | Of one pycocotools pass |\n|---|---|---|---|")
+    print("| Process | Seconds | Peak GB | Of hotcoco's 18 cells |\n|---|---|---|---|")
     for name, cost in costs.items():
-        print(f"| {name} | {cost.seconds:.1f} | {cost.gigabytes:.2f} | {cost.seconds / reference.seconds:.3f} |")
+        print(f"| {name} | {cost.seconds:.1f} | {cost.gigabytes:.2f} | {cost.seconds / cells.seconds:.2f} |")
 
     with (work / "audit" / "results.csv").open(encoding="utf-8-sig") as table:
         found = {
             f"{row['slice']} {row['group']}": row["value"] for row in csv.DictReader(table) if row["metric"] == "AP"
         }
     theirs = [json.loads(cost.output.splitlines()[-1]) for name, cost in costs.items() if not name.startswith("audit")]
-    targets = {
-        "The whole audit over one pycocotools pass": (whole.seconds / reference.seconds, 0.25),
-        "The whole audit over hotcoco on the same cells": (whole.seconds / cells.seconds, 1.25),
-        "Its peak GB": (whole.gigabytes, 1),
-        "`--resamples 0` over hotcoco on the same cells": (bare.seconds / cells.seconds, 1),
-        "Growth in time at ten times the work": (tenfold.seconds / whole.seconds, 12),
-        "Growth in memory": (tenfold.gigabytes / whole.gigabytes, 12),
-        "Largest difference from a peer's AP": (
-            max(abs(float(found[cell]) - ap) for aps in theirs for cell, ap in aps.items()),
-            1e-9,
-        ),
-    }
+    difference = max(abs(float(found[cell]) - ap) for aps in theirs for cell, ap in aps.items())
+    targets["Largest difference from a peer's AP"] = (difference, 1e-9)
     print("\n| Target | Measured | At most |\n|---|---|---|")
     for name, (value, limit) in targets.items():
         print(f"| {name} | {value:.3g} | {limit:g}{'' if value <= limit else ': MISSED'} |")
@@ -165,9 +167,10 @@ def measure(scratch: Path, repeats: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="of the quick processes, whose median is shown")
+    parser.add_argument("--quick", action="store_true", help="leave out the slow peers, and ten times the work")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        return 0 if measure(Path(scratch), args.repeats) else 1
+        return 0 if measure(Path(scratch), args.repeats, not args.quick) else 1
 
 
 if __name__ == "__main__":

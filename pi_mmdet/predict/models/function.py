@@ -145,7 +145,8 @@ def _state_of(module: ModuleType) -> Iterator[object]:
     if torch := sys.modules.get("torch"):
         from pi_mmdet.predict.models.networks import weights_hash
 
-        yield [weights_hash(value) for value in variables.values() if isinstance(value, torch.nn.Module)]
+        # No network adds no entry, so that the fingerprint does not depend on whether PyTorch is loaded.
+        yield from (weights_hash(value) for value in variables.values() if isinstance(value, torch.nn.Module))
     literals = [node.value for node in _nodes(module) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     texts = [*literals, *(os.environ.get(text, "") for text in literals)]
     texts += [str(value) for value in variables.values() if isinstance(value, str | Path)]
