@@ -193,6 +193,11 @@ def test_images_in_sub_folders_keep_their_paths_and_other_files_are_passed_over(
     assert [each["file_name"] for each in saved()] == ["001.png"]
 
 
+def save_earlier_detections():
+    Path("a").mkdir()
+    Path("a/detections.json").write_text("[]")
+
+
 @pytest.mark.parametrize(
     ("damage", "line", "message"),
     [
@@ -212,7 +217,7 @@ def test_images_in_sub_folders_keep_their_paths_and_other_files_are_passed_over(
         (None, "audit labels.json --model finder:detect --out a", "needs --images"),
         (None, "audit labels.json --out a", "nothing to audit"),
         (None, "audit labels.json x.json --checkpoint x.pth --out a", "need --model"),
-        (None, AUDIT.replace("--model", "a/detections.json --model"), "is an input"),
+        (save_earlier_detections, AUDIT.replace("--model", "a/detections.json --model"), "is an input"),
     ],
 )
 def test_bad_input_is_refused_before_the_model_runs(damage, line, message, command):

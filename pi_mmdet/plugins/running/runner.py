@@ -46,7 +46,7 @@ class CheckedRunner(Runner):
     _load_from: str | None
     _train_dataloader: Any
 
-    @wraps(Runner.__init__, assigned=())
+    @wraps(Runner.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         #: Undoes what a run has changed in the model for its own duration.
