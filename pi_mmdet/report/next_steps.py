@@ -39,10 +39,9 @@ _REMEDIES: dict[ErrorKind, str] = {
 }
 _WEIGHTS = (
     "Group weights and balanced sampling may narrow a gap, but we have tested them only on small data. In our "
-    "synthetic study, weights set by hand overshot and opened a gap against the larger group, and balanced sampling "
-    "showed no change. Automatic weights follow each group's training loss, which need not follow the gap. They need "
-    "training data with the same groups. Audit the retrained model against this one, with a gate on what any group "
-    "loses."
+    "synthetic study, weights set by hand cost the larger group about as much AP as the smaller one gained, or more, "
+    "and neither automatic weights nor balanced sampling showed a change. They all need training data with the same "
+    "groups. Audit the retrained model against this one, with a gate on what any group loses."
 )
 
 
