@@ -1,6 +1,8 @@
 """`pi-mmdet audit`."""
 
 import argparse
+import atexit
+import gc
 from pathlib import Path
 
 from pi_mmdet.cli import GATE_FAILED
@@ -169,6 +171,8 @@ def run(args: argparse.Namespace) -> int:
     from pi_mmdet.predict.auditing import audit
     from pi_mmdet.report import terminal_text
 
+    # As it exits, Python would search all of numba's and pandas' objects for cycles, for almost half a second.
+    atexit.register(gc.freeze)
     options = {name: value for name, value in vars(args).items() if name not in ("command", "verbose")}
     options.update(by=",".join(args.by), adjust=",".join(args.adjust))
     result = audit(**options)

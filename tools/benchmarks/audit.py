@@ -4,6 +4,7 @@ Needs `pip install ".[benchmark]"`. Prints a Markdown table, and exits 1 if a ta
 """
 
 import argparse
+import compileall
 import csv
 import json
 import os
@@ -15,6 +16,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+import pi_mmdet
 
 IMAGES, PEOPLE_PER_IMAGE, DETECTIONS_PER_IMAGE, GROUPED_SHARE = 10_000, 15, 100, 16_000 / 150_000
 TIMES_OF_DAY = ("daytime", "night", "dawn/dusk")
@@ -118,6 +121,8 @@ def measure(scratch: Path, repeats: int, is_whole: bool) -> bool:
     with ProcessPoolExecutor(1) as writer:
         sizes = {small: IMAGES // 100, work: IMAGES} | ({large: IMAGES * 10} if is_whole else {})
         list(writer.map(write_work, sizes, sizes.values()))
+    # pip compiled the peers to bytecode, but leaves an editable install as source.
+    compileall.compile_dir(Path(pi_mmdet.__file__).parent, quiet=1)
     run(ours(small, 2000))  # The first audit after an install compiles the kernels.
 
     quick = {
@@ -166,7 +171,7 @@ def measure(scratch: Path, repeats: int, is_whole: bool) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="of the quick processes, whose median is shown")
+    parser.add_argument("--repeats", type=int, default=7, help="of the quick processes, whose median is shown")
     parser.add_argument("--quick", action="store_true", help="leave out the slow peers, and ten times the work")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
