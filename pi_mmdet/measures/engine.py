@@ -1,9 +1,11 @@
 """The one engine: an evaluation plan and detections in, numbers and decisions out."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -86,7 +88,9 @@ class _Engine:
         ranking = rank(detections, self.image_order, plan.people, least_iou, settings.max_detections)
         scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
         cells = self._cells(scorer, name)
-        by_slice = (slice_rows(name, within, cells[within], plan, self.draws, self.run_count) for within in cells)
+        with _threads() as threads:
+            rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=self.run_count)
+            by_slice = list(threads.map(rows_of, cells, cells.values()))
         rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
         paired = comparison.paired_rows(baseline.rows, rows) if baseline else []
         findings = verdicts.find(rows, pairs, settings)
@@ -134,16 +138,19 @@ class _Engine:
             return cell
 
         cells: dict[str, dict[str, Cell]] = {within.name: {} for within in plan.slices}
-        threads = ThreadPoolExecutor(_thread_count())
-        try:
+        with _threads() as threads:
             done = self.track(threads.map(one, range(len(wanted))), run, len(wanted))
             for cell, (within, group) in zip(done, wanted, strict=True):
                 cells[within.name][group] = cell
-        finally:
-            threads.shutdown(cancel_futures=True)
         return cells
 
 
-def _thread_count() -> int:
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    """A pool that drops its waiting work on an error or Ctrl-C."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_THREADS)
+    threads = ThreadPoolExecutor(min(cores, MOST_THREADS))
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)

@@ -159,12 +159,13 @@ def _walk(
                         wrong[lane] += more_wrong[column, lane]
                     if outcome[contender, column] < 0:
                         continue
-                    crossed = False
+                    crossed = 0
                     for lane in range(lanes):
                         found = hits[column, lane] + drawn[lane]
                         hits[column, lane] = found
-                        peak[column, lane] = max(peak[column, lane], found / (found + wrong[lane] + _TINY))
-                        crossed |= found >= goal[column, lane]
+                        # Without `abs`, LLVM writes only the lanes that rose, with a masked store that is slow on AMD.
+                        peak[column, lane] = abs(max(peak[column, lane], found / (found + wrong[lane] + _TINY)))
+                        crossed += found >= goal[column, lane]
                     for lane in range(lanes if crossed else 0):
                         found = hits[column, lane]
                         if found >= goal[column, lane]:
