@@ -267,6 +267,22 @@ def test_the_widest_of_the_papers_tables_shows_its_last_column_whole(finished, o
     assert visit.page.locator("#output-scores .scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
+@pytest.mark.parametrize("width", [380, 1400])
+def test_a_table_that_scrolls_breaks_no_ordinary_word(finished, open_page, tmp_path, monkeypatch, width):  # noqa: F811
+    cells, sections = finished
+    monkeypatch.chdir(cells.plan.work_dir.parent)
+    table = sections["scores"].table
+    others = [TableCell("4" * 20)] * (len(table.columns) - 1)
+    wide = replace(table, rows=[TableRow([TableCell(name), *others]) for name in ("α", "Automatically", "x" * 200)])
+    elsewhere = Cells(plan_of("mine.py", work_dir=tmp_path))
+    visit = open_page(page.write_results([replace(sections["scores"], table=wide)], elsewhere), width=width)
+    lines = visit.page.locator("#output-scores tbody th").evaluate_all(
+        "all => all.map(cell => { const text = new Range(); text.selectNodeContents(cell); "
+        "return text.getClientRects().length })"
+    )
+    assert lines[:2] == [1, 1] and lines[2] > 1
+
+
 def test_the_files_of_an_output_that_is_gone_go_too_but_a_users_stay(finished, tmp_path, monkeypatch):
     cells, sections = finished
     folder = shutil.copytree(cells.plan.work_dir, tmp_path / "work") / "figures"
