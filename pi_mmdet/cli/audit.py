@@ -168,11 +168,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Searching numba's and pandas' objects for cycles, as they load and again at exit, takes over half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
     from pi_mmdet.predict.auditing import audit
     from pi_mmdet.report import terminal_text
 
-    # As it exits, Python would search all of numba's and pandas' objects for cycles, for almost half a second.
-    atexit.register(gc.freeze)
     options = {name: value for name, value in vars(args).items() if name not in ("command", "verbose")}
     options.update(by=",".join(args.by), adjust=",".join(args.adjust))
     result = audit(**options)
