@@ -22,7 +22,7 @@ from pi_mmdet.measures.scoring.cells import Cell, Scorer
 from pi_mmdet.measures.scoring.curves import curve_rows
 from pi_mmdet.measures.scoring.listing import list_individuals
 from pi_mmdet.measures.scoring.matching import COCO_IOUS
-from pi_mmdet.measures.scoring.ranking import rank, tie_order
+from pi_mmdet.measures.scoring.ranking import Ranking, rank, tie_order
 from pi_mmdet.measures.scoring.rows import Row, pair_rows, slice_rows, with_corrected_p
 from pi_mmdet.measures.scoring.scenes import choose_examples
 from pi_mmdet.measures.statistics.resampling import Draws
@@ -65,27 +65,31 @@ class MeasuredRun:
 
 def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> list[MeasuredRun]:
     """Measure one or more runs. The first is the baseline that the others are compared with."""
-    engine = _Engine(labels, plan, runs, track)
-    baseline = engine.measure(runs[0], None)
-    return [baseline, *(engine.measure(detections, baseline) for detections in runs[1:])]
+    image_order, settings = tie_order(labels.images), plan.settings
+    least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
+    rankings = (rank(run, image_order, plan.people, least_iou, settings.max_detections) for run in runs)
+    with _threads() as threads:
+        draws = threads.submit(Draws.of, plan.cluster, settings.resamples, settings.seed)
+        first = next(rankings)
+        engine = _Engine(labels, plan, runs, draws.result(), track)
+    baseline = engine.measure(runs[0], first, None)
+    return [baseline, *(engine.measure(run, next(rankings), baseline) for run in runs[1:])]
 
 
 class _Engine:
     """What all runs share: the plan, the draws, the strata and the candidate confounders."""
 
-    def __init__(self, labels: Labels, plan: EvaluationPlan, runs: Sequence[Detections], track: Tracker) -> None:
-        self.labels, self.plan, self.run_count, self.track = labels, plan, len(runs), track
+    def __init__(
+        self, labels: Labels, plan: EvaluationPlan, runs: Sequence[Detections], draws: Draws, track: Tracker
+    ) -> None:
+        self.labels, self.plan, self.run_count, self.draws, self.track = labels, plan, len(runs), draws, track
         self.saw_every_image = not any(run.skips_uncounted for run in runs)
-        self.draws = Draws.of(plan.cluster, plan.settings.resamples, plan.settings.seed)
-        self.image_order = tie_order(labels.images)
         self.strata = stratify(plan) if plan.adjust else None
         self.adjuster = adjustment.Adjuster(plan, self.strata, self.draws) if self.strata else None
         self.candidates = confounders.candidates(labels, plan) if plan.gaps else []
 
-    def measure(self, detections: Detections, baseline: MeasuredRun | None) -> MeasuredRun:
+    def measure(self, detections: Detections, ranking: Ranking, baseline: MeasuredRun | None) -> MeasuredRun:
         plan, settings, name = self.plan, self.plan.settings, detections.name
-        least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
-        ranking = rank(detections, self.image_order, plan.people, least_iou, settings.max_detections)
         scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
         cells = self._cells(scorer, name)
         with _threads() as threads:

@@ -5,6 +5,7 @@ A metric is computed as a *series*: entry 0 is the sample as it is, and each lat
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ Weights = NDArray[np.uint8]
 
 #: Resamples are computed side by side, in vector registers. This many keep a kernel's sums in the processor's cache.
 LANES = 256
+_MOST_COUNTED = np.iinfo(np.int32).max // np.iinfo(np.uint8).max
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,18 @@ class Draws:
 
     def _sum(self, image: Ints, kind: Ints, amount: Floats, kinds: int) -> Floats:
         cluster = self.cluster[image]
-        sums = [np.zeros((kinds, block.shape[1])) for block in self.blocks]
+        worth: NDArray[Any] = amount
+        # Most sums are counts, and a register holds twice as many of those as integers.
+        if np.abs(amount).sum() < _MOST_COUNTED and (amount == amount.round()).all():
+            worth = amount.astype(np.int32)
+        sums = [np.zeros((kinds, block.shape[1]), worth.dtype) for block in self.blocks]
         for block, out in zip(self.blocks, sums, strict=True):
-            _add_up(block, cluster, kind, amount, out)
-        return np.concatenate(sums, axis=1)
+            _add_up(block, cluster, kind, worth, out)
+        return np.concatenate(sums, axis=1, dtype=np.float64)
 
 
 @kernel
-def _add_up(weights: Weights, cluster: Ints, kind: Ints, amount: Floats, sums: Floats) -> None:
+def _add_up(weights: Weights, cluster: Ints, kind: Ints, amount: NDArray[Any], sums: NDArray[Any]) -> None:
     for thing in range(len(cluster)):
         row, into, worth = cluster[thing], kind[thing], amount[thing]
         for lane in range(weights.shape[1]):
