@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
+from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, examples
 from pi_mmdet.io import limits
 from pi_mmdet.io.progress import track
@@ -116,15 +116,12 @@ def with_photometry(labels: Labels, folder: PathLike, rows: ArrayLike) -> Labels
     values = np.full((len(boxes), 2), np.nan)
     stated = labels.images[["width", "height"]].to_numpy()[labels.boxes["image"].to_numpy()]
     resized = []
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
+    with thread_pool(8) as pool:
         measured = pool.map(lambda job: _photometry(job[0], boxes[job[1]]), work)
         for (path, members), (result, size) in zip(work, track(measured, "Reading images", len(work)), strict=True):
             values[members] = result
             if (np.abs(stated[members[0]] - size) > 1).any():
                 resized.append(path.name)
-    finally:
-        pool.shutdown(cancel_futures=True)
     if resized:
         message = (
             f"{folder}: {len(resized):,} images ({examples(resized)}) are not of the size that the labels give, so "

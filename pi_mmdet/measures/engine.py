@@ -1,9 +1,6 @@
 """The one engine: an evaluation plan and detections in, numbers and decisions out."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +9,7 @@ import pandas as pd
 
 from pi_mmdet.core.result import Example
 from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.factors import Factor
 from pi_mmdet.grouping.plan import EvaluationPlan
@@ -68,11 +66,12 @@ def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPla
     image_order, settings = tie_order(labels.images), plan.settings
     least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
     rankings = (rank(run, image_order, plan.people, least_iou, settings.max_detections) for run in runs)
-    with _threads() as threads:
+    with thread_pool(MOST_THREADS) as threads:
         draws = threads.submit(Draws.of, plan.cluster, settings.resamples, settings.seed)
         first = next(rankings)
         engine = _Engine(labels, plan, runs, draws.result(), track)
     baseline = engine.measure(runs[0], first, None)
+    del first  # A ranking holds every detection, so only one is kept at a time.
     return [baseline, *(engine.measure(run, next(rankings), baseline) for run in runs[1:])]
 
 
@@ -92,7 +91,7 @@ class _Engine:
         plan, settings, name = self.plan, self.plan.settings, detections.name
         scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
         cells = self._cells(scorer, name)
-        with _threads() as threads:
+        with thread_pool(MOST_THREADS) as threads:
             rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=self.run_count)
             by_slice = list(threads.map(rows_of, cells, cells.values()))
         rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
@@ -142,19 +141,8 @@ class _Engine:
             return cell
 
         cells: dict[str, dict[str, Cell]] = {within.name: {} for within in plan.slices}
-        with _threads() as threads:
+        with thread_pool(MOST_THREADS) as threads:
             done = self.track(threads.map(one, range(len(wanted))), run, len(wanted))
             for cell, (within, group) in zip(done, wanted, strict=True):
                 cells[within.name][group] = cell
         return cells
-
-
-@contextmanager
-def _threads() -> Iterator[ThreadPoolExecutor]:
-    """A pool that drops its waiting work on an error or Ctrl-C."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = ThreadPoolExecutor(min(cores, MOST_THREADS))
-    try:
-        yield threads
-    finally:
-        threads.shutdown(cancel_futures=True)

@@ -2,9 +2,7 @@
 
 import io
 import math
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from PIL import Image, ImageDraw
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import Box, Example, Result, Scene
+from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.images import locate_images, open_reduced
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
@@ -96,7 +95,7 @@ def build_gallery(result: Result) -> PictureGallery | None:
     except InputError as error:
         return PictureGallery((), groups, [str(error)], synthetic)
     # Pillow decodes and resizes without holding the GIL.
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with thread_pool(4) as pool:
         outcomes = list(pool.map(_views, paths, by_image.values()))
     views = {example: view for found, _ in outcomes for example, view in found.items()}
     pictures = [_picture(example, *views[example], groups, names) for example in examples if example in views]

@@ -8,6 +8,8 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.dist import get_world_size
 
+from pi_mmdet.core.threads import usable_cores
+
 #: MMDetection's default, and that of our configs. Any other number was chosen by the user, and is kept.
 _DEFAULT_WORKERS = 2
 
@@ -24,7 +26,7 @@ def for_gpu(loader: Mapping[str, Any], env_cfg: Mapping[str, Any]) -> ConfigDict
 
 
 def _cores_per_rank() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     if "LOCAL_WORLD_SIZE" in os.environ:
         return cores // int(os.environ["LOCAL_WORLD_SIZE"])
     if "SLURM_CPUS_PER_TASK" in os.environ:
