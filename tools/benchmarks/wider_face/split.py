@@ -4,26 +4,27 @@ python tools/benchmarks/wider_face/split.py labels.json.gz groups.csv data/wider
 """
 
 import argparse
-import gzip
 import json
 from pathlib import Path
 
 import pandas as pd
 
+from pi_mmdet.core.vocabulary import DS
+from pi_mmdet.formats.tones import FITZPATRICK, fold_tones
 from pi_mmdet.io.atomic import write_files
-
-DARKER_TYPES = ("IV", "V", "VI")
+from pi_mmdet.io.json_file import read_json
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labels", type=Path, help="the faces, as gzipped COCO")
+    parser.add_argument("labels", type=Path, help="the faces, as COCO")
     parser.add_argument("groups", type=Path, help="a group table with the columns image, label_id and fitzpatrick")
     parser.add_argument("folder", type=Path, help="holds images/, and gets each half's labels and groups")
     args = parser.parse_args()
 
-    labels, groups = json.loads(gzip.decompress(args.labels.read_bytes())), pd.read_csv(args.groups)
-    darker = groups["image"][groups["fitzpatrick"].isin(DARKER_TYPES)].value_counts()
+    labels, groups = read_json(args.labels), pd.read_csv(args.groups)
+    tones, _ = fold_tones(groups["fitzpatrick"], FITZPATRICK, str(args.groups))
+    darker = groups["image"][pd.Series(tones) == DS].value_counts()
     images = [image for image in labels["images"] if (args.folder / "images" / image["file_name"]).is_file()]
     # Dealing them out in this order gives each half about as many of the few DS faces.
     images.sort(key=lambda image: (darker.get(image["file_name"], 0), image["file_name"]))
