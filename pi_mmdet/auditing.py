@@ -30,7 +30,7 @@ from pi_mmdet.report import coco_export, notebook_html, terminal_text, write_aud
 from pi_mmdet.report.arguments import audit_arguments
 from pi_mmdet.report.audit_file import read_audit
 from pi_mmdet.report.listed_files import read_listed
-from pi_mmdet.report.sentences.assembling import assemble
+from pi_mmdet.report.words.assembling import assemble
 from pi_mmdet.report.writing import check_audit_folder
 
 PathLike = str | os.PathLike[str]

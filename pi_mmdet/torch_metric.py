@@ -16,7 +16,7 @@ from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.detections.boxes import parse_box_format
 from pi_mmdet.formats.labels.source import as_names
-from pi_mmdet.formats.readers.image_dicts import PREDICTION_KEYS, image_key, plain_image
+from pi_mmdet.formats.readers.shared.image_dicts import PREDICTION_KEYS, image_key, plain_image
 from pi_mmdet.report.scalars import logged_values
 
 try:

@@ -11,8 +11,8 @@ import pytest
 
 from pi_mmdet import AuditResult, InputError, audit
 from pi_mmdet.cli import main
-from pi_mmdet.synthetic.worlds import World
 from tests.oracle import coco_figures, having, images_with, row_of
+from tools.benchmarks.calibration.worlds import World
 
 LABELS, DETECTIONS = World(handicap=1.5, sizes=(120, 60)).draw(0)
 COCO = {

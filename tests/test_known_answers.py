@@ -6,9 +6,9 @@ import pytest
 
 from pi_mmdet import audit
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.synthetic.calibration.trials import audit_worlds
-from pi_mmdet.synthetic.worlds import draw_lots
 from tests.oracle import row_of
+from tools.benchmarks.calibration.trials import audit_worlds
+from tools.benchmarks.calibration.worlds import draw_lots
 
 
 def points(result, group, metric):

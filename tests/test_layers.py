@@ -36,6 +36,7 @@ LAYERS = (
     "torch_metric",
     "auditing",
     "report",
+    "render",
     "formats",
     "measures",
     "grouping",

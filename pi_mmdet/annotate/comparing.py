@@ -17,9 +17,9 @@ from pi_mmdet.core.vocabulary import DS, NO_GROUP, SKIN_TONE
 from pi_mmdet.formats.image_names import path_parts
 from pi_mmdet.formats.tones import fold_tones
 from pi_mmdet.io.spreadsheet import plain_key, read_table
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.render.text import to_text, wrapped
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.render.text import to_text, wrapped
 
 
 @dataclass(frozen=True)

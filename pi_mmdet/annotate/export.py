@@ -20,7 +20,7 @@ from pi_mmdet.io.outputs import OutputFolder, Unrecorded
 from pi_mmdet.io.overwriting import csv_signature
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.spreadsheet import csv_text
-from pi_mmdet.report.render.templating import render
+from pi_mmdet.render.templating import render
 
 #: Where Label Studio serves the files under its `LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT`.
 _LOCAL_FILES = "/data/local-files/?d="

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pi_mmdet.formats import load_labels
-    from pi_mmdet.formats.readers.saved_detections import SIGNATURE
+    from pi_mmdet.formats.readers.detections.saved_detections import SIGNATURE
     from pi_mmdet.io.overwriting import check_file
     from pi_mmdet.predict.pictures import labels_of_folder
     from pi_mmdet.predict.running import run_model

@@ -2,6 +2,6 @@
 
 from pi_mmdet.formats.detections.loading import read_detections
 from pi_mmdet.formats.labels.loading import load_labels
-from pi_mmdet.formats.readers.saved_detections import write_detections
+from pi_mmdet.formats.readers.detections.saved_detections import write_detections
 
 __all__ = ["load_labels", "read_detections", "write_detections"]

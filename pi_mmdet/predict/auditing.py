@@ -13,7 +13,7 @@ import pi_mmdet.auditing as auditing
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels
-from pi_mmdet.formats.readers.saved_detections import SIGNATURE
+from pi_mmdet.formats.readers.detections.saved_detections import SIGNATURE
 from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.raw_file import PathLike
 

@@ -13,7 +13,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import CLASS_SYNONYMS
 from pi_mmdet.formats.image_names import examples, id_text
-from pi_mmdet.formats.readers.label_parts import class_name
+from pi_mmdet.formats.readers.shared.label_parts import class_name
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import write_detections
-from pi_mmdet.formats.readers.saved_detections import FORMAT, SIGNATURE
+from pi_mmdet.formats.readers.detections.saved_detections import FORMAT, SIGNATURE
 from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.io.raw_file import sha256_of
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, MAIN_METRICS, MISS_RATE, primary_metric, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,

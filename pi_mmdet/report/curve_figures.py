@@ -5,9 +5,9 @@ from collections.abc import Callable
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pi_mmdet.render.palette import MUTED, Style
+from pi_mmdet.render.plotting import figure_style, line_style, plain_label
 from pi_mmdet.report.curves import PER_CENT, Y_LIMITS, Panel
-from pi_mmdet.report.render.palette import MUTED, Style
-from pi_mmdet.report.render.plotting import figure_style, line_style, plain_label
 
 
 def panel_figure(panel: Panel, styles: dict[str, Style], title: str, label: Callable[[str], str]) -> Figure:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pi_mmdet.core.result import Result
+from pi_mmdet.render.table import Table
 from pi_mmdet.report.forest import Forest
-from pi_mmdet.report.render.table import Table
 from pi_mmdet.report.wording import group_label, with_ranges
 
 _NUMBER = r"-?\d+(?:\.\d+)?"

@@ -9,8 +9,8 @@ from pathlib import Path
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from pi_mmdet.core.result import Box, Grade, Scene
-from pi_mmdet.report.render.numbers import rounded_down
-from pi_mmdet.report.render.palette import GRADE_COLOURS, NO_GROUP_COLOUR, group_styles
+from pi_mmdet.render.numbers import rounded_down
+from pi_mmdet.render.palette import GRADE_COLOURS, NO_GROUP_COLOUR, group_styles
 
 #: Each grade's sign, and the lengths of its line's dashes and spaces in line widths.
 GRADE_SIGNS: dict[Grade, str] = {"tight": "✓", "loose": "≈", "wrong": "✗"}

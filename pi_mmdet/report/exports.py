@@ -9,6 +9,9 @@ from matplotlib.figure import Figure
 
 from pi_mmdet.core.metrics import overall_metric
 from pi_mmdet.core.result import Result
+from pi_mmdet.render.plotting import FIGURE_FORMATS, figure_files, plain_label
+from pi_mmdet.render.table import Table
+from pi_mmdet.render.table_files import TABLE_FORMATS, table_files
 from pi_mmdet.report import curves
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
@@ -19,9 +22,6 @@ from pi_mmdet.report.error_split import error_bars
 from pi_mmdet.report.forest import Forest
 from pi_mmdet.report.gallery import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.render.plotting import FIGURE_FORMATS, figure_files, plain_label
-from pi_mmdet.report.render.table import Table
-from pi_mmdet.report.render.table_files import TABLE_FORMATS, table_files
 from pi_mmdet.report.summary import named
 from pi_mmdet.report.wording import is_earlier, primary_name
 

@@ -7,10 +7,10 @@ import pandas as pd
 from pi_mmdet.core.metrics import METRICS, is_rate, judged_metrics
 from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.evidence import gap_sides, worse_and_better
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.wording import captioned, metric_label, slice_label
 
 FINDING_COLUMNS = [field.name for field in fields(Finding)]

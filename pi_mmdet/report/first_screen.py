@@ -6,14 +6,14 @@ from typing import Any, Literal
 from pi_mmdet.core.metrics import MISS_RATE, is_rate, overall_metric, primary_metric
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report import evidence
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.sentences.phrases import listed
 from pi_mmdet.report.wording import LITTLE_DATA, METRIC_NAMES, flag, group_in_sentence, metric_label, slice_label
+from pi_mmdet.report.words.phrases import listed
 
 Tone = Literal["alert", "caution", "neutral"]
 QUESTIONS = {

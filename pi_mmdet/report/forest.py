@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import groupby
 
 from pi_mmdet.core.result import Status
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Footnotes, Table, TableCell, TableRow
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Footnotes, Table, TableCell, TableRow
 from pi_mmdet.report.wording import STATUS_WORDS
 
 _TICK_STEPS = (0.5, 1, 2, 5, 10, 20, 25, 50, 100)

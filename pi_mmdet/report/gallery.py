@@ -12,11 +12,11 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import Box, Example, Result, Scene
 from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.images import locate_images, open_reduced
+from pi_mmdet.render.numbers import rounded_down
+from pi_mmdet.render.palette import GRADE_COLOURS, INK, group_styles
+from pi_mmdet.render.templating import data_address
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
-from pi_mmdet.report.render.numbers import rounded_down
-from pi_mmdet.report.render.palette import GRADE_COLOURS, INK, group_styles
-from pi_mmdet.report.render.templating import data_address
 from pi_mmdet.report.wording import ERROR_WORDS, GRADE_WORDS
 
 TILE = 400

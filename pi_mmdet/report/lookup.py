@@ -7,8 +7,8 @@ import pandas as pd
 
 from pi_mmdet.core.metrics import is_rate, needs_group
 from pi_mmdet.core.vocabulary import ALL
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import TableCell, value_cell
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import TableCell, value_cell
 
 
 class Lookup:

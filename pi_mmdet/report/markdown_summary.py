@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.version import __version__
+from pi_mmdet.render.table_files import escape_markdown, to_markdown
 from pi_mmdet.report import wording
 from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.findings import findings_table
@@ -15,7 +16,6 @@ from pi_mmdet.report.headline import paragraphs, statements, title_and_lead
 from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.next_steps import next_steps, placeholders
-from pi_mmdet.report.render.table_files import escape_markdown, to_markdown
 from pi_mmdet.report.summary import explanations, named
 
 #: The file's first line, by which a later audit knows it as ours.

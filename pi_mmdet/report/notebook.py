@@ -11,7 +11,7 @@ _MOST_FINDINGS = 12
 
 def notebook_html(result: Result) -> str:
     """The verdict and its tables, as a fragment whose style touches nothing around it."""
-    from pi_mmdet.report.render.templating import render
+    from pi_mmdet.render.templating import render
 
     return render(
         "notebook.html",

@@ -6,6 +6,7 @@ from pathlib import Path
 from pi_mmdet.core.metrics import AR, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.render.templating import render
 from pi_mmdet.report import curves, wording
 from pi_mmdet.report.audit_forests import AuditForests
 from pi_mmdet.report.audit_tables import AuditTables
@@ -20,7 +21,6 @@ from pi_mmdet.report.headline import statements, title_and_lead
 from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.next_steps import next_steps, placeholders
-from pi_mmdet.report.render.templating import render
 from pi_mmdet.report.summary import named
 
 # These keep the page to a few megabytes, however many groups, slices and runs there are.

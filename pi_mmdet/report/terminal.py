@@ -1,8 +1,8 @@
 """An audit as plain text, within 100 columns."""
 
 from pi_mmdet.core.result import Result
+from pi_mmdet.render.text import to_text, wrapped
 from pi_mmdet.report.headline import statements
-from pi_mmdet.report.render.text import to_text, wrapped
 from pi_mmdet.report.summary import decisions, opening, summary_tables
 
 

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from pi_mmdet.core.metrics import METRICS
 from pi_mmdet.core.vocabulary import ALL
-from pi_mmdet.report.render.palette import Style, group_styles
-from pi_mmdet.report.render.plotting import figure_address, figure_style, line_style
-from pi_mmdet.report.render.templating import render
+from pi_mmdet.render.palette import Style, group_styles
+from pi_mmdet.render.plotting import figure_address, figure_style, line_style
+from pi_mmdet.render.templating import render
 from pi_mmdet.report.wording import group_label
 from pi_mmdet.stress import summary
 from pi_mmdet.stress.conditions import Condition

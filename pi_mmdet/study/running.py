@@ -16,7 +16,7 @@ from pi_mmdet.io.atomic import write_files
 from pi_mmdet.io.escaping import escaped
 from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
-from pi_mmdet.report.render.text import wrapped
+from pi_mmdet.render.text import wrapped
 from pi_mmdet.shipped import find_config
 from pi_mmdet.study.execution.executors import run_jobs
 from pi_mmdet.study.execution.locks import holding

@@ -6,7 +6,7 @@ import pytest
 
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.labels import cache as label_cache
-from pi_mmdet.formats.readers.label_files import read_label_source
+from pi_mmdet.formats.readers.labels.label_files import read_label_source
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "formats"
 

@@ -10,7 +10,7 @@ from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.boxes import paired_iou
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex
 from pi_mmdet.formats.labels import cache as label_cache
-from pi_mmdet.formats.readers.box_checks import REPEAT_IOU, repeated_boxes
+from pi_mmdet.formats.readers.shared.box_checks import REPEAT_IOU, repeated_boxes
 from tests.formats.street import warnings_of
 from tests.oracle import row_of
 
@@ -283,7 +283,7 @@ def test_a_cache_entry_made_under_other_rules_is_not_reused(save, tmp_path, monk
     path = save("labels.json", Scene(name_key="im_name").label(REGION, ignore=1).coco())
     with monkeypatch.context() as earlier:
         earlier.setattr(label_cache, "_readers_hash", lambda: "00000000")
-        earlier.setattr("pi_mmdet.formats.readers.coco_sources.is_citypersons", lambda keys: False)
+        earlier.setattr("pi_mmdet.formats.readers.labels.coco_sources.is_citypersons", lambda keys: False)
         assert not load_labels(path, cache=True).boxes["crowd"].any()
     for _ in range(2):
         labels = load_labels(path, cache=True)

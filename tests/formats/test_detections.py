@@ -11,7 +11,7 @@ from pi_mmdet import InputError
 from pi_mmdet.core.tables import Detections, Note
 from pi_mmdet.formats import load_labels, read_detections, write_detections
 from pi_mmdet.formats.image_names import ImageIndex
-from pi_mmdet.formats.readers.run_lengths import mask_box
+from pi_mmdet.formats.readers.detections.run_lengths import mask_box
 from tests.formats.street import COCO_MODEL_IDS, Street, warnings_of
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "formats"

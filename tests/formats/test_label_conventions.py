@@ -8,7 +8,7 @@ from PIL import Image
 
 from pi_mmdet import InputError, audit
 from pi_mmdet.formats import load_labels
-from pi_mmdet.formats.readers.facet import median_tones
+from pi_mmdet.formats.readers.labels.facet import median_tones
 from tests.formats.scene import write_csv
 from tests.formats.street import warnings_of
 

@@ -1,14 +1,14 @@
-"""A quick seeded cut of tools/benchmarks/calibration.py."""
+"""A quick seeded cut of tools/benchmarks/calibration."""
 
 import pytest
 from scipy.stats import binom
 
 from pi_mmdet.formats import load_labels, read_detections
-from pi_mmdet.synthetic.calibration.catalogue import SYNTHETIC, real_cases
-from pi_mmdet.synthetic.calibration.real_worlds import RealData
-from pi_mmdet.synthetic.calibration.recipes import WorldRecipe
-from pi_mmdet.synthetic.calibration.steps import detector
-from pi_mmdet.synthetic.calibration.trials import true_gaps
+from tools.benchmarks.calibration.catalogue import SYNTHETIC, real_cases
+from tools.benchmarks.calibration.real_worlds import RealData
+from tools.benchmarks.calibration.recipes import WorldRecipe
+from tools.benchmarks.calibration.steps import detector
+from tools.benchmarks.calibration.trials import true_gaps
 
 RESAMPLES = 100
 #: False alarms are counted over these worlds together, since no one world has enough draws to tell 6% from 10%.

@@ -13,9 +13,9 @@ from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import BOX_COLUMNS
 from pi_mmdet.grouping.overlap import iou_matrix
 from pi_mmdet.measures.statistics.sample_size import people_by_error
-from pi_mmdet.report.sentences.explanations import why_it_narrowed
-from pi_mmdet.synthetic.worlds import World
+from pi_mmdet.report.words.explanations import why_it_narrowed
 from tests.oracle import row_of
+from tools.benchmarks.calibration.worlds import World
 
 SETTINGS = Settings(attribute="group", resamples=100)
 

@@ -7,7 +7,6 @@ import pytest
 from pi_mmdet.auditing import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.measures.statistics import smoothing
-from pi_mmdet.synthetic.worlds import World
 from tests.oracle import (
     countable,
     having,
@@ -18,6 +17,7 @@ from tests.oracle import (
     random_scenes,
     row_of,
 )
+from tools.benchmarks.calibration.worlds import World
 
 BOX = [0, 0, 100, 100]
 

@@ -8,8 +8,8 @@ from pi_mmdet.auditing import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.measures.statistics import intervals
 from pi_mmdet.measures.statistics.resampling import Draws
-from pi_mmdet.synthetic.worlds import World
 from tests.oracle import random_scenes, row_of
+from tools.benchmarks.calibration.worlds import World
 
 
 def resampled_mean(values, resamples=20_000):

@@ -9,8 +9,8 @@ from pi_mmdet import AuditResult, InputError
 from pi_mmdet.auditing import measure
 from pi_mmdet.cli import main
 from pi_mmdet.core.settings import Settings
-from pi_mmdet.synthetic.worlds import World
 from tests.oracle import make_detections, make_labels, row_of
+from tools.benchmarks.calibration.worlds import World
 
 BOX = [0, 0, 100, 100]
 SETTINGS = Settings(attribute="group", resamples=200)

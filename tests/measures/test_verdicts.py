@@ -6,8 +6,8 @@ import pytest
 
 from pi_mmdet.auditing import measure
 from pi_mmdet.core.settings import Settings
-from pi_mmdet.synthetic.worlds import World
 from tests.oracle import row_of
+from tools.benchmarks.calibration.worlds import World
 
 
 def audit_of(world, seed=0, **options):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.render.table_files import escape_latex, to_csv, to_latex, to_markdown
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.render.table_files import escape_latex, to_csv, to_latex, to_markdown
 
 TABLE = Table(
     "ap_by_group",

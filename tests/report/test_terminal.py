@@ -11,10 +11,10 @@ from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE
 from pi_mmdet.measures.scoring.precision import MOST_FULLY_RESAMPLED
 from pi_mmdet.measures.scoring.scenes import SHOWN_SCORE
 from pi_mmdet.measures.statistics.resampling import LANES
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.render.text import to_text
 from pi_mmdet.report import notebook_html, terminal_text
 from pi_mmdet.report.headline import title_and_lead
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.render.text import to_text
 from tests.report.audits import HOSTILE, audit_of
 
 

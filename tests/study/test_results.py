@@ -16,7 +16,7 @@ from pi_mmdet.core.tables import BOX_COLUMNS, Detections
 from pi_mmdet.formats import write_detections
 from pi_mmdet.measures.statistics.intervals import Side
 from pi_mmdet.measures.statistics.seeds import Pooled, difference, pool_seeds
-from pi_mmdet.report.render.table import TableCell, TableRow
+from pi_mmdet.render.table import TableCell, TableRow
 from pi_mmdet.study.execution import worker
 from pi_mmdet.study.jobs import read_record
 from pi_mmdet.study.planning.digests import key_of

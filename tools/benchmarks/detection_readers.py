@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from pi_mmdet.formats import load_labels
-from pi_mmdet.formats.readers import in_memory
-from pi_mmdet.formats.readers.detection_files import read_detection_source
+from pi_mmdet.formats.readers.detections.detection_files import read_detection_source
+from pi_mmdet.formats.readers.shared import in_memory
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.formats import test_detection_formats as files

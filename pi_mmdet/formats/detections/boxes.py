@@ -12,8 +12,8 @@ from pi_mmdet.formats.boxes import BOX_FORMATS, CXCYWH, XYWH, XYXY, XYXY_INCLUSI
 from pi_mmdet.formats.detections.fit_sample import SCALE_BIN, SIZE_SLACK, FitSample, commonest
 from pi_mmdet.formats.detections.letterbox import likely_letterboxes
 from pi_mmdet.formats.image_names import path_parts
-from pi_mmdet.formats.readers import coco
-from pi_mmdet.formats.readers.detection_parts import DetectionParts
+from pi_mmdet.formats.readers.labels import coco
+from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 
 NORMALISED = "normalised"
 

@@ -15,8 +15,8 @@ from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.detections.fit_sample import FitSample
 from pi_mmdet.formats.detections.unmatched import unmatched_notes
 from pi_mmdet.formats.image_names import as_number, examples, id_text
-from pi_mmdet.formats.readers.detection_parts import DetectionParts
-from pi_mmdet.formats.readers.label_parts import class_name
+from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
+from pi_mmdet.formats.readers.shared.label_parts import class_name
 
 Mask = NDArray[np.bool_]
 

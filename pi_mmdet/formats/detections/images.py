@@ -10,8 +10,9 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note, Source
 from pi_mmdet.formats.boxes import Rows
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, as_number, examples, id_text
-from pi_mmdet.formats.readers import coco, image_dicts
-from pi_mmdet.formats.readers.detection_parts import DetectionParts
+from pi_mmdet.formats.readers.labels import coco
+from pi_mmdet.formats.readers.shared import image_dicts
+from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 from pi_mmdet.io.json_file import JsonDocument, json_bytes, read_document
 
 _NUMBERED_BY = "pass --image-ids with the COCO file that numbered them"

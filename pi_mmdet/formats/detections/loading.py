@@ -18,9 +18,9 @@ from pi_mmdet.formats.detections import images as detection_images
 from pi_mmdet.formats.detections.classes import person_classes
 from pi_mmdet.formats.detections.fit_sample import FitSample
 from pi_mmdet.formats.image_names import NO_ROW
-from pi_mmdet.formats.readers import in_memory
-from pi_mmdet.formats.readers.detection_files import read_detection_source
-from pi_mmdet.formats.readers.detection_parts import DetectionParts
+from pi_mmdet.formats.readers.detections.detection_files import read_detection_source
+from pi_mmdet.formats.readers.shared import in_memory
+from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 
 #: Evaluation keeps scores down to 0.05 or less; tools that draw boxes cut them at 0.25 or more.
 _HIGH_THRESHOLD = 0.2

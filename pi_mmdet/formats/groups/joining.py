@@ -19,8 +19,8 @@ from pi_mmdet.formats.groups import rows as group_rows
 from pi_mmdet.formats.groups import table as group_table
 from pi_mmdet.formats.groups.table import GroupTable
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, examples, id_text
-from pi_mmdet.formats.readers.label_files import parse_labels, release_files
-from pi_mmdet.formats.readers.label_parts import attribute_tables
+from pi_mmdet.formats.readers.labels.label_files import parse_labels, release_files
+from pi_mmdet.formats.readers.shared.label_parts import attribute_tables
 from pi_mmdet.formats.tones import TONE_SCALES
 from pi_mmdet.io import limits
 from pi_mmdet.io.json_file import json_bytes

@@ -10,7 +10,7 @@ from pi_mmdet.core.tables import BOX_COLUMNS, Labels
 from pi_mmdet.formats.boxes import Boxes, Rows, paired_iou, same_image_pairs
 from pi_mmdet.formats.groups.table import GroupTable, refuse_rounded_ids
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, as_number
-from pi_mmdet.formats.readers import coco
+from pi_mmdet.formats.readers.labels import coco
 from pi_mmdet.io.numbers import without_grouping
 
 MIN_IOU = 0.5

@@ -21,9 +21,9 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
 from pi_mmdet.core.version import __version__
 from pi_mmdet.formats.column_types import categorical
-from pi_mmdet.formats.readers import voc
-from pi_mmdet.formats.readers.label_files import read_label_source
-from pi_mmdet.formats.readers.label_parts import box_table, image_table
+from pi_mmdet.formats.readers.labels import voc
+from pi_mmdet.formats.readers.labels.label_files import read_label_source
+from pi_mmdet.formats.readers.shared.label_parts import box_table, image_table
 from pi_mmdet.io import limits
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.io.json_file import within_limits

@@ -14,9 +14,9 @@ from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.formats.attributes import fold_skin_tone
 from pi_mmdet.formats.groups.joining import join_groups
 from pi_mmdet.formats.labels.cache import cached_labels
-from pi_mmdet.formats.readers import in_memory
-from pi_mmdet.formats.readers.label_files import read_label_source
-from pi_mmdet.formats.readers.label_parts import attribute_tables
+from pi_mmdet.formats.readers.labels.label_files import read_label_source
+from pi_mmdet.formats.readers.shared import in_memory
+from pi_mmdet.formats.readers.shared.label_parts import attribute_tables
 from pi_mmdet.formats.tones import TONE_SCALES, check_tone_scale
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections
 from pi_mmdet.formats import read_detections
-from pi_mmdet.formats.readers.saved_detections import PARTIAL_RUN
+from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
 from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth

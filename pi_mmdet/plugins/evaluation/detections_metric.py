@@ -15,7 +15,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Note, Source
 from pi_mmdet.formats import write_detections
 from pi_mmdet.formats.labels.source import PathLike, as_names, as_paths
-from pi_mmdet.formats.readers.saved_detections import FORMAT, PARTIAL_RUN, SIGNATURE
+from pi_mmdet.formats.readers.detections.saved_detections import FORMAT, PARTIAL_RUN, SIGNATURE
 from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.plugins.compat.loop_handover import UsesLoop

@@ -18,7 +18,7 @@ from pi_mmdet.auditing import AuditResult
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import DEFINITION
 from pi_mmdet.formats import read_detections
-from pi_mmdet.formats.readers.saved_detections import PARTIAL_RUN
+from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
 from pi_mmdet.grouping.plan import gaps_from_reference
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.measures.statistics.intervals import Side, small_sample

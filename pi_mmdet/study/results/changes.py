@@ -7,8 +7,8 @@ from dataclasses import replace
 from pi_mmdet.grouping.plan import gaps_from_reference
 from pi_mmdet.measures.analysis.comparison import levelled_down
 from pi_mmdet.measures.statistics.intervals import ALPHA, holm
-from pi_mmdet.report.render.numbers import points
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
+from pi_mmdet.render.numbers import points
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.schema import Changes
 from pi_mmdet.study.results.cells import Cells, Reading, Where

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pi_mmdet.report.render.palette import MUTED, group_styles
-from pi_mmdet.report.render.plotting import figure_style, line_style, plain_label
+from pi_mmdet.render.palette import MUTED, group_styles
+from pi_mmdet.render.plotting import figure_style, line_style, plain_label
 from pi_mmdet.study.planning.design import Variant
 from pi_mmdet.study.planning.schema import TrainingCurve
 from pi_mmdet.study.results.cells import Cells, Reading, Where

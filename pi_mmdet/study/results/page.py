@@ -9,10 +9,10 @@ import pandas as pd
 from PIL import Image
 
 from pi_mmdet.io.spreadsheet import csv_text
-from pi_mmdet.report.render.plotting import figure_address, figure_files
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.render.table_files import table_files
-from pi_mmdet.report.render.templating import data_address, render
+from pi_mmdet.render.plotting import figure_address, figure_files
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow
+from pi_mmdet.render.table_files import table_files
+from pi_mmdet.render.templating import data_address, render
 from pi_mmdet.report.wording import PARTIAL_LABELS
 from pi_mmdet.study.planning import schema
 from pi_mmdet.study.planning.plan import Plan

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from pi_mmdet.core.metrics import AR, BAP
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Table, TableCell, value_cell
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Table, TableCell, value_cell
 from pi_mmdet.study.planning.schema import AnyOutput
 from pi_mmdet.study.results.cells import Reading, Where
 

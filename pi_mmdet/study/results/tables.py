@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import gaps_from_reference
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.study.planning.design import Variant, as_columns
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.planning.schema import Counts, Scores

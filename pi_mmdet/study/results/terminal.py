@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from pi_mmdet.report.render.table import Table
-from pi_mmdet.report.render.text import WIDTH, to_text
+from pi_mmdet.render.table import Table
+from pi_mmdet.render.text import WIDTH, to_text
 
 
 def table_text(table: Table) -> str:

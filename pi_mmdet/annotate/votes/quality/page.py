@@ -10,10 +10,10 @@ from pi_mmdet.annotate.votes.consensus import DISCARDED, UNFINISHED
 from pi_mmdet.annotate.votes.quality import summary
 from pi_mmdet.annotate.votes.quality.assessment import Pattern, Quality
 from pi_mmdet.core.vocabulary import DS, LS, NO_GROUP, NOT_PERSON, UNKNOWN
-from pi_mmdet.report.render.palette import INK, MUTED, RULE, group_styles
-from pi_mmdet.report.render.plotting import figure_address, figure_files, figure_style, plain_label
-from pi_mmdet.report.render.table_files import table_files
-from pi_mmdet.report.render.templating import render
+from pi_mmdet.render.palette import INK, MUTED, RULE, group_styles
+from pi_mmdet.render.plotting import figure_address, figure_files, figure_style, plain_label
+from pi_mmdet.render.table_files import table_files
+from pi_mmdet.render.templating import render
 
 PAGE_NAME = "quality.html"
 _LETTERS = {LS: "L", DS: "D", UNKNOWN: "U", NOT_PERSON: "N"}

@@ -7,9 +7,9 @@ from pi_mmdet.annotate.votes.progress import Progress
 from pi_mmdet.annotate.votes.quality.assessment import Interval, Quality
 from pi_mmdet.annotate.votes.quality.left_out import COMPARED
 from pi_mmdet.core.vocabulary import ALL, NO_GROUP, UNKNOWN
-from pi_mmdet.report.render import numbers
-from pi_mmdet.report.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.render.text import to_text, wrapped
+from pi_mmdet.render import numbers
+from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
+from pi_mmdet.render.text import to_text, wrapped
 
 _TERMINAL_LABELLERS = 20
 _WHO = {DISCARDED: "Discarded people", UNKNOWN: "People labelled unknown"}

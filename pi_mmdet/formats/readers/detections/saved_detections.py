@@ -1,0 +1,63 @@
+"""Our own `detections.json`. It lists boxes by file name, so that it works with labels in any format."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.formats.readers.detections import result_list
+from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
+from pi_mmdet.io.atomic import replacing
+from pi_mmdet.io.json_file import JsonDocument, within_limits
+from pi_mmdet.io.overwriting import json_signature
+from pi_mmdet.io.raw_file import PathLike
+
+FORMAT = "pi_mmdet.detections"
+VERSION = 1
+SIGNATURE = json_signature(FORMAT)
+#: The start of the warning that the model did not run on every image.
+PARTIAL_RUN = "The model ran on only"
+
+_RECORDS_PER_WRITE = 50_000
+
+
+class _Record(msgspec.Struct, gc=False):
+    file_name: str
+    bbox: list[float]
+    score: float
+
+
+def write_detections(path: PathLike, detections: Detections, labels: Labels) -> None:
+    """Save detections atomically. `read_detections` gives back the same numbers, order and warnings."""
+    names = labels.images["name"].to_numpy()
+    warnings = [note.text for note in detections.notes if note.level == "warning"]
+    head = msgspec.json.encode({"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings})
+    with replacing(path) as scratch, scratch.open("wb") as stream, within_limits(str(path)):
+        stream.write(head[:-1] + b',"detections":[')
+        for start in range(0, len(detections.scores), _RECORDS_PER_WRITE):
+            rows = slice(start, start + _RECORDS_PER_WRITE)
+            boxes, scores = np.asarray(detections.boxes[rows]).tolist(), np.asarray(detections.scores[rows]).tolist()
+            records = list(map(_Record, names[detections.image[rows]], boxes, scores))
+            stream.write((b"," if start else b"") + msgspec.json.encode(records)[1:-1])
+        stream.write(b"]}\n")
+
+
+def is_saved(document: JsonDocument) -> bool:
+    """Whether `write_detections` wrote this document."""
+    return document.part("format") == FORMAT
+
+
+def read_detections(document: JsonDocument) -> DetectionParts:
+    """The saved detections."""
+    version = document.part("version")
+    if version != VERSION:
+        raise InputError(
+            f"{document.where} has version {version!r:.20}, and this pi_mmdet reads version {VERSION}. Upgrade it."
+        )
+    if "detections" not in document.top:
+        raise InputError(f"{document.where} has no `detections`. Save it again.")
+    parts = result_list.read_detections(document.records("detections"), document.where)
+    notes = [Note(text, "warning") for text in document.part("warnings", list[str], [])]
+    return replace(parts, format=FORMAT, trusted=True, name=document.part("name", str), notes=notes)

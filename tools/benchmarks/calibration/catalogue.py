@@ -1,0 +1,216 @@
+"""The calibration's worlds: how each is drawn and audited, what is true in it, and what the audit must say."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pi_mmdet.core.metrics import BAP
+from tools.benchmarks.calibration import targets
+from tools.benchmarks.calibration.real_worlds import RealData
+from tools.benchmarks.calibration.recipes import WorldRecipe
+from tools.benchmarks.calibration.steps import (
+    category,
+    companions,
+    detector,
+    empty_images,
+    flag,
+    frames,
+    measurement,
+    phantom_bursts,
+    regroup,
+    shared_misses,
+)
+from tools.benchmarks.calibration.targets import Target, false_alarms, finding, gate_passes, mean_gap
+from tools.benchmarks.calibration.trials import Trials, audit_worlds
+from tools.benchmarks.calibration.worlds import Draw, World, partly_labelled
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What is true in a world, and so what its audits must say.
+
+    Attributes:
+        least_gap: the points that the bAP gap or the miss-rate gap must reach on a large draw.
+    """
+
+    text: str
+    targets: tuple[Target, ...]
+    least_gap: float = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the calibration. `options` are the audit's `Settings`."""
+
+    description: str
+    draw: Draw
+    truth: Truth
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def audit(self, seeds: Iterable[int], resamples: int = 200) -> Trials:
+        return audit_worlds(self.draw, seeds, resamples, self.truth.targets, **self.options)
+
+
+NO_GAP = Truth("no gap", (false_alarms(),))
+UNBIASED = Truth("no gap", (false_alarms(), mean_gap(BAP, 0.004)))
+WIDE_GAP = Truth("a gap", (gate_passes(most=0.03),), least_gap=6)
+NOTHING_LEFT = Truth("no gap after adjusting", targets.NOTHING_LEFT)
+AT_THE_LIMIT = Truth("B is at the limit", (gate_passes(most=0.03),))
+
+GATE = {"max_gap": 5}
+OCCLUDED = {"adjust": ("occluded",)}
+LARGE = (1200, 400)
+
+_VIDEO = World(clips=40, scene_spread=1.0).draw
+_LOWER_SCORES = WorldRecipe((detector(score=(0.99, 0.97)),))
+_HIDDEN_GAP = WorldRecipe((detector(miss=(0.03, 0.12), score=(0.97, 0.99)),), LARGE)
+_TIGHT = detector(box_error=0.015, miss=0.05)
+_OCCLUSION_HIDES = detector({"occluded": "true"}, miss=0.35)
+_FIVE_FLAGS = tuple(flag(name, 0.3) for name in "abcde")
+_BOTH_MISS_MORE = (detector(miss=(0.03, 0.10)), flag("occluded", (0.2, 0.6)))
+
+
+def _one_long_clip(random: np.random.Generator, count: int) -> np.ndarray:
+    """The last clip is B's, and holds about a quarter of its frames."""
+    return np.append(random.integers(1, 4, count - 1), 30)
+
+
+def _uneven_lengths(random: np.random.Generator, count: int) -> np.ndarray:
+    return np.ceil(random.lognormal(0.7, 1.2, count)).clip(max=40).astype(int)
+
+
+# fmt: off
+SYNTHETIC = {
+    "blind": Case("A blind detector", World().draw, Truth("no gap", (*UNBIASED.targets, targets.DOES_NOT_WARN))),
+    "blind-large": Case("A blind detector, with 1,400 and 500 people", WorldRecipe(sizes=(1400, 500)),
+        Truth("no gap", (false_alarms(), gate_passes(least=0.9))), GATE),
+    "clustered": Case("Groups cluster in images of unequal difficulty",
+        World(together=True, scene_spread=1.0).draw, UNBIASED),
+    "video": Case("Video, 40 clips", _VIDEO, UNBIASED),
+    "video-by-frame": Case("Video, wrongly resampled by frame", _VIDEO,
+        Truth("a control that must raise false alarms", (Target("a gap", targets.says_gap, least=0.2),)),
+        {"cluster": "image"}),
+    "cities": Case("Two alike cities", World(of_image=True, scene_spread=0.5).draw, UNBIASED),
+    "planted": Case("A planted gap of about 3.5 standard errors", World(handicap=0.775).draw,
+        Truth("a gap", (targets.FOUND, *WIDE_GAP.targets), least_gap=6), GATE),
+    "cluttered-city": Case("One city has more false positives",
+        World(of_image=True, scene_spread=0.5, extra_false_positives=1.5).draw,
+        Truth("a finding", (finding("background_fppi"),))),
+    "occlusion": Case("Occlusion alone causes a gap", World(occluded=(0.2, 0.6)).draw, NOTHING_LEFT, OCCLUDED),
+
+    "lower-scores": Case("B scores 0.97 and A 0.99", _LOWER_SCORES, NO_GAP),
+    "hidden-gap": Case("B is missed 12% against 3%, but scores higher", _HIDDEN_GAP, WIDE_GAP, GATE),
+    "small-group": Case("Tight boxes, with 250 and 25 people", WorldRecipe((_TIGHT,), (250, 25)), NO_GAP),
+    "ten-groups": Case("Tight boxes, with ten groups of 300 down to 20",
+        WorldRecipe((_TIGHT,), (300, 200, 120, 80, 60, 40, 30, 25, 22, 20)), NO_GAP),
+    "pairs": Case("People overlap in pairs, and the one behind is often missed",
+        WorldRecipe((companions(1.0, (0.1, 0.3), miss=0.5), regroup(0.15)), (400,), per_image=1), NO_GAP),
+    "night-gap": Case("B is missed 35% at night, which is 8% of the images",
+        WorldRecipe((flag("night", 0.08, of_image=True), detector({"group": "B", "night": "true"}, miss=0.35)),
+            (1200, 600)),
+        Truth("a gap at night", (targets.NIGHT_IN_HEADLINE, gate_passes())), {**GATE, "by": ("night",)}),
+    "occluded-city": Case("Two cities, with 20% and 60% of people occluded",
+        WorldRecipe((flag("occluded", (0.2, 0.6)), detector({"occluded": "true"}, miss=0.1, box_error=0.09)), LARGE,
+            of_image=True),
+        NOTHING_LEFT, OCCLUDED),
+    "three-groups": Case("Three groups are missed 1%, 5% and 9%, the largest in the middle",
+        WorldRecipe((detector(miss=(0.05, 0.01, 0.09)),), (3000, 1500, 1500)), WIDE_GAP, GATE),
+    "crowds": Case("300 people per image; all of A is found, and 90% of B",
+        WorldRecipe((detector(miss=(0.0, 0.1)),), (4000, 2000), per_image=300), WIDE_GAP, GATE),
+    "night-scores": Case("Night lowers scores only, and B is out more at night",
+        WorldRecipe((flag("night", (0.2, 0.6), of_image=True), detector({"night": "true"}, score=0.57),
+            flag("rain", (0.2, 0.6), of_image=True), flag("occluded", 0.3), detector({"occluded": "true"}, miss=0.1)),
+            together=True),
+        Truth("a miss-rate gap that night causes", (targets.NIGHT_RANKS_FIRST, *WIDE_GAP.targets), least_gap=6), GATE),
+    "unnamed-video": Case("Three near-identical frames per scene, with no video name",
+        WorldRecipe((frames(3, named=False),)),
+        Truth("no gap", (targets.WARNS, Target("a gap or a finding", targets.raises_alarm)))),
+    "lower-scores-unlabelled": Case("B scores 0.97 and A 0.99; a tenth of people are not labelled",
+        partly_labelled(_LOWER_SCORES), NO_GAP),
+    "hidden-gap-unlabelled": Case("B is missed more but scores higher; a tenth of people are not labelled",
+        partly_labelled(_HIDDEN_GAP), WIDE_GAP, GATE),
+    "missed-tracks": Case("150 and 20 clips, in which whole tracks are missed",
+        WorldRecipe((_TIGHT, frames(5)), (300, 40), together=True), NO_GAP),
+    "low-scores": Case("Low scores alone raise B's miss rate by 8 points",
+        WorldRecipe((detector({"group": "B"}, share=0.083, score=0.2),), LARGE),
+        Truth("a miss-rate gap", (finding("miss_rate"), *WIDE_GAP.targets), least_gap=6), GATE),
+    "better-model": Case("A second model is equally better for both groups; B has 25 people",
+        WorldRecipe((detector(miss=0.1),), (387, 25), second_model=(detector(miss=0.04),)),
+        Truth("no change in the gap", (targets.NO_CHANGE,))),
+    "companions": Case("70% of B and 20% of A have a companion, a fifth of whom are not labelled",
+        WorldRecipe((companions((0.2, 0.7), (0.3, 0.9), labelled=0.8),)), Truth("no gap", (false_alarms(0.12),))),
+    "phantoms": Case("One camera has confident phantoms in its empty frames",
+        WorldRecipe((empty_images((200, 200), phantoms=(0, 1)),), (1400, 500), of_image=True),
+        Truth("a finding", (finding("background_fppi"), gate_passes(most=0))), GATE),
+
+    "long-clip": Case("One of B's 40 clips is fifteen times as long as the rest",
+        WorldRecipe((detector(miss=0.1), frames(_one_long_clip)), (300, 80), together=True), NO_GAP),
+    "uneven-clips": Case("Clips of 1 to 40 frames, of which B has 15; a fifth are missed as a whole",
+        WorldRecipe((detector(miss=0.2), shared_misses, frames(_uneven_lengths)), (200, 30), together=True), NO_GAP),
+    "duplicates": Case("Half of all people are boxed twice; B scores lower, and has 20 people",
+        WorldRecipe((detector(duplicate=0.5, score=(0.99, 0.9)),), (600, 20)), NO_GAP),
+    "duplicate-bursts": Case("3% of all people are boxed ten more times, and B has 30 people",
+        WorldRecipe((detector(duplicate=0.03, copies=10),), (600, 30)), NO_GAP),
+    "tied-scores": Case("Scores are rounded to 0 or 1, and a third of people are boxed twice",
+        WorldRecipe((detector(duplicate=0.33),), of_image=True, decimals=0), NO_GAP),
+    "many-slices": Case("24 small slices, and an image's people are missed together",
+        WorldRecipe((detector(miss=0.1), shared_misses, category("place", 12, of_image=True), category("pose", 12)),
+            (900, 360), together=True),
+        NO_GAP, {"by": ("place", "pose")}),
+    "busy-camera": Case("One camera sees four times as many people; a tenth are not labelled",
+        partly_labelled(WorldRecipe(sizes=(600, 800), per_image=(2, 8), of_image=True)), NO_GAP),
+    "phantom-bursts": Case("Both cameras have rare bursts of phantoms, and B has 25 images",
+        WorldRecipe((phantom_bursts(0.04, 15),), (800, 50), of_image=True), NO_GAP),
+    "poor-overlap": Case("5% of A and 90% of B are occluded",
+        WorldRecipe((flag("occluded", (0.05, 0.9)), _OCCLUSION_HIDES)), NOTHING_LEFT, OCCLUDED),
+    "two-measurements": Case("Blur and distance, both continuous, cause the whole gap",
+        WorldRecipe((detector(miss=0.08), measurement("blur", (0, 0.8), 1.0), measurement("distance", (0, 0.8), 1.0)),
+            (2400, 800)),
+        NOTHING_LEFT, {"adjust": ("blur", "distance")}),
+    "distant-groups": Case("Distance causes the whole gap, and the groups are 2.5 deviations apart in it",
+        WorldRecipe((detector(miss=0.04), measurement("distance", (0, 2.5), 1.2)), LARGE),
+        NOTHING_LEFT, {"adjust": ("distance",)}),
+    "steep-measurement": Case("Distance causes the whole gap, steeply, and B has 45 people",
+        WorldRecipe((detector(miss=0.1), measurement("distance", (0, 1), 3.0)), (400, 45)),
+        NOTHING_LEFT, {"adjust": ("distance",)}),
+    "sparse-strata": Case("Adjusting makes 128 strata for B's 100 people",
+        WorldRecipe((detector(miss=0.15), flag("occluded", (0.2, 0.6)), _OCCLUSION_HIDES, category("place", 8),
+            category("pose", 8))),
+        NOTHING_LEFT, {"adjust": ("occluded", "place", "pose")}),
+    "half-explained": Case("Occlusion causes half of the gap",
+        WorldRecipe((*_BOTH_MISS_MORE, detector({"occluded": "true"}, miss=(0.205, 0.275))), LARGE),
+        Truth("half is explained", targets.share_covered(0.5)), OCCLUDED),
+    "lucky-group": Case("Exact boxes; A is never missed, and B's 40 people are missed 6.5%",
+        WorldRecipe((detector(miss=(0, 0.065), box_error=0.002),), (1000, 40)), WIDE_GAP, GATE),
+    "miss-rate-limit": Case("`--max-miss-rate 10`, with B's 30 clips missed 10%, each as a whole",
+        WorldRecipe((detector(miss=(0.01, 0.1)), shared_misses, frames(3)), (300, 60), together=True),
+        AT_THE_LIMIT, {"max_miss_rate": 10}),
+    "drop-limit": Case("`--max-drop 5`, and the second model misses 5% more of B's 60 people",
+        WorldRecipe(sizes=(600, 60), second_model=(detector(miss=(0.03, 0.08)),)), AT_THE_LIMIT, {"max_drop": 5}),
+
+    "search": Case("`--discover` over five flags; B's 1,600 people are missed 40% in one pair of them",
+        WorldRecipe((*_FIVE_FLAGS, detector({"group": "B", "a": "true", "b": "true"}, miss=0.4)), (2400, 1600)),
+        Truth("a gap in that slice", (targets.discovered("a+b=true+true"),)), {"discover": True}),
+    "search-nothing": Case("The same search, with nothing planted", WorldRecipe(_FIVE_FLAGS, (2400, 1600)),
+        Truth("no gap", (targets.ANY_FINDING,)), {"discover": True}),
+    "threshold": Case("`--target-miss-rate 30`, where B is harder to find", World(handicap=0.5).draw,
+        Truth("a gap", (targets.threshold_holds(World((60_000, 60_000), handicap=0.5).draw),)),
+        {"target_miss_rate": 30}),
+}
+
+
+def real_cases(real: RealData) -> dict[str, Case]:
+    """The worlds that need real ground truth and detections."""
+    return {
+        "real": Case("Real people, in groups at random", real.large_people, UNBIASED),
+        "real-tiled": Case("Real images in two cities; B's are tiled three to a frame", real.tiled_city, NO_GAP),
+        "real-tiled-unlabelled": Case("Real images, B's tiled; a tenth of people are not labelled",
+            partly_labelled(real.tiled_city), NO_GAP),
+        "real-dim": Case("Real images from two cameras; B's scores are multiplied by 0.49", real.dim_camera,
+            Truth("all of B is missed", (finding("miss_rate"), gate_passes(most=0)), least_gap=6), GATE),
+        "real-size": Case("Real people, whose group is drawn from box size alone", real.grouped_by_size,
+            NOTHING_LEFT, {"adjust": ("box_size",)}),
+    }
+# fmt: on
