@@ -1,7 +1,9 @@
 """Tells the kinds of model apart by how they are written."""
 
 import os
+import pkgutil
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +31,7 @@ def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | 
 
         return hugging_face.load(text, weights, device)
     if text.startswith("torchvision://"):
-        from pi_mmdet.predict.models import torch_vision
-
-        return torch_vision.load(text.removeprefix("torchvision://"), weights, device)
+        return _plugin("torch_vision")(text.removeprefix("torchvision://"), weights, device)
     if named := _FUNCTION.fullmatch(text):
         return function.load(named[1], named[2], weights, device)
     if Path(text).suffix.lower() in function.WEIGHT_SUFFIXES:
@@ -43,7 +43,9 @@ def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | 
         config = find_config(text)
     except InputError as error:
         raise InputError(f"{error} A model is {_KINDS}.") from None
-    import pi_mmdet.plugins  # noqa: F401  MMDetection cannot be imported before its patches.
-    from pi_mmdet.predict.models import mm_detection
+    return _plugin("mm_detection")(config, weights, device)
 
-    return mm_detection.load(config, weights, device)
+
+def _plugin(kind: str) -> Callable[..., Detector]:
+    """The plugins stand above this package, since their metric audits, so the kinds that they add are found by name."""
+    return pkgutil.resolve_name(f"pi_mmdet.plugins.detectors.{kind}:load")

@@ -12,6 +12,7 @@ from torchvision.transforms.functional import to_tensor
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
+from pi_mmdet.plugins.checkpoints import fitting, sources
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
 from pi_mmdet.predict.models.networks import batch_size_on, choose_device, weights_hash
 
@@ -49,7 +50,6 @@ def load(name: str, checkpoint: str | None, device_name: str | None) -> Detector
 
 def _with_checkpoint(name: str, checkpoint: str, published_count: int) -> tuple[torch.nn.Module, int]:
     """The model with every weight from the checkpoint, and the number of classes that those were trained for."""
-    from pi_mmdet.plugins.checkpoints import fitting, sources
 
     def build(count: int) -> Any:
         return get_model(name, weights=None, weights_backbone=None, num_classes=count)
