@@ -71,7 +71,7 @@ def _check(args: argparse.Namespace) -> None:
 def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float, list[str]]:
     """The most uneven pair's ratio, and a paragraph for each gap."""
     from pi_mmdet.measures.statistics.sample_size import clusters_behind, people_by_error
-    from pi_mmdet.report.wording import EARLIER_DEFINITION, is_earlier
+    from pi_mmdet.report.words.terms import EARLIER_DEFINITION, is_earlier
 
     if len(result.groups) < 2 or not result.settings.resamples:
         raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pi_mmdet.core.settings import FEWEST_RESAMPLES, GATES, Settings
-from pi_mmdet.report.wording import flag
+from pi_mmdet.report.words.terms import flag
 
 #: These ask a question of the results and change none of them, so a follow-up audit starts without them.
 _QUESTIONS = (*GATES, "target_miss_rate", "discover")

@@ -26,7 +26,7 @@ from pi_mmdet.core.result import (
 from pi_mmdet.core.version import __version__
 from pi_mmdet.core.vocabulary import ALL, PROTOCOLS
 from pi_mmdet.io.json_file import read_json
-from pi_mmdet.report.display_names import asked_bin_words
+from pi_mmdet.report.words.names import asked_bin_words
 
 FORMAT = "pi_mmdet.audit"
 VERSION = 2

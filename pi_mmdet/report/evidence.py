@@ -8,7 +8,7 @@ from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import FEWEST_PEOPLE, resampled_unit
-from pi_mmdet.report.wording import INCONCLUSIVE, STATUS_WORDS
+from pi_mmdet.report.words.terms import INCONCLUSIVE, STATUS_WORDS
 
 #: In points. The paper reported a gap of about this size, so a result that cannot rule it out settles little.
 GAP_THAT_MATTERS = 5.0

@@ -14,8 +14,8 @@ from pi_mmdet.io.atomic import as_bytes
 from pi_mmdet.io.outputs import OutputFolder, Unrecorded
 from pi_mmdet.io.overwriting import csv_signature, json_signature
 from pi_mmdet.io.raw_file import PathLike
-from pi_mmdet.report.findings import findings_frame
-from pi_mmdet.report.markdown_summary import MARK, summary_markdown
+from pi_mmdet.report.tables.findings import findings_frame
+from pi_mmdet.report.views.markdown import MARK, summary_markdown
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
@@ -64,8 +64,8 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
     """
     from pi_mmdet.io.spreadsheet import csv_text
     from pi_mmdet.report.audit_file import audit_text
-    from pi_mmdet.report.gallery import build_gallery
-    from pi_mmdet.report.page import page_html
+    from pi_mmdet.report.gallery.pictures import build_gallery
+    from pi_mmdet.report.views.page import page_html
 
     folder, audit = Path(out_dir), audit_text(result)
     files: dict[Path, str | bytes] = {
@@ -102,9 +102,9 @@ def redraw(
         about: a description of the model and the data, in place of the audit's own.
     """
     from pi_mmdet.report.audit_file import audit_text, read_audit
-    from pi_mmdet.report.exports import export_files
-    from pi_mmdet.report.gallery import build_gallery
-    from pi_mmdet.report.page import page_html
+    from pi_mmdet.report.gallery.pictures import build_gallery
+    from pi_mmdet.report.views.exports import export_files
+    from pi_mmdet.report.views.page import page_html
 
     folder, audit = Path(out_dir), audit_text(result)
     if (folder / AUDIT_FILE).is_file() and audit_text(read_audit(folder / AUDIT_FILE)) != audit:

@@ -11,7 +11,7 @@ from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.palette import Style, group_styles
 from pi_mmdet.render.plotting import figure_address, figure_style, line_style
 from pi_mmdet.render.templating import render
-from pi_mmdet.report.wording import group_label
+from pi_mmdet.report.words.terms import group_label
 from pi_mmdet.stress import summary
 from pi_mmdet.stress.conditions import Condition
 from pi_mmdet.stress.result import CLEAN, StressResult, by_place

@@ -5,7 +5,7 @@ from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.numbers import gap_end, p_statement, p_value, points
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.render.text import to_text, wrapped
-from pi_mmdet.report.wording import SYNTHETIC, group_label
+from pi_mmdet.report.words.terms import SYNTHETIC, group_label
 from pi_mmdet.stress.result import CLEAN, StressResult, Value, by_place
 
 

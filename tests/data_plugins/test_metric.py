@@ -94,7 +94,7 @@ def scene(tmp_path_factory):
 @pytest.fixture
 def no_page(monkeypatch):
     """Drawing the page is most of the cost of these tests, and only some of them read it."""
-    monkeypatch.setattr("pi_mmdet.report.page.page_html", lambda *_, **__: "")
+    monkeypatch.setattr("pi_mmdet.report.views.page.page_html", lambda *_, **__: "")
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

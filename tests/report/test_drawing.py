@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 from pi_mmdet.core.result import Example, Scene
 from pi_mmdet.render.palette import GRADE_COLOURS, PINK, PURPLE
 from pi_mmdet.report.drawing import draw_scene, group_tag
-from pi_mmdet.report.gallery import TILE, build_gallery
+from pi_mmdet.report.gallery.pictures import TILE, build_gallery
 
 BOX = (60.0, 50.0, 80.0, 100.0)
 

@@ -13,8 +13,8 @@ from pi_mmdet import AuditResult, InputError
 from pi_mmdet.cli import main
 from pi_mmdet.core.result import Finding, Gate
 from pi_mmdet.report import notebook_html, terminal_text
-from pi_mmdet.report.headline import title_and_lead
-from pi_mmdet.report.page import page_html
+from pi_mmdet.report.views.page import page_html
+from pi_mmdet.report.words.headline import title_and_lead
 from tests.report.audits import audit_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"

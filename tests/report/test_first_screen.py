@@ -9,10 +9,10 @@ import pytest
 
 import pi_mmdet
 from pi_mmdet.report import terminal_text
-from pi_mmdet.report.first_screen import FirstScreen
-from pi_mmdet.report.headline import title_and_lead
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.page import page_html
+from pi_mmdet.report.views.page import page_html
+from pi_mmdet.report.words.answers import FirstScreen
+from pi_mmdet.report.words.headline import title_and_lead
 from tests.browser import SCREENS, browser, open_page  # noqa: F401
 from tests.report.audits import audit_of, cameras_audit, detect, scenes, sized_audit
 

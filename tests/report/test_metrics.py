@@ -10,8 +10,8 @@ import pandas as pd
 import pi_mmdet
 from pi_mmdet.core.metrics import METRICS, Metric
 from pi_mmdet.measures.scoring.cells import Scorer
-from pi_mmdet.report.exports import export_files
-from pi_mmdet.report.page import page_html
+from pi_mmdet.report.views.exports import export_files
+from pi_mmdet.report.views.page import page_html
 from tests.report.audits import audit_of, cameras_audit
 
 

@@ -10,7 +10,7 @@ import pytest
 from pi_mmdet import AuditResult, audit
 from pi_mmdet.cli import build_parser, main
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.next_steps import next_steps
+from pi_mmdet.report.words.next_steps import next_steps
 from tests.report.audits import scenes
 
 FAULTS = {

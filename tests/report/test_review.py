@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from pi_mmdet import AuditResult, InputError
 from pi_mmdet.cli import main
 from pi_mmdet.formats.about import read_about
-from pi_mmdet.report.markdown_summary import summary_markdown
+from pi_mmdet.report.views.markdown import summary_markdown
 from tests.report.audits import HOSTILE, audit_of, cameras_audit, detect, scenes
 
 FACTS = {"model": "Straßen-net", "version": "1.10"}

@@ -14,7 +14,7 @@ from pi_mmdet.measures.statistics.resampling import LANES
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.render.text import to_text
 from pi_mmdet.report import notebook_html, terminal_text
-from pi_mmdet.report.headline import title_and_lead
+from pi_mmdet.report.words.headline import title_and_lead
 from tests.report.audits import HOSTILE, audit_of
 
 
@@ -72,7 +72,7 @@ def test_the_page_states_the_engines_thresholds(full_folder):
 def test_printing_a_result_loads_no_plotting_library(full_folder):
     code = "import sys, pi_mmdet; repr(pi_mmdet.AuditResult.load(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, full_folder / "audit.json"], text=True).split()
-    assert "pi_mmdet.report.terminal" in loaded and not {"matplotlib", "jinja2", "torch"} & set(loaded)
+    assert "pi_mmdet.report.views.terminal" in loaded and not {"matplotlib", "jinja2", "torch"} & set(loaded)
 
 
 @pytest.mark.slow

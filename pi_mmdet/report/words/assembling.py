@@ -16,9 +16,9 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.confounders import Confounder
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
-from pi_mmdet.report.display_names import DisplayNames, asked_bin_words, bin_words
 from pi_mmdet.report.words.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.words.gates import gate_of
+from pi_mmdet.report.words.names import DisplayNames, asked_bin_words, bin_words
 from pi_mmdet.report.words.notes import run_notes, search_note
 from pi_mmdet.report.words.thresholds import threshold_of
 from pi_mmdet.report.words.verdicts import finding_of, headline, verdict_of

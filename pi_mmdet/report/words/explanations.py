@@ -11,8 +11,8 @@ from pi_mmdet.measures.analysis.adjustment import Explanation
 from pi_mmdet.measures.analysis.comparison import SMALL_GAIN, GapChange
 from pi_mmdet.measures.statistics.intervals import ALPHA, Estimate
 from pi_mmdet.render.numbers import gap_end
-from pi_mmdet.report.wording import METRIC_NAMES
 from pi_mmdet.report.words.phrases import defined, lacked_by, listed, with_interval
+from pi_mmdet.report.words.terms import METRIC_NAMES
 
 NO_SHARED_STRATA = "too few people share the same strata"
 

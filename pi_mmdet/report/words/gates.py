@@ -7,8 +7,8 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.gates import UNSUITED_MISS_RATE, Decision, Fault
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.render.numbers import gap_end, points
-from pi_mmdet.report.wording import LITTLE_DATA, METRIC_NAMES, slice_label
 from pi_mmdet.report.words.phrases import lacked_by, span
+from pi_mmdet.report.words.terms import LITTLE_DATA, METRIC_NAMES, slice_label
 
 MOST_REASONS = 5
 _PASSED = {

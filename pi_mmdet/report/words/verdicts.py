@@ -12,8 +12,8 @@ from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.render.numbers import p_statement, points
 from pi_mmdet.report.evidence import gap_that_matters, worse_and_better
-from pi_mmdet.report.wording import METRIC_NAMES, slice_label
 from pi_mmdet.report.words.phrases import defined, lacked_by, listed, with_interval
+from pi_mmdet.report.words.terms import METRIC_NAMES, slice_label
 
 #: Sixty groups can make thousands of findings. The headline counts those that it has no room for.
 MOST_HEADLINE_FINDINGS = 8

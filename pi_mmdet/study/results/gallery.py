@@ -4,7 +4,7 @@ from typing import Any
 
 import pi_mmdet
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.report.gallery import build_gallery, contact_sheet
+from pi_mmdet.report.gallery.pictures import build_gallery, contact_sheet
 from pi_mmdet.study.planning.plan import LAST
 from pi_mmdet.study.planning.schema import Examples
 from pi_mmdet.study.results.cells import Cells, why_not_done

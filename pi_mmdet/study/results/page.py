@@ -13,7 +13,7 @@ from pi_mmdet.render.plotting import figure_address, figure_files
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.render.table_files import table_files
 from pi_mmdet.render.templating import data_address, render
-from pi_mmdet.report.wording import PARTIAL_LABELS
+from pi_mmdet.report.words.terms import PARTIAL_LABELS
 from pi_mmdet.study.planning import schema
 from pi_mmdet.study.planning.plan import Plan
 from pi_mmdet.study.results.cells import Cells, why_not_done

@@ -5,9 +5,9 @@ from itertools import product
 from pi_mmdet.core.result import Example, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.numbers import is_defined
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import ERROR_WORDS, slice_label
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import ERROR_WORDS, slice_label
 
 
 class GalleryFilters:

@@ -15,9 +15,9 @@ from pi_mmdet.formats.images import locate_images, open_reduced
 from pi_mmdet.render.numbers import rounded_down
 from pi_mmdet.render.palette import GRADE_COLOURS, INK, group_styles
 from pi_mmdet.render.templating import data_address
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
-from pi_mmdet.report.wording import ERROR_WORDS, GRADE_WORDS
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import ERROR_WORDS, GRADE_WORDS
 
 TILE = 400
 #: How many times the person's longer side a picture shows.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pi_mmdet.core.result import Result
-from pi_mmdet.report.summary import decisions, opening, summary_tables
+from pi_mmdet.report.views.summary import decisions, opening, summary_tables
 
 _MOST_CELLS = 30
 _MOST_FINDINGS = 12

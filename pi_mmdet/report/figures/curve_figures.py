@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from pi_mmdet.render.palette import MUTED, Style
 from pi_mmdet.render.plotting import figure_style, line_style, plain_label
-from pi_mmdet.report.curves import PER_CENT, Y_LIMITS, Panel
+from pi_mmdet.report.figures.curves import PER_CENT, Y_LIMITS, Panel
 
 
 def panel_figure(panel: Panel, styles: dict[str, Style], title: str, label: Callable[[str], str]) -> Figure:

@@ -6,10 +6,10 @@ from pi_mmdet.core.metrics import MISS_RATE
 from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.groups import display_name
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import is_inconclusive, lacking, primary_verdicts, shown_gaps
-from pi_mmdet.report.first_screen import FirstScreen
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.words.answers import FirstScreen
+from pi_mmdet.report.words.names import DisplayNames
 
 MOST_MISSED = "Most people are missed."
 #: Version 1 gave this second number beside what the data could hide, and the two read as a contradiction.

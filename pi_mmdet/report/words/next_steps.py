@@ -12,11 +12,11 @@ from pi_mmdet.grouping.factors import BUILT_IN, PHOTOMETRIC
 from pi_mmdet.grouping.plan import FEWEST_CLUSTERS
 from pi_mmdet.render.numbers import is_defined, points
 from pi_mmdet.report import evidence
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import METRIC_NAMES, group_in_sentence, is_earlier, slice_label
+from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.phrases import listed
+from pi_mmdet.report.words.terms import METRIC_NAMES, group_in_sentence, is_earlier, slice_label
 
 #: A kind of error that is no part of a gap gets a step once it befalls this share of a group.
 COMMON_ERROR = 0.05

@@ -8,15 +8,15 @@ from pathlib import PurePath
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.version import __version__
 from pi_mmdet.render.table_files import escape_markdown, to_markdown
-from pi_mmdet.report import wording
-from pi_mmdet.report.display_names import DisplayNames
-from pi_mmdet.report.findings import findings_table
-from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
-from pi_mmdet.report.headline import paragraphs, statements, title_and_lead
-from pi_mmdet.report.limits import limits
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.next_steps import next_steps, placeholders
-from pi_mmdet.report.summary import explanations, named
+from pi_mmdet.report.tables.findings import findings_table
+from pi_mmdet.report.views.summary import explanations, named
+from pi_mmdet.report.words import terms as wording
+from pi_mmdet.report.words.answers import QUESTIONS, FirstScreen
+from pi_mmdet.report.words.headline import paragraphs, statements, title_and_lead
+from pi_mmdet.report.words.limits import limits
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.next_steps import next_steps, placeholders
 
 #: The file's first line, by which a later audit knows it as ours.
 MARK = "<!-- pi_mmdet audit summary -->"

@@ -10,7 +10,7 @@ from itertools import groupby
 from pi_mmdet.core.result import Status
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Footnotes, Table, TableCell, TableRow
-from pi_mmdet.report.wording import STATUS_WORDS
+from pi_mmdet.report.words.terms import STATUS_WORDS
 
 _TICK_STEPS = (0.5, 1, 2, 5, 10, 20, 25, 50, 100)
 _MOST_TICK_STEPS = 6

@@ -13,11 +13,11 @@ from pi_mmdet.core.metrics import (
 )
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import verdict_word
-from pi_mmdet.report.forest import Forest, ForestLine
+from pi_mmdet.report.figures.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import METRIC_NAMES, captioned, is_earlier, metric_label, slice_label
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import METRIC_NAMES, captioned, is_earlier, metric_label, slice_label
 
 
 class AuditForests:
@@ -102,7 +102,7 @@ class AuditForests:
             ]
         ]
         caption = captioned(self._result, f"The change in {METRIC_NAMES[metric]} from {baseline}, {self._unit}.")
-        return self._names.forest(Forest("model_changes", caption, lines, "lower", "higher")) if lines else None
+        return self._named(Forest("model_changes", caption, lines, "lower", "higher")) if lines else None
 
     def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> ForestLine:
         verdict = self._verdicts.get((run, slice_name, gap))
@@ -119,6 +119,19 @@ class AuditForests:
             caption += f" The shaded band is the release gate of {band:g} points."
         return self._forest(name, caption, lines, band)
 
+    def _named(self, forest: Forest) -> Forest:
+        text = self._names.text
+        lines = [
+            replace(
+                one,
+                label=text(one.label),
+                section=text(one.section),
+                cell=replace(one.cell, reason=text(one.cell.reason)),
+            )
+            for one in forest.lines
+        ]
+        return replace(forest, lines=lines)
+
     def _run_name(self, run: str) -> str:
         return run if len(self._result.runs) > 1 else ""
 
@@ -131,7 +144,7 @@ class AuditForests:
         reference, *others = map(self._names.short, self._result.groups)
         other = others[0] if len(others) == 1 else "other group"
         sides = f"{reference} served worse", f"{other} served worse"
-        return self._names.forest(Forest(name, captioned(self._result, caption), lines, *sides, band))
+        return self._named(Forest(name, captioned(self._result, caption), lines, *sides, band))
 
 
 def _line(

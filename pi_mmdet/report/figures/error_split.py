@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pi_mmdet.core.result import ErrorKind, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import ERROR_WORDS
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import ERROR_WORDS
 
 #: From dark to light, so that the order survives in grey.
 ERROR_COLOURS: dict[ErrorKind, str] = {

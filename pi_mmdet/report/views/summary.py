@@ -18,13 +18,13 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import verdict_word
-from pi_mmdet.report.findings import findings_table
-from pi_mmdet.report.first_screen import FirstScreen
-from pi_mmdet.report.headline import MOST_MISSED, displayed, paragraphs
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import EARLIER_DEFINITION, PARTIAL_LABELS, SYNTHETIC, is_earlier
+from pi_mmdet.report.tables.findings import findings_table
+from pi_mmdet.report.words.answers import FirstScreen
+from pi_mmdet.report.words.headline import MOST_MISSED, displayed, paragraphs
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import EARLIER_DEFINITION, PARTIAL_LABELS, SYNTHETIC, is_earlier
 
 # More sentences of one kind would push the verdict off the screen. They are all on the page.
 _MOST_SENTENCES = 4

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.palette import DISTINCT_STYLES, Style, group_styles
-from pi_mmdet.report.display_names import DisplayNames
+from pi_mmdet.report.words.names import DisplayNames
 
 PER_CENT = (0, 25, 50, 75, 100)
 Y_LIMITS = (-2, 103)

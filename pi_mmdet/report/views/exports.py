@@ -12,18 +12,18 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.render.plotting import FIGURE_FORMATS, figure_files, plain_label
 from pi_mmdet.render.table import Table
 from pi_mmdet.render.table_files import TABLE_FORMATS, table_files
-from pi_mmdet.report import curves
-from pi_mmdet.report.audit_forests import AuditForests
-from pi_mmdet.report.audit_tables import AuditTables
-from pi_mmdet.report.bar_figures import error_figure, forest_figure
-from pi_mmdet.report.curve_figures import panel_figure
-from pi_mmdet.report.display_names import DisplayNames
-from pi_mmdet.report.error_split import error_bars
-from pi_mmdet.report.forest import Forest
-from pi_mmdet.report.gallery import PictureGallery, contact_sheet
+from pi_mmdet.report.figures import curves
+from pi_mmdet.report.figures.bar_figures import error_figure, forest_figure
+from pi_mmdet.report.figures.curve_figures import panel_figure
+from pi_mmdet.report.figures.error_split import error_bars
+from pi_mmdet.report.figures.forest import Forest
+from pi_mmdet.report.figures.gaps import AuditForests
+from pi_mmdet.report.gallery.pictures import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.summary import named
-from pi_mmdet.report.wording import is_earlier, primary_name
+from pi_mmdet.report.tables.metrics import AuditTables
+from pi_mmdet.report.views.summary import named
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import is_earlier, primary_name
 
 _FOREST_TITLES = {
     "verdict": "The gap in {primary}",

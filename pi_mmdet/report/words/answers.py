@@ -9,11 +9,11 @@ from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow
 from pi_mmdet.report import evidence
-from pi_mmdet.report.display_names import DisplayNames
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.wording import LITTLE_DATA, METRIC_NAMES, flag, group_in_sentence, metric_label, slice_label
+from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.phrases import listed
+from pi_mmdet.report.words.terms import LITTLE_DATA, METRIC_NAMES, flag, group_in_sentence, metric_label, slice_label
 
 Tone = Literal["alert", "caution", "neutral"]
 QUESTIONS = {

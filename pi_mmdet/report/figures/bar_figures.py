@@ -10,9 +10,9 @@ from pi_mmdet.render.palette import ALERT, INK, MUTED, RULE
 from pi_mmdet.render.plotting import figure_style, plain_label
 from pi_mmdet.render.table import TOO_FEW_MARK
 from pi_mmdet.render.table_files import typeset_number
-from pi_mmdet.report.error_split import ERROR_COLOURS, Bar
-from pi_mmdet.report.forest import Forest, ForestLine
-from pi_mmdet.report.wording import ERROR_WORDS
+from pi_mmdet.report.figures.error_split import ERROR_COLOURS, Bar
+from pi_mmdet.report.figures.forest import Forest, ForestLine
+from pi_mmdet.report.words.terms import ERROR_WORDS
 
 _INCHES_PER_ROW = 0.24
 _WIDTH = 3.4

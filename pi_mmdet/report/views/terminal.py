@@ -2,8 +2,8 @@
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.render.text import to_text, wrapped
-from pi_mmdet.report.headline import statements
-from pi_mmdet.report.summary import decisions, opening, summary_tables
+from pi_mmdet.report.views.summary import decisions, opening, summary_tables
+from pi_mmdet.report.words.headline import statements
 
 
 def terminal_text(result: Result, *, verbose: bool = False) -> str:

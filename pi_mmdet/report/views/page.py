@@ -7,21 +7,22 @@ from pi_mmdet.core.metrics import AR, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.templating import render
-from pi_mmdet.report import curves, wording
-from pi_mmdet.report.audit_forests import AuditForests
-from pi_mmdet.report.audit_tables import AuditTables
-from pi_mmdet.report.display_names import DisplayNames
-from pi_mmdet.report.error_split import ERROR_COLOURS, error_bars
 from pi_mmdet.report.evidence import gap_that_matters, primary_verdicts
-from pi_mmdet.report.findings import findings_table, pairs_table
-from pi_mmdet.report.first_screen import QUESTIONS, FirstScreen
-from pi_mmdet.report.gallery import PictureGallery
-from pi_mmdet.report.gallery_filters import GalleryFilters
-from pi_mmdet.report.headline import statements, title_and_lead
-from pi_mmdet.report.limits import limits
+from pi_mmdet.report.figures import curves
+from pi_mmdet.report.figures.error_split import ERROR_COLOURS, error_bars
+from pi_mmdet.report.figures.gaps import AuditForests
+from pi_mmdet.report.gallery.filters import GalleryFilters
+from pi_mmdet.report.gallery.pictures import PictureGallery
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.next_steps import next_steps, placeholders
-from pi_mmdet.report.summary import named
+from pi_mmdet.report.tables.findings import findings_table, pairs_table
+from pi_mmdet.report.tables.metrics import AuditTables
+from pi_mmdet.report.views.summary import named
+from pi_mmdet.report.words import terms as wording
+from pi_mmdet.report.words.answers import QUESTIONS, FirstScreen
+from pi_mmdet.report.words.headline import statements, title_and_lead
+from pi_mmdet.report.words.limits import limits
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.next_steps import next_steps, placeholders
 
 # These keep the page to a few megabytes, however many groups, slices and runs there are.
 _LIMITS = {"rows": 300, "sentences": 60, "strata": 20, "groups": 12}

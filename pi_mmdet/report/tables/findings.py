@@ -11,7 +11,7 @@ from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.evidence import gap_sides, worse_and_better
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.wording import captioned, metric_label, slice_label
+from pi_mmdet.report.words.terms import captioned, metric_label, slice_label
 
 FINDING_COLUMNS = [field.name for field in fields(Finding)]
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.render.table import Table
-from pi_mmdet.report.forest import Forest
-from pi_mmdet.report.wording import group_label, with_ranges
+from pi_mmdet.report.words.terms import group_label, with_ranges
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _BIN = re.compile(rf"(?<![\w.])({_NUMBER})\.\.({_NUMBER})(?!\w|\.\d)")
@@ -84,18 +83,6 @@ class DisplayNames:
         columns = [replace(column, title=self.text(column.title)) for column in table.columns]
         notes = list(map(self.text, table.notes))
         return replace(table, caption=self.text(table.caption), columns=columns, rows=rows, notes=notes)
-
-    def forest(self, forest: Forest) -> Forest:
-        lines = [
-            replace(
-                line,
-                label=self.text(line.label),
-                section=self.text(line.section),
-                cell=replace(line.cell, reason=self.text(line.cell.reason)),
-            )
-            for line in forest.lines
-        ]
-        return replace(forest, lines=lines)
 
     def _in_full(self, level: str) -> str:
         if level not in self._words:

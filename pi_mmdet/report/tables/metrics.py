@@ -8,10 +8,10 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.display_names import DisplayNames
-from pi_mmdet.report.findings import findings_table, pairs_table
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.wording import (
+from pi_mmdet.report.tables.findings import findings_table, pairs_table
+from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.words.terms import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
     captioned,

@@ -1,0 +1,1 @@
+"""An audit's plots, for the page and for papers."""

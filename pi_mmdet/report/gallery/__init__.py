@@ -1,0 +1,1 @@
+"""Pictures of the people whom a detector served worst."""
