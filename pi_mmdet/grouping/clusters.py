@@ -1,12 +1,16 @@
 """The units that are resampled whole: images, or images that share a video, a track or an attribute."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.arrays import Ints
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.resampled import Basis, Resampled
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import TRACK_IDS, VIDEO, is_id_name
+from pi_mmdet.grouping.distinct import Appearances
 from pi_mmdet.grouping.factors import MISSING, find_attribute, unknown_attribute
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.repeated_frames import repeated_frame_notes
@@ -16,8 +20,28 @@ TRACK = "track"
 EACH_IMAGE = "image"
 
 
-def number_clusters(labels: Labels, people: People, asked: str | None, notes: list[Note]) -> tuple[str | None, Ints]:
-    """What the images of a cluster share (None if nothing), and each image's cluster.
+@dataclass(frozen=True)
+class Clusters:
+    """Which images are resampled together.
+
+    Attributes:
+        name: the attribute that the images of a cluster share, or `track`; None if there is none.
+        of_image: each image's cluster.
+    """
+
+    name: str | None
+    of_image: Ints
+    resampled: Resampled
+    appearances: Appearances
+
+
+def unit_of(name: str | None) -> str:
+    """What clusters of this name are called, in the plural."""
+    return {None: "images", VIDEO: "videos", TRACK: "tracked clips"}.get(name, f"clusters of {name}")
+
+
+def number_clusters(labels: Labels, people: People, asked: str | None, notes: list[Note]) -> Clusters:
+    """Put each image in a cluster.
 
     Whatever attribute is asked for, videos and tracks stay whole. Only `image` splits them. Clusters are numbered in
     the order of their images' names, so that the resamples do not depend on the file's order.
@@ -28,7 +52,7 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     name = None if asked is None else find_attribute(asked, labels)
     if name is None and asked is not None:
         if asked.lower() in (EACH_IMAGE, "images"):
-            return None, rank
+            return Clusters(None, rank, _resampled(people, rank, unit_of(None), "asked"), Appearances())
         if asked.lower() != TRACK:
             raise unknown_attribute(asked, labels)
 
@@ -41,8 +65,9 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     elif name is not None:
         sources[name] = _links_by_value(_image_values(labels, people, name))
     sources.setdefault(VIDEO, _links_by_value(video))
-    if name not in TRACK_IDS:
-        sources.setdefault(TRACK, find_tracks(labels, people, video, rank, notes))
+    tracks = sources[name] if name in TRACK_IDS else find_tracks(labels, people, video, rank, notes)
+    if name not in TRACK_IDS and tracks is not None and _leave_videos(tracks, video):
+        sources.setdefault(TRACK, tracks)
     found = {source: links for source, links in sources.items() if links is not None and len(links.image)}
     if asked is not None and (name or TRACK) not in found:
         notes.append(Note(f"--cluster {asked} has no effect, because no image has a {name or TRACK}.", "warning"))
@@ -50,7 +75,24 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     keys, used = _join(found, len(rank), notes)
     cluster = pd.factorize(keys[by_name])[0].astype(np.int64)[rank]
     notes += repeated_frame_notes(people, cluster, by_name)
-    return used, cluster
+    tracks = tracks or (sources[name] if name else None)
+    track = tracks.keys_of(people, len(labels.boxes)) if tracks else np.full(len(people.rows), MISSING)
+    basis: Basis = "default" if used is None else "asked" if asked and used == (name or TRACK) else "named"
+    return Clusters(
+        used, cluster, _resampled(people, cluster, unit_of(used), basis), Appearances.of(people, track, video)
+    )
+
+
+def _resampled(people: People, cluster: Ints, unit: str, basis: Basis) -> Resampled:
+    return Resampled(unit, int(np.count_nonzero(np.bincount(cluster[people.image[people.countable]]))), basis)
+
+
+def _leave_videos(tracks: Links, video: Ints) -> bool:
+    """Whether any track lies outside the named videos, or in two of them."""
+    own = video[tracks.image]
+    of_track = np.empty(tracks.key.max(initial=0) + 1, np.int64)
+    of_track[tracks.key] = own
+    return bool(((own == MISSING) | (own != of_track[tracks.key])).any())
 
 
 def _links_by_value(values: Ints) -> Links:

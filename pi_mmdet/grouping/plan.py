@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.resampled import Resampled
 from pi_mmdet.core.settings import FEWEST_RESAMPLES, Settings
 from pi_mmdet.core.tables import Labels, Note
-from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES, VIDEO
-from pi_mmdet.grouping.clusters import TRACK, number_clusters
+from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES
+from pi_mmdet.grouping.clusters import number_clusters, unit_of
+from pi_mmdet.grouping.distinct import Appearances
 from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
 from pi_mmdet.grouping.groups import check_groups, display_name, group_factor, never_mixed, split_into_groups
 from pi_mmdet.grouping.left_out import left_out_notes, require_people
@@ -27,8 +29,7 @@ MOST_LEVELS = 100
 
 def resampled_unit(settings: Settings) -> str:
     """What is resampled, in the plural."""
-    units = {None: "images", VIDEO: "videos", TRACK: "tracked clips"}
-    return units.get(settings.cluster, f"clusters of {settings.cluster}")
+    return unit_of(settings.cluster)
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,14 @@ class Support:
 
     Attributes:
         effective_clusters: Kish's count, which is lower where a few clusters hold most of the people.
+        distinct_people: Kish's count of different people, which in video is far lower than `people`, the boxes.
     """
 
     people: int
     images: int
     clusters: int
     effective_clusters: float
+    distinct_people: float
 
     @property
     def too_few(self) -> bool:
@@ -79,6 +82,8 @@ class EvaluationPlan:
     slices: tuple[Slice, ...]
     adjust: tuple[Factor, ...]
     cluster: Ints
+    resampled: Resampled
+    appearances: Appearances
     in_setup: Flags
     notes: tuple[Note, ...]
 
@@ -88,7 +93,7 @@ class EvaluationPlan:
 
     @property
     def unit(self) -> str:
-        return resampled_unit(self.settings)
+        return self.resampled.unit
 
     def display_name(self, group: str) -> str:
         return display_name(self.settings.attribute, group)
@@ -103,7 +108,7 @@ class EvaluationPlan:
         image = self.people.image[counted]
         sizes = np.bincount(self.cluster[image], None if weight is None else weight[counted])
         images, clusters = int(np.count_nonzero(np.bincount(image))), int(np.count_nonzero(sizes))
-        return Support(len(image), images, clusters, effective_count(sizes))
+        return Support(len(image), images, clusters, effective_count(sizes), self.appearances.distinct(counted, weight))
 
 
 def effective_count(sizes: NDArray[Any]) -> float:
@@ -146,13 +151,13 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         check_name(each.name, f"An attribute in {labels.origin}")
         check_name(max(each.levels, key=len), f"A value of {each.name} in {labels.origin} or its group table")
     notes += dict.fromkeys(note for each in (factor, *by, *adjust) if each for note in each.notes)
-    cluster_name, cluster = number_clusters(labels, people, settings.cluster, notes)
+    clusters = number_clusters(labels, people, settings.cluster, notes)
     return EvaluationPlan(
         settings=replace(
             settings,
             attribute=factor.name if factor else None,
             reference=next(iter(groups), None),
-            cluster=cluster_name,
+            cluster=clusters.name,
         ),
         people=people,
         groups=groups,
@@ -160,7 +165,9 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         factor=factor,
         slices=_slices(by, people, among, notes),
         adjust=adjust,
-        cluster=cluster,
+        cluster=clusters.of_image,
+        resampled=clusters.resampled,
+        appearances=clusters.appearances,
         in_setup=people_in_setup(labels, people, settings.setup, notes),
         notes=tuple(notes),
     )

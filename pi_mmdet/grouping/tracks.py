@@ -25,16 +25,28 @@ _MOST_REPEATS = 0.1
 
 @dataclass(frozen=True)
 class Links:
-    """Pairs of an image and a key. Images that have a key in common are in one cluster."""
+    """Pairs of an image and a key. Images that have a key in common are in one cluster.
+
+    Attributes:
+        rows: where the keys are ids of boxes, each pair's row in `Labels.boxes`.
+    """
 
     image: Ints
     key: Ints
+    rows: Ints | None = None
+
+    def keys_of(self, people: People, box_count: int) -> Ints:
+        """Each person's key, or `MISSING`."""
+        keys = np.full(box_count, MISSING, np.int64)
+        if self.rows is not None:
+            keys[self.rows] = self.key
+        return keys[people.rows]
 
 
 def links_by_id(labels: Labels, name: str) -> Links:
     """Link the images by an id of their boxes, which is taken to mean the same throughout the file."""
     rows, ids, _ = _tracked(labels.box_attributes[name], np.arange(len(labels.boxes)))
-    return Links(labels.boxes["image"].to_numpy(np.int64)[rows], ids)
+    return Links(labels.boxes["image"].to_numpy(np.int64)[rows], ids, rows)
 
 
 def find_tracks(labels: Labels, people: People, video: Ints, rank: Ints, notes: list[Note]) -> Links | None:
@@ -49,8 +61,8 @@ def find_tracks(labels: Labels, people: People, video: Ints, rank: Ints, notes: 
             tracked = _tracked(labels.box_attributes[name], np.arange(len(labels.boxes)))
             if links := _checked_tracks(labels, name, *tracked, video, rank, notes):
                 return links
-    # Scalabel gives every box of a track the same label id. In a named video, that adds nothing.
-    rows = people.rows[video[people.image] == MISSING]
+    # Scalabel gives every box of a track the same label id.
+    rows = people.rows
     label_ids = labels.boxes["label_id"].to_numpy()[rows]
     if len(set(label_ids.tolist())) in (1, len(rows)):
         return None
@@ -78,7 +90,7 @@ def _checked_tracks(
     same_key = key[order[1:]] == key[order[:-1]]
     earlier, later = order[:-1][same_key], order[1:][same_key]
     moves = image[earlier] != image[later]
-    if not moves.any() or ((video[image] != MISSING) & ~is_unique).all():
+    if not moves.any():
         return None
 
     # Some tools number each class on its own, so only a repeat within a class speaks against the ids.
@@ -89,8 +101,8 @@ def _checked_tracks(
     restarts = few_ids and _start_again(image, ids, share=0.9) and not is_unique.all()
     needed = _STEADY_IOU if restarts else 0.0 if name in TRACK_IDS or is_unique.all() else _MOVING_IOU
     if not repeats and _median_iou(labels, rows[earlier[moves]], rows[later[moves]]) >= needed:
-        return Links(image, key)
-    if name in TRACK_IDS:
+        return Links(image, key, rows)
+    if name in TRACK_IDS and (video[image] == MISSING).any():
         reason = "several people in one image share an id" if repeats else "it starts again in every image"
         message = (
             f"`{name}` is not read as a track, because {reason}. If it does follow people from image to image, "

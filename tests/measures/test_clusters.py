@@ -13,7 +13,8 @@ from tests.oracle import make_labels
 
 def clusters(labels, asked=None):
     notes = []
-    name, cluster = number_clusters(labels, People.of(labels, ["person"]), asked, notes)
+    found = number_clusters(labels, People.of(labels, ["person"]), asked, notes)
+    name, cluster = found.name, found.of_image
     return name, cluster.tolist(), " ".join(note.text for note in notes)
 
 
