@@ -9,17 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pi_mmdet.core.class_names import IGNORE_REGION, with_source_classes
+from pi_mmdet.core.notes import Note as Note
 from pi_mmdet.core.vocabulary import CLASS_SYNONYMS, PERSON_CLASSES
 
 BOX_COLUMNS = ["x", "y", "w", "h"]
-
-
-@dataclass(frozen=True)
-class Note:
-    """Something that the user should be told about their input, such as the records that were left out."""
-
-    text: str
-    level: Literal["info", "warning"] = "info"
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,8 @@ class Labels:
 
     Attributes:
         images: a row an image. `name` (str, as in the file), `id` (int or str; None where the format has none),
-            `width` and `height` (float; NaN where the file does not say).
+            `width` and `height` (float; NaN where the file does not say), and `frame` (float; the file's own number
+            for a frame of a video, and NaN for a still; tables built by hand may lack it).
         boxes: a row a box. `image` (int row of `images`), `label_id` (str; "" where the file has none), `category`
             (a Categorical of lower-case str), `x`, `y`, `w`, `h` (float64 pixels, in COCO's convention), `crowd` and
             `ignore` (bool). Scalabel's `other person` arrives as a crowd of category `person`, and a region
@@ -50,6 +44,7 @@ class Labels:
         categories: the name of each category id, in formats that number their categories.
         masks: a COCO `segmentation` or None for each box, where masks were asked for and the file has real ones.
         is_partial: the source boxes only some of the people in its images, as FACET does.
+        assumed: the values of `--assume`, which settle doubts about these labels and the files that go with them.
     """
 
     images: pd.DataFrame
@@ -61,6 +56,7 @@ class Labels:
     sources: tuple[Source, ...] = ()
     notes: tuple[Note, ...] = ()
     is_partial: bool = False
+    assumed: frozenset[str] = frozenset()
 
     @property
     def origin(self) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.errors import InputError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".jfif", ".gif")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".jfif", ".gif", ".avif")
 NO_ROW = -1
 
 _Endings = dict[tuple[str, ...] | int, list[int]]

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pi_mmdet.core.class_names import looks_like_people
+from pi_mmdet.core.doubts import checked_assumptions
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.formats.attributes import fold_skin_tone
@@ -30,6 +31,7 @@ def load_labels(
     classes: Sequence[str] = PERSON_CLASSES,
     images: str | os.PathLike[str] | None = None,
     box_format: str | None = None,
+    assume: str | Sequence[str] = (),
 ) -> Labels:
     """Read ground truth in any of the formats in docs/formats.md.
 
@@ -42,11 +44,13 @@ def load_labels(
         classes: the categories that are people, which the rows of a group table should describe.
         images: the folder of images. YOLO and Open Images need their sizes, and it chooses among YOLO's splits.
         box_format: that of a dict of arrays per image, if its boxes cannot be corners.
+        assume: values of `--assume`. A doubt that they leave open is a warning here, and stops an audit or training.
 
     Raises:
         InputError: naming the file, the record and the fix.
     """
     check_tone_scale(tone_scale)
+    assumed = checked_assumptions(assume)
     if isinstance(source, Labels):
         labels = source
     elif in_memory.is_in_memory(source):
@@ -57,7 +61,7 @@ def load_labels(
         read = cached_labels if cache and is_stored else read_label_source
         labels = read(source, masks=masks, images=None if images is None else Path(images))
         labels = _with_folded_tones(labels, tone_scale)
-    labels = _with_crowds_of(labels, classes)
+    labels = _with_crowds_of(replace(labels, assumed=labels.assumed | assumed), classes)
     tables = _each_table(groups)
     return join_groups(labels, tables, tone_scale, classes) if tables else labels
 

@@ -1,0 +1,70 @@
+"""Doubts about an input that could move a result. Each stops a command until the user says which reading holds."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.notes import Note
+
+CROWDS_ARE_PEOPLE = "crowds-are-people"
+CROWDS_ARE_CROWDS = "crowds-are-crowds"
+CLASSES_ARE_RIGHT = "classes-are-right"
+REPEATS_ARE_REAL = "repeats-are-real"
+BOXES_ARE_RIGHT = "boxes-are-right"
+NOBODY_IS_MISSING = "nobody-is-missing"
+#: What each value of `--assume` says.
+ASSUMPTIONS = {
+    CROWDS_ARE_PEOPLE: "each box of a person class that is marked as a crowd is one person",
+    CROWDS_ARE_CROWDS: "the labels' crowd and ignore flags are meant as they are",
+    CLASSES_ARE_RIGHT: "the classes that are left out are not to be counted",
+    REPEATS_ARE_REAL: "labels that seem to be there twice should each count",
+    BOXES_ARE_RIGHT: "the labels' boxes are right as they are read",
+    NOBODY_IS_MISSING: "the images and shapes that give no box hold nobody who should count",
+    "all-images-ran": "the model ran on every labelled image, and found nothing where its file has nothing",
+    "image-numbers-are-right": "the detections number the images as the labels do",
+    "rows-are-right": "a group table's rows that match a person name the right one, and the others can be left out",
+    "tones-are-per-image": "a table's skin tone holds for everyone in the image",
+    "fully-visible": "people with no `vis_ratio` are fully visible",
+    "detector-is-poor": "boxes that barely fit the labels are the detector's own",
+}
+
+
+@dataclass(frozen=True, init=False)
+class Doubt(Note):
+    """A note that `settle` stops at. Its text names the cause, and the fix if the assumption does not hold."""
+
+    assumption: str = ""
+
+    def __init__(self, text: str, assumption: str) -> None:
+        super().__init__(text, "warning")
+        object.__setattr__(self, "assumption", assumption)
+
+
+def checked_assumptions(names: str | Iterable[str] | None) -> frozenset[str]:
+    """The names in a list, or in one string with commas between."""
+    listed = ",".join([names] if isinstance(names, str) else map(str, names or ())).split(",")
+    found = frozenset(filter(None, (name.strip().lower().replace("_", "-") for name in listed)))
+    if unknown := found - ASSUMPTIONS.keys():
+        raise InputError(f"--assume {min(unknown)!r} is unknown. Use any of: {', '.join(ASSUMPTIONS)}.")
+    if {CROWDS_ARE_PEOPLE, CROWDS_ARE_CROWDS} <= found:
+        raise InputError(f"--assume has both {CROWDS_ARE_PEOPLE} and {CROWDS_ARE_CROWDS}. Keep one.")
+    return found
+
+
+def answered(notes: Iterable[Note], assumed: Collection[str]) -> list[Note]:
+    """The notes, with a plain one in place of each doubt that is assumed away."""
+    return [
+        Note(f"{note.text} As --assume {note.assumption} says, {ASSUMPTIONS[note.assumption]}.")
+        if isinstance(note, Doubt) and note.assumption in assumed
+        else note
+        for note in notes
+    ]
+
+
+def settle(notes: Iterable[Note], assumed: Collection[str]) -> list[Note]:
+    """As `answered`, but any doubts that remain are raised, all in one `InputError`."""
+    notes = answered(notes, assumed)
+    if doubts := [note for note in notes if isinstance(note, Doubt)]:
+        texts = (f"{each.text} If {ASSUMPTIONS[each.assumption]}, pass --assume {each.assumption}." for each in doubts)
+        raise InputError(" ".join(texts))
+    return notes
