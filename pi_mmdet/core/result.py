@@ -13,7 +13,8 @@ from pi_mmdet.core.tables import Note, Source
 Box = tuple[float, float, float, float]
 Status = Literal["gap", "no_evidence", "too_few", "not_tested"]
 ErrorKind = Literal["missed", "low_score", "loose", "found"]
-GateOption = Literal["max_gap", "max_miss_rate", "max_drop"]
+GateOption = Literal["max_gap", "max_miss_rate", "max_drop", "max_fppi"]
+GateOutcome = Literal["passed", "failed", "inconclusive"]
 Grade = Literal["tight", "loose", "wrong"]
 
 RESULT_COLUMNS = [
@@ -135,14 +136,20 @@ class Gate:
     """The outcome of one gate for one run.
 
     Attributes:
-        outcome: `real_gap` is a failure that the data show, and `too_little_data` one that more data may lift.
+        outcome: `failed` where the data show a fault, and `inconclusive` where they can neither show nor rule one out.
         option: the setting that asked for the gate. The first run has no `max_drop` gate, since it is the baseline.
+        smallest_limit: the smallest limit that this data passes, in the option's unit. Only an inconclusive gate has
+            one, and not where something that it must judge has too few people or clusters for any limit.
+        data_needed: about how many times as much data like this an inconclusive gate needs to pass at the asked
+            limit. None where more data would not make it pass.
     """
 
     run: str
-    outcome: Literal["passed", "real_gap", "too_little_data"]
+    outcome: GateOutcome
     sentence: str
     option: GateOption = "max_gap"
+    smallest_limit: float | None = None
+    data_needed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -243,5 +250,5 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        """False only where a gate was set and a run failed it."""
+        """False only where a gate was set and a run did not pass it."""
         return all(gate.outcome == "passed" for gate in self.gates)

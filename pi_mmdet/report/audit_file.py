@@ -29,7 +29,7 @@ from pi_mmdet.io.json_file import read_json
 from pi_mmdet.report.words.names import asked_bin_words
 
 FORMAT = "pi_mmdet.audit"
-VERSION = 2
+VERSION = 3
 
 _TABLES = {
     "results": RESULT_COLUMNS,
@@ -61,6 +61,10 @@ _FIX = "Run the audit again to make a new one."
 
 class _WithConfounders(TypedDict):
     confounders: list[dict[str, Any]]
+
+
+class _WithGates(TypedDict):
+    gates: list[dict[str, Any]]
 
 
 def audit_text(result: Result) -> str:
@@ -95,7 +99,9 @@ def read_audit(path: Path) -> Result:
             "Upgrade pi_mmdet."
         )
     try:
-        members = msgspec.convert(_OPTIONAL | (_from_version_1(document) if version == 1 else document), _schema())
+        for upgrade in (_from_version_1, _from_version_2)[version - 1 :]:
+            document = upgrade(document)
+        members = msgspec.convert(_OPTIONAL | document, _schema())
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is damaged: {error}. {_FIX}") from error
     result = Result(**members | {name: _frame(members[name], columns) for name, columns in _TABLES.items()})
@@ -113,6 +119,14 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     rows = msgspec.convert(document, _WithConfounders)["confounders"]
     confounders = [row | {"miss_rate_cost": None, "miss_rate_explained": None} for row in rows]
     return document | {"definition": 1, "findings": [], "thresholds": [], "pairs": [], "confounders": confounders}
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """The gates' outcomes under their present names."""
+    renamed = {"real_gap": "failed", "too_little_data": "inconclusive"}
+    gates = msgspec.convert(document, _WithGates)["gates"]
+    outcomes = [renamed.get(str(gate.get("outcome")), gate.get("outcome")) for gate in gates]
+    return document | {"gates": [gate | {"outcome": outcome} for gate, outcome in zip(gates, outcomes, strict=True)]}
 
 
 def _records(frame: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ def test_halved_scores_are_a_finding_that_leads_the_headline_and_fails_the_gate(
     assert result.verdicts[0].status == "no_evidence" and found(result) == [("all", "A - B", "miss_rate")]
     assert result.findings[0].value == pytest.approx(-0.97) and result.findings[0].high < -0.9
     assert result.headline.startswith("B is missed more often than A") and "No evidence" not in result.headline
-    assert result.gates[0].outcome == "real_gap"
+    assert result.gates[0].outcome == "failed"
 
 
 def test_a_gap_in_one_slice_fails_the_gate_only_beyond_its_limit():
@@ -97,7 +97,7 @@ def test_a_threshold_that_misses_everyone_fails_and_asks_for_another():
     assert audit_of(cast, max_gap=5, score=0.25).passed
 
 
-@pytest.mark.parametrize(("limit", "outcome"), [(20, "passed"), (11, "too_little_data"), (5, "real_gap")])
+@pytest.mark.parametrize(("limit", "outcome"), [(20, "passed"), (11, "inconclusive"), (5, "failed")])
 def test_the_ceiling_on_each_miss_rate(limit, outcome):
     (gate,) = audit_of([*people("A", 400, 4), *people("B", 200, 20)], max_miss_rate=limit).gates
     assert (gate.option, gate.outcome) == ("max_miss_rate", outcome)
@@ -110,8 +110,7 @@ def test_twenty_people_with_no_miss_do_not_show_a_low_miss_rate():
 @pytest.mark.parametrize("attribute", ["group", None])
 @pytest.mark.parametrize(
     ("worse", "outcome"),
-    [({"missed": 4}, "passed"), ({"missed": 20}, "real_gap"), ({"missed": 200}, "real_gap")]
-    + [({"score": 0.4}, "real_gap")],
+    [({"missed": 4}, "passed"), ({"missed": 20}, "failed"), ({"missed": 200}, "failed")] + [({"score": 0.4}, "failed")],
 )
 def test_a_drop_for_everyone_fails(worse, outcome, attribute):
     old, new = ([*people("A", 400, **change), *people("B", 400, **change)] for change in ({}, worse))
@@ -122,7 +121,7 @@ def test_a_drop_for_everyone_fails(worse, outcome, attribute):
 
 def test_a_small_group_cannot_show_that_it_lost_nothing():
     cast = [*people("A", 400), *people("B", 25)]
-    assert audit_of(cast, cast, max_drop=5).gates[0].outcome == "too_little_data"
+    assert audit_of(cast, cast, max_drop=5).gates[0].outcome == "inconclusive"
 
 
 def test_a_drop_needs_a_baseline():

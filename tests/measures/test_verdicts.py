@@ -62,10 +62,10 @@ def test_without_resamples_nothing_is_claimed():
     ("world", "max_gap", "outcome"),
     [
         (World(), 15, "passed"),
-        (World(), 2, "too_little_data"),
-        (World(handicap=1.5), 5, "real_gap"),
+        (World(), 2, "inconclusive"),
+        (World(handicap=1.5), 5, "failed"),
         (World(handicap=1.5), 50, "passed"),
-        (World(sizes=(300, 19)), 100, "too_little_data"),
+        (World(sizes=(300, 19)), 100, "inconclusive"),
     ],
 )
 def test_the_gate(world, max_gap, outcome):
@@ -78,7 +78,7 @@ def test_a_run_that_finds_nobody_fails_the_gate():
     labels, found = World().draw(0)
     astray = replace(found, name="astray", boxes=found.boxes + [5000, 0, 0, 0])
     result = measure(labels, [found, astray], Settings(attribute="group", resamples=200, max_gap=15))
-    assert [gate.outcome for gate in result.gates] == ["passed", "too_little_data"]
+    assert [gate.outcome for gate in result.gates] == ["passed", "inconclusive"]
     assert "nobody in any group was found" in result.gates[1].sentence
 
 

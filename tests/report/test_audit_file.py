@@ -33,7 +33,7 @@ def test_a_result_reads_back_exactly(full, full_folder):
 
 def test_the_file_is_strict_json(full_folder):
     document = json.loads((full_folder / "audit.json").read_text(), parse_constant=pytest.fail)
-    assert (document["format"], document["version"], document["definition"]) == ("pi_mmdet.audit", 2, 2)
+    assert (document["format"], document["version"], document["definition"]) == ("pi_mmdet.audit", 3, 2)
     assert "draws" not in document and any(row["p"] is None for row in document["results"])
 
 
@@ -57,6 +57,7 @@ def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, 
         assert all(row.items() <= ours.items() for row, ours in zip(stored.get(table, []), read, strict=True))
     assert len(result.findings) == len(stored.get("findings", []))
     assert bool(result.findings) == (not result.pairs.empty) == (version == 2)
+    assert {gate.outcome for gate in result.gates} == {"inconclusive" if version == 1 else "failed"}
     assert "LS - DS" in page_html(result, None)
     (tmp_path / "audit.json").write_text(audit_text(result))
     assert_same(AuditResult.load(tmp_path / "audit.json"), result)
@@ -65,7 +66,7 @@ def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda d: d.update(version=3), "version 3.*Upgrade"),
+        (lambda d: d.update(version=4), "version 4.*Upgrade"),
         (lambda d: d.pop("definition"), "damaged.*definition"),
         (lambda d: d.update(definition=9), "damaged.*no definition 9"),
         (lambda d: d.update(version=1, confounders=[3]), r"damaged.*confounders\[0\]"),

@@ -84,7 +84,7 @@ def test_many_findings_keep_the_most_significant_and_say_where_the_rest_are(plai
 
 def test_every_gate_shows(plain):
     options = ("max_gap", "max_miss_rate", "max_drop")
-    result = dataclasses.replace(plain, gates=tuple(Gate("model", "real_gap", f"On {o}.", o) for o in options))
+    result = dataclasses.replace(plain, gates=tuple(Gate("model", "failed", f"On {o}.", o) for o in options))
     for shown in (terminal_text(result), notebook_html(result), page_html(result, None)):
         assert all(f"On {option}." in shown for option in options)
 

@@ -120,7 +120,7 @@ def test_the_page_opens_with_the_verdict_and_claims_only_the_engines_gaps(open_p
     } | {(finding.run, finding.slice, finding.gap, finding.metric) for finding in full.findings}
     assert "Synthetic data" in page.inner_text(".synthetic") and "synthetic" in page.title()
     assert all(source.sha256 in page.inner_text("#inputs") for source in full.sources)
-    assert page.locator("[data-gate=real_gap]").count() == 2
+    assert page.locator("[data-gate=failed]").count() == 2
 
 
 def test_a_gap_in_a_slice_alone_is_named_and_is_not_the_verdict(open_page, full, tmp_path):
@@ -151,7 +151,7 @@ def test_findings_lead_a_page_whose_balanced_ap_shows_no_gap(open_page, tmp_path
     }
     assert {"miss_rate_adjusted", "background_per_person"} <= {cell["metric"] for cell in cells}
     assert "Miss rate" in visit.page.inner_text("#pairs .strong")
-    assert visit.page.locator("[data-gate=real_gap]").count() == 2
+    assert visit.page.locator("[data-gate=failed]").count() == 2
     adjustment = result.adjustments[0]
     share = visit.page.locator("[data-name=adjusted] tbody tr").nth(1).locator("td").last.inner_text()
     stored_share = adjustment.miss_rate_share_explained, adjustment.miss_rate_share_low, adjustment.miss_rate_share_high

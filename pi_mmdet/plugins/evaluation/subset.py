@@ -65,9 +65,9 @@ def without_whole_set_values(result: AuditResult) -> AuditResult:
 
 def failing_unchecked(result: AuditResult) -> AuditResult:
     """`max_gap` covers background false positives, so it must not pass where they were not measured."""
-    sentence = f"Gate failed on too little data: {UNCHECKED_BACKGROUND}"
+    sentence = f"Gate inconclusive: {UNCHECKED_BACKGROUND}"
     gates = (
-        Gate(gate.run, "too_little_data", sentence) if (gate.option, gate.outcome) == ("max_gap", "passed") else gate
+        Gate(gate.run, "inconclusive", sentence) if (gate.option, gate.outcome) == ("max_gap", "passed") else gate
         for gate in result.gates
     )
     return replace(result, gates=tuple(gates))

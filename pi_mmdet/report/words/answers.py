@@ -13,7 +13,7 @@ from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup, writer
 from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import LITTLE_DATA, METRIC_NAMES, flag, group_in_sentence, metric_label, slice_label
+from pi_mmdet.report.words.terms import METRIC_NAMES, flag, group_in_sentence, metric_label, slice_label
 
 Tone = Literal["alert", "caution", "neutral"]
 QUESTIONS = {
@@ -75,7 +75,7 @@ class FirstScreen:
             text = f"Gate {'failed' if failed else 'passed'}: {flag(option)}" + ("" if limit is None else f" {limit:g}")
             if failed and len(runs) > 1:
                 text += f", for {failed[0].run}" if len(failed) == 1 else f", for {len(failed)} of {len(runs)} models"
-            if failed and all(gate.sentence.startswith(LITTLE_DATA) for gate in failed):
+            if failed and all(gate.outcome == "inconclusive" for gate in failed):
                 text += ", on too little data"
             badges.append(GateBadge(not failed, text))
         return sorted(badges, key=lambda badge: badge.passed)

@@ -8,7 +8,7 @@ from pi_mmdet.measures.analysis.gates import UNSUITED_MISS_RATE, Decision, Fault
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.render.numbers import gap_end, points
 from pi_mmdet.report.words.phrases import lacked_by, span
-from pi_mmdet.report.words.terms import LITTLE_DATA, METRIC_NAMES, slice_label
+from pi_mmdet.report.words.terms import METRIC_NAMES, slice_label
 
 MOST_REASONS = 5
 _PASSED = {
@@ -27,20 +27,20 @@ def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
         )
     gravest = faults[0][0]
     if gravest is Fault.NOBODY_FOUND:
-        return Gate(run, "too_little_data", f"{LITTLE_DATA}: nobody in any group was found.", option)
+        return Gate(run, "inconclusive", "Gate inconclusive: nobody in any group was found.", option)
     # Whatever else fails, a threshold that does not suit the detector is the first thing to fix.
     ordered = sorted(faults, key=lambda fault: fault[0] is not Fault.UNSUITED_THRESHOLD)
     reasons = list(dict.fromkeys(_reason(fault, row, decision, plan) for fault, row in ordered))
     more = f"; and {len(reasons) - MOST_REASONS:,} more" if len(reasons) > MOST_REASONS else ""
     why = "; ".join(reasons[:MOST_REASONS]) + more
     if gravest.is_real:
-        return Gate(run, "real_gap", f"Gate failed on {_REAL[option].format(baseline=baseline)}: {why}.", option)
+        return Gate(run, "failed", f"Gate failed on {_REAL[option].format(baseline=baseline)}: {why}.", option)
     if gravest is Fault.UNSUITED_THRESHOLD:
-        return Gate(run, "too_little_data", f"Gate failed: {why}.", option)
+        return Gate(run, "inconclusive", f"Gate failed: {why}.", option)
     small = [row for fault, row in faults if fault is Fault.TOO_FEW]
     needs_people = option == "max_gap" and (not small or lacked_by(small, plan) == "people")
     advice = " `pi-mmdet plan` says how many people would settle it." * needs_people
-    return Gate(run, "too_little_data", f"{LITTLE_DATA}: {why}.{advice}", option)
+    return Gate(run, "inconclusive", f"Gate inconclusive: {why}.{advice}", option)
 
 
 def _reason(fault: Fault, row: Row, decision: Decision, plan: EvaluationPlan) -> str:

@@ -36,7 +36,6 @@ STATUS_WORDS: dict[Status, str] = {
     "too_few": "Too few",
     "not_tested": "Not tested",
 }
-LITTLE_DATA = "Gate failed on too little data"
 #: In place of "No evidence", where the data could still hide a gap that matters.
 INCONCLUSIVE = "Inconclusive"
 ERROR_WORDS: dict[ErrorKind, str] = {kind: METRICS[kind].label for kind in get_args(ErrorKind)}
