@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Imported now, so that `pi_mmdet.audit` stays the function when more modules of the package of that name are loaded.
+from pi_mmdet.audit.api import audit
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.version import __version__
 
 if TYPE_CHECKING:
-    from pi_mmdet.auditing import AuditResult
-    from pi_mmdet.predict.auditing import audit
+    from pi_mmdet.audit.result import AuditResult
 
 __all__ = ["AuditResult", "InputError", "audit", "__version__"]
 
 # Loaded on first use: pandas alone would use up the time that `pi-mmdet --help` may take.
-_HOMES = {"audit": "pi_mmdet.predict.auditing", "AuditResult": "pi_mmdet.auditing"}
+_HOMES = {"AuditResult": "pi_mmdet.audit.result"}
 
 
 def __getattr__(name: str) -> Any:

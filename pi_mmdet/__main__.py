@@ -1,4 +1,23 @@
+"""`pi-mmdet` as a process of its own. A program that calls `cli.main` gets none of these settings."""
+
+import atexit
+import gc
+import io
+import sys
+
 from pi_mmdet.cli import main
 
+
+def run() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        # A name that the terminal cannot encode would end in a traceback.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["audit"]:
+        # Searching numba's and pandas' objects for cycles, as they load and again at exit, takes over half a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+    return main()
+
+
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -1,17 +1,19 @@
 """`pi_mmdet.audit` as a `torchmetrics.Metric`, for training loops that are not MMDetection's."""
 
 import hashlib
-import inspect
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import torch
 
-from pi_mmdet.auditing import AuditResult, audit
+from pi_mmdet.audit.api import audit
+from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import AP, AP50, AP75, BAP, MISS_RATE
+from pi_mmdet.core.option import Section
+from pi_mmdet.core.options import OPTIONS, in_sections
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.detections.boxes import parse_box_format
@@ -27,7 +29,7 @@ except ModuleNotFoundError as error:
 
 Image = dict[str, Any]
 
-_AUDIT_OPTIONS = inspect.signature(audit).parameters.keys() - {"labels", "detections", "out", "predict"}
+_AUDIT_OPTIONS = OPTIONS.keys() - {"out", *in_sections(Section.MODEL)}
 
 
 class AuditMetric(Metric):
@@ -98,6 +100,17 @@ class AuditMetric(Metric):
             self.records.append(torch.empty(0, dtype=torch.uint8, device=self.device))
         super().sync(*args, **kwargs)
 
+    def reset(self) -> None:
+        super().reset()
+        self.result = None
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], exclude_state: Sequence[str] = "") -> torch.nn.Module:
+        """The records are bytes, so they follow a change of device, and not one of type such as `set_dtype`."""
+        records, self.records = self.records, []
+        super()._apply(fn, exclude_state)
+        self.records = [each.to(self.device) for each in records]
+        return self
+
     def compute(self) -> dict[str, torch.Tensor]:
         """The audit's values as fractions. The dict is empty if no image has a person, as in a short sanity check."""
         stored = dim_zero_cat(self.records).cpu().numpy().tobytes() if len(self.records) else b""
@@ -120,7 +133,8 @@ class AuditMetric(Metric):
             return False
         classes = self._options.get("classes") or PERSON_CLASSES
         names = as_names(classes if isinstance(classes, str) else list(map(str, classes)))
-        labels = load_labels(targets, tone_scale=self._options.get("tone_scale"), classes=names)
+        reading = {name: value for name, value in self._options.items() if name in in_sections(Section.LABELS)}
+        labels = load_labels(targets, **reading, classes=names)
         return bool((labels.is_person(names) & ~labels.boxes["crowd"] & ~labels.boxes["ignore"]).any())
 
 

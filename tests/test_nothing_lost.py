@@ -13,7 +13,8 @@ import pytest
 from rich.console import Console
 
 import pi_mmdet
-from pi_mmdet import InputError, auditing
+from pi_mmdet import InputError
+from pi_mmdet.audit import running as auditing
 from pi_mmdet.cli import COMMANDS, CRASHED, build_parser, main
 from pi_mmdet.io import atomic, limits, progress
 from pi_mmdet.io.outputs import OutputFolder

@@ -5,7 +5,6 @@ heavy inside `run`, so that `--help` answers at once.
 """
 
 import argparse
-import io
 import os
 import sys
 import traceback
@@ -47,10 +46,7 @@ _OPTIONAL_PACKAGES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        # A name that the terminal cannot encode would end in a traceback.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Run a command, and return its exit status. `pi_mmdet.__main__` has what suits only a process of our own."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     name = " ".join(["pi-mmdet", *(word for word in arguments[:1] if word in COMMANDS)])
     try:

@@ -9,7 +9,7 @@ from pi_mmdet.core.settings import Settings
 from pi_mmdet.io.overwriting import refuse
 
 if TYPE_CHECKING:
-    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.audit.result import AuditResult
     from pi_mmdet.io.outputs import OutputFolder
 
 EXAMPLE = """\

@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.audit.result import AuditResult
     from pi_mmdet.io.overwriting import check_file
     from pi_mmdet.report.coco_export import SIGNATURE
     from pi_mmdet.report.writing import AUDIT_FILE

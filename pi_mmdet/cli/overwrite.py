@@ -2,10 +2,9 @@
 
 import argparse
 
+from pi_mmdet.cli.flags import add_flag
+from pi_mmdet.core.options import OPTIONS
+
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--overwrite",
-        action="store_true",
-        help="let the outputs replace an input, or a file that this command did not write",
-    )
+    add_flag(parser, OPTIONS["overwrite"])

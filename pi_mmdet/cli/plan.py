@@ -10,7 +10,7 @@ from pi_mmdet.core.metrics import primary_metric
 from pi_mmdet.core.vocabulary import ALL
 
 if TYPE_CHECKING:
-    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.audit.result import AuditResult
 
 EXAMPLE = """\
 pi-mmdet plan --gap 5
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pi_mmdet.auditing import AuditResult
+    from pi_mmdet.audit.result import AuditResult
     from pi_mmdet.measures.statistics.sample_size import people_by_bound
 
     _check(args)

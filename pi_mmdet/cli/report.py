@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.options import OPTIONS
 from pi_mmdet.io.escaping import escaped
 
 EXAMPLE = (
     "pi-mmdet report audit/audit.json\npi-mmdet report audit/audit.json --no-gallery --out for_review --export tex,pdf"
 )
 
-ABOUT_HELP = "a YAML, JSON, TOML or text file with the model's name, version and intended use, and the data's origin"
 VERBOSE_HELP = "also print every slice and every finding"
 
 _FORMATS = ("md", "csv", "tex", "svg", "pdf", "png")
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FORMATS",
         help="also write tables (md, csv, tex) and figures (svg, pdf, png) into DIR/export; all six if none is named",
     )
-    parser.add_argument("--about", metavar="FILE", help=f"{ABOUT_HELP} (default: the audit's)")
+    parser.add_argument("--about", metavar="FILE", help=f"{OPTIONS['about'].help} (default: the audit's)")
     parser.add_argument("--verbose", action="store_true", help=VERBOSE_HELP)
     add_overwrite(parser)
 

@@ -1,19 +1,21 @@
 """A stress test is an audit that compares the same model on clean images and under each condition."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pandas as pd
 
-from pi_mmdet.auditing import audit
+from pi_mmdet.audit.running import run_audit
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.options import AuditOptions, OutputOptions
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.io.spreadsheet import csv_text
-from pi_mmdet.predict.running import ModelOptions, run_model
+from pi_mmdet.predict.running import run_model
 from pi_mmdet.stress.conditions import Condition
 from pi_mmdet.stress.degrading import Degradation
 from pi_mmdet.stress.page import page_html
@@ -22,21 +24,20 @@ from pi_mmdet.stress.result import StressResult, result_bytes, stress_result
 RESULT_FILE, TABLE_FILE, PAGE_FILE = "stress.json", "stress.csv", "report.html"
 
 
-def stress(
-    labels: PathLike, model: ModelOptions, images: PathLike, out: Path, conditions: Sequence[Condition], **options: Any
-) -> StressResult:
-    """Run the test, and write its files into `out`. `options` are those of `pi_mmdet.audit`."""
-    names = [RESULT_FILE, TABLE_FILE, PAGE_FILE]
+def stress(labels: PathLike, options: AuditOptions, conditions: Sequence[Condition]) -> StressResult:
+    """Run the test, and write its files. `options` must name a model, its images and the folder `out`."""
+    if options.settings.scores:
+        raise InputError("--score has several values, and a stress test runs one model. Give one value.")
+    names, out = [RESULT_FILE, TABLE_FILE, PAGE_FILE], Path(options.output.out or "")
     OutputFolder(out, "stress").check(names)
 
     def predict(truth: Labels, settings: Settings) -> list[Detections]:
         OutputFolder(out, "stress", [source.path for source in truth.sources]).check(names)
         degradations = [Degradation(condition, settings.seed) for condition in conditions]
-        return run_model(model, truth, images, settings.classes, degradations)
+        return run_model(options.model, truth, str(settings.images), settings.classes, degradations)
 
-    result = stress_result(
-        audit(labels, None, predict=predict, images=images, gallery=0, people=False, **options), conditions
-    )
+    unlisted = replace(options, settings=replace(options.settings, gallery=0, people=False), output=OutputOptions())
+    result = stress_result(run_audit(labels, None, unlisted, predict), conditions)
     rows = [
         {"measure": measure, **msgspec.structs.asdict(each), "synthetic": result.settings.synthetic}
         for measure, values in (("level", result.levels), ("change", result.changes))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.cli import main
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import BOX_COLUMNS

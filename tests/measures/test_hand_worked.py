@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.grouping.counts import group_counts
 from pi_mmdet.measures.scoring.scenes import make_scene

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pi_mmdet import InputError, audit
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import BOX_COLUMNS
 from tests.oracle import countable, having, make_detections, make_labels, row_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pi_mmdet import AuditResult, InputError
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.cli import main
 from pi_mmdet.core.settings import Settings
 from tests.oracle import make_detections, make_labels, row_of

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.settings import Settings
 from tests.oracle import row_of
 from tools.benchmarks.calibration.worlds import World

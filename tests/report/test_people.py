@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 import pi_mmdet
 from pi_mmdet import AuditResult, InputError
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.cli import main
 from pi_mmdet.core.settings import Settings
 from tests.oracle import countable, make_detections, make_labels, matches_against_everyone, random_scenes, row_of

@@ -1,19 +1,23 @@
 """The registered metric: `pi_mmdet.audit` on the detections of one pass of inference."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mmdet.registry import METRICS
 
-from pi_mmdet.auditing import AuditResult, audit
+from pi_mmdet.audit.api import audit
+from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE
+from pi_mmdet.core.option import options_of
+from pi_mmdet.core.options import AuditOptions
 from pi_mmdet.core.settings import GATES, Settings
 from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.formats.about import read_about
 from pi_mmdet.formats.labels.source import PathLike, as_names
 from pi_mmdet.grouping.factors import PHOTOMETRIC, read_factor
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
@@ -37,7 +41,7 @@ from pi_mmdet.report.writing import check_audit_folder
 DEFAULT_SLICES = ("occluded", "time_of_day")
 DEFAULT_ITEMS = (AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE)
 _SOURCE_OPTIONS = ("attribute", "tone_scale", "person_classes", "model_classes", "out_dir", "prefix")
-_AUDIT_OPTIONS = tuple(field.name for field in fields(Settings) if field.name not in ("attribute", "classes"))
+_AUDIT_OPTIONS = (*(name for name in options_of(Settings) if name not in ("attribute", "classes")), "about")
 
 
 @METRICS.register_module()
@@ -93,6 +97,8 @@ class GroupedCocoMetric(PersonDetections):
     def check_options(self) -> None:
         super().check_options()
         plan = self._plan(self._options)
+        plan.settings.check_run_count(2 if self._baseline_file else 1)
+        read_about(self._options.get("about"))
         if folder := self.known_folder():
             check_audit_folder(folder, plan.settings, [source.path for source in self.truth.labels.sources])
         if self._cannot_check_background(plan):
@@ -123,7 +129,8 @@ class GroupedCocoMetric(PersonDetections):
         return {f"{self.prefix}/{name}": is_gap for name, is_gap in names.items()}
 
     def _plan(self, options: Mapping[str, Any]) -> EvaluationPlan:
-        settings = Settings(self.truth.source.attribute, self.truth.source.person_classes, **options).checked()
+        source = self.truth.source
+        settings = AuditOptions.of(attribute=source.attribute, classes=source.person_classes, **options).settings
         by, adjust = (
             tuple(spec for spec in specs if not _needs_pixels(spec)) for specs in (settings.by, settings.adjust)
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.auditing import AuditResult
+from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.arrays import Ints
 from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
 from pi_mmdet.core.result import Gate

@@ -1,10 +1,12 @@
 """What a study's config may say. docs/study.md describes each key."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 
 from pi_mmdet.core.metrics import AP, AR, BAP, MISS_RATE
+from pi_mmdet.core.option import options_of
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -98,18 +100,14 @@ class Published(StrictStruct, frozen=True, kw_only=True):
     tables: dict[str, PublishedTable]
 
 
-class AuditOptions(StrictStruct, frozen=True, kw_only=True):
-    """None leaves an option to the model's own metric, or else to `pi_mmdet.audit`."""
-
-    protocol: str | None = None
-    reference: str | None = None
-    resamples: int | None = None
-    seed: int | None = None
-    cluster: str | None = None
-    score: float | None = None
-    iou: float | None = None
-    max_detections: int | None = None
-    partial_labels: bool | None = None
+#: None leaves an option to the model's own metric, or else to `pi_mmdet.audit`.
+AuditOptions: Any = defstruct(
+    "AuditOptions",
+    [(name, get_type_hints(Settings)[name] | None, None) for name, one in options_of(Settings).items() if one.in_study],
+    bases=(StrictStruct,),
+    frozen=True,
+    kw_only=True,
+)
 
 
 class Executor(StrictStruct, frozen=True, kw_only=True):

@@ -8,7 +8,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.auditing import AuditResult, measure
+from pi_mmdet.audit.result import AuditResult
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.metrics import BAP, BAP_ADJUSTED, MISS_RATE
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL

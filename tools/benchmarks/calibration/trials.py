@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.metrics import AP_SHARED, BAP, MISS_RATE
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections

@@ -1,0 +1,138 @@
+"""The steps of an audit: read the inputs, run any model, measure, and write the result."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pi_mmdet.audit.arguments import audit_arguments
+from pi_mmdet.audit.result import AuditResult, check_images
+from pi_mmdet.audit.runs import read_runs
+from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.option import Section, flag_of
+from pi_mmdet.core.options import AuditOptions
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Detections, Labels, Source
+from pi_mmdet.formats import load_labels
+from pi_mmdet.formats.about import read_about
+from pi_mmdet.formats.images import with_photometry
+from pi_mmdet.formats.readers.detections.saved_detections import SIGNATURE
+from pi_mmdet.grouping.factors import PHOTOMETRIC
+from pi_mmdet.grouping.left_out import require_people
+from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
+from pi_mmdet.io.overwriting import check_file, overwriting
+from pi_mmdet.io.progress import track
+from pi_mmdet.measures.engine import Tracker, measure_runs
+from pi_mmdet.report.words.assembling import assemble
+from pi_mmdet.report.writing import check_audit_folder
+
+DETECTIONS_FILE = "detections.json"
+#: Makes further runs, once the labels are read and every other input is checked.
+Predict = Callable[[Labels, Settings], list[Detections]]
+
+
+def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Predict | None = None) -> AuditResult:
+    """`pi_mmdet.audit`, with its options checked. `predict` takes the place of a plain run of `options.model`."""
+    settings, output = options.settings, options.output
+    _check_sources(detections, options)
+    facts, about_sources = read_about(output.about)
+    if settings.images is not None:
+        # Opening the images can take minutes.
+        _check_out(options, ())
+
+    truth = read_labels(labels, options)
+    runs = []
+    if detections is not None:
+        runs = read_runs(detections, truth, classes=settings.classes, **vars(options.detections))
+    if truth.is_synthetic:
+        settings = replace(settings, synthetic=True)
+    truth, plan = plan_audit(truth, settings)
+    saved = None
+    if options.model.model is not None and predict is None and output.out is not None:
+        saved = Path(output.out, DETECTIONS_FILE)
+    _check_out(options, [*truth.sources, *(source for run in runs for source in run.sources), *about_sources], saved)
+    if predict is None:
+        settings.check_run_count(len(runs) + (options.model.model is not None))
+    if options.model.model is not None:
+        # The model comes last, so that every other mistake is reported before it runs.
+        made, taken = predict(truth, settings) if predict else [_predict(truth, options, saved)], {r.name for r in runs}
+        runs += [replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in made]
+
+    result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
+    arguments = audit_arguments(labels, detections, options, saved)
+    result = replace(result, sources=(*result.sources, *about_sources), about=facts, arguments=arguments)
+    if output.out is not None:
+        result.save(output.out, overwrite=output.overwrite)
+    return result
+
+
+def read_labels(labels: Any, options: AuditOptions) -> Labels:
+    classes, images = options.settings.classes, options.settings.images
+    box_format = options.detections.box_format
+    truth = load_labels(labels, **vars(options.labels), classes=classes, images=images, box_format=box_format)
+    # Before any detections are read, since their checks would blame the detector.
+    require_people(truth, classes)
+    return truth
+
+
+def plan_audit(labels: Labels, settings: Settings) -> tuple[Labels, EvaluationPlan]:
+    """The evaluation plan, and the labels with brightness and contrast where the images are at hand.
+
+    Everyone is measured where a setting names one of the two, and otherwise only those whom the confounders concern.
+    """
+    wanted = set(PHOTOMETRIC) - set(labels.attribute_names)
+    if not (settings.images and wanted):
+        return labels, make_plan(labels, settings)
+    folder, specs = Path(settings.images), " ".join([settings.attribute or "", *settings.by, *settings.adjust]).lower()
+    if wanted & set(re.findall(r"\w+", specs)):
+        labels = with_photometry(labels, folder, np.flatnonzero(labels.is_person(settings.classes)))
+        return labels, make_plan(labels, settings)
+    plan = make_plan(labels, settings)
+    return with_photometry(labels, folder, plan.people.rows[plan.grouped]) if plan.gaps else labels, plan
+
+
+def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> AuditResult:
+    """Audit tables that are already read and checked, with no file read or written and no person listed."""
+    return _measure(labels, runs, make_plan(labels, replace(settings, people=False)), lambda cells, *_: cells)
+
+
+def _measure(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> AuditResult:
+    plan.settings.check_run_count(len(runs))
+    return AuditResult(**vars(assemble(labels, runs, measure_runs(labels, runs, plan, track), plan)))
+
+
+def _check_sources(detections: Any, options: AuditOptions) -> None:
+    """An option that describes a model or a detection file would do nothing without one."""
+    check_images(options.settings.images)
+    if options.model.model is None:
+        if stray := list(options.changed(Section.MODEL)):
+            raise InputError(f"{flag_of(stray[0])} needs --model. Add that, or leave this out.")
+        if detections is None:
+            raise InputError("There is nothing to audit. Give detections after the labels, or --model and --images.")
+    elif options.settings.images is None:
+        raise InputError("--model needs --images, the folder that holds the labelled images.")
+    elif detections is None:
+        stray = [name for name in options.changed(Section.DETECTIONS) if not hasattr(options.model, name)]
+        if stray:
+            raise InputError(f"{flag_of(stray[0])} describes a detection file, and not --model. Leave it out.")
+
+
+def _check_out(options: AuditOptions, sources: Sequence[Source], saved: Path | None = None) -> None:
+    inputs = [source.path for source in sources]
+    with overwriting(options.output.overwrite):
+        if saved:
+            check_file(saved, SIGNATURE, inputs)
+        if options.output.out is not None:
+            check_audit_folder(options.output.out, options.settings, inputs)
+
+
+def _predict(truth: Labels, options: AuditOptions, saved: Path | None) -> Detections:
+    from pi_mmdet.predict.running import run_model
+    from pi_mmdet.predict.saving import save
+
+    (found,) = run_model(options.model, truth, str(options.settings.images), options.settings.classes)
+    with overwriting(options.output.overwrite):
+        return save(saved, found, truth) if saved else found
