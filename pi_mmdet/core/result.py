@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note, Source
+from pi_mmdet.core.tally import Tally
 
 Box = tuple[float, float, float, float]
 Status = Literal["gap", "no_evidence", "too_few", "not_tested"]
@@ -215,7 +216,7 @@ class Result:
             the columns in `core/listed.py`. They are None where `Settings.listed` leaves them out.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
             they pair across audits. They are not stored.
-        effective_clusters: the effective number of clusters behind each (slice, group, metric). Not stored either.
+        tallies: each person's outcome behind the same figures, on which audits are paired. Not stored either.
     """
 
     settings: Settings
@@ -240,7 +241,7 @@ class Result:
     pairs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=RESULT_COLUMNS))
     definition: int = DEFINITION
     thresholds: tuple[Threshold, ...] = ()
-    effective_clusters: dict[tuple[str, str, str], float] = field(default_factory=dict)
+    tallies: dict[tuple[str, str, str, str], tuple[Tally, ...]] = field(default_factory=dict)
     people: pd.DataFrame | None = None
     false_positives: pd.DataFrame | None = None
     date: str | None = None

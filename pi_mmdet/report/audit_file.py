@@ -48,7 +48,7 @@ _COLUMN_TYPES: dict[str, type] = {
 }
 _COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _VALUE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
-_UNSTORED = ("draws", "effective_clusters", "people", "false_positives")
+_UNSTORED = ("draws", "tallies", "people", "false_positives")
 #: These come first, where someone who opens the file sees them.
 _STORED = list(
     dict.fromkeys(

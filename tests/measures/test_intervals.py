@@ -8,6 +8,7 @@ from pi_mmdet.auditing import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.measures.statistics import intervals
 from pi_mmdet.measures.statistics.resampling import Draws
+from pi_mmdet.measures.statistics.sides import Side, small_sample
 from tests.oracle import random_scenes, row_of
 from tools.benchmarks.calibration.worlds import World
 
@@ -20,14 +21,14 @@ def resampled_mean(values, resamples=20_000):
 
 def test_a_resampled_mean_gets_students_interval():
     values = np.random.default_rng(0).normal(0.05, 0.1, 12)
-    estimate, expected = intervals.of_difference(resampled_mean(values), clusters=12), stats.ttest_1samp(values, 0)
+    estimate, expected = intervals.of_difference(resampled_mean(values), (), clusters=12), stats.ttest_1samp(values, 0)
     assert (estimate.low, estimate.high) == pytest.approx(expected.confidence_interval(), abs=0.001)
     assert estimate.p == pytest.approx(expected.pvalue, rel=0.05)
 
 
 @pytest.mark.parametrize("hits", [0, 3, 200, 400])
 def test_a_share_of_independent_people_gets_wilsons_interval(hits):
-    estimate = intervals.of_share(resampled_mean(1.0 * (np.arange(400) < hits), 5000), clusters=400)
+    estimate = intervals.of_side(intervals.side_of(resampled_mean(1.0 * (np.arange(400) < hits), 5000), 400, 400))
     assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(hits, 400, method="wilson"), abs=0.0015)
 
 
@@ -68,19 +69,22 @@ def test_the_seed_alone_decides_the_draws():
     first, again, other = (measure(labels, [detections], Settings(resamples=40, seed=seed)) for seed in (1, 1, 2))
     assert first.results.equals(again.results)
     assert first.results["value"].equals(other.results["value"])
-    assert row_of(first, "LS", "AP").low != row_of(other, "LS", "AP").low
+    assert row_of(first, "LS", "AP").standard_error != row_of(other, "LS", "AP").standard_error
 
 
-def test_the_small_sample_allowance_by_hand():
-    sides = [intervals.Side(0.9, 198), intervals.Side(1.0, 18, sign=-1)]
-    assert intervals.small_sample(sides) == pytest.approx((-0.8 / 200 + 1 / 20, 0.82 / 200**2 + 1 / 20**2))
+def test_the_small_sample_correction_by_hand():
+    sides = [Side(0.9, 0.09 / 198, 198, 198), -Side(1.0, 0.0, 18, 18)]
+    assert small_sample(sides) == pytest.approx((-0.8 / 200 + 1 / 20, 0.82 / 200**2 + 1 / 20**2))
+    # 400 people in 16 clips vary as 100 independent ones would.
+    step = 1 / 102 + 1.25 * 0.03 / 4 * 0.96**0.5
+    assert small_sample([Side(0.1, 0.03**2, 16, 400)]) == pytest.approx((0.8 * step, 0.82 * step**2))
 
 
 @pytest.mark.parametrize(("first", "second"), [((25, 500), (0, 30)), ((40, 200), (3, 40))])
 def test_a_gap_between_independent_people_is_near_agresti_and_caffos(first, second):
     series = [resampled_mean(1.0 * (np.arange(people) < misses), 4000) for misses, people in (first, second)]
-    sides = [intervals.Side(series[0][0], first[1]), intervals.Side(series[1][0], second[1], -1)]
-    estimate = intervals.of_difference(series[0] - series[1], second[1], *intervals.small_sample(sides))
+    sides = intervals.side_of(series[0], first[1], first[1]), -intervals.side_of(series[1], second[1], second[1])
+    estimate = intervals.of_difference(series[0] - series[1], sides, second[1])
     expected = confint_proportions_2indep(*first, *second, method="agresti-caffo")
     assert (estimate.low, estimate.high) == pytest.approx(expected, abs=0.008)
 
@@ -91,15 +95,9 @@ def test_fiellers_interval_ends_where_the_test_of_that_ratio_is_at_5_percent():
     top = 0.3 * bottom + np.append(0.02, random.normal(0.02, 0.01, 500))
     estimate = intervals.of_ratio(top, (), bottom, (), clusters=50)
     assert estimate.value == pytest.approx(0.5)
-    ends = [intervals.of_difference(top - end * bottom, clusters=50).p for end in (estimate.low, estimate.high)]
+    ends = [intervals.of_difference(top - end * bottom, (), clusters=50).p for end in (estimate.low, estimate.high)]
     assert ends == pytest.approx([0.05, 0.05])
     assert np.isnan(intervals.of_ratio(top, (), bottom - 0.09, (), clusters=50).low)
-
-
-def test_a_steady_small_group_gets_the_large_groups_spread():
-    assert intervals.unseen_spread([0.01, 0.0], [900, 100]) == pytest.approx(0.09 * 0.9 * (1 / 900 + 1 / 100) - 0.01**2)
-    assert intervals.unseen_spread([0.01, 0.05], [900, 100]) == 0
-    assert intervals.unseen_spread([0.01, 0.01], [900, 20], [900, 900]) == pytest.approx(0), "twenty long clips"
 
 
 @pytest.mark.parametrize("rate", [0.03, 0.15, 0.4])
@@ -109,7 +107,9 @@ def test_the_keener_test_of_miss_rates_keeps_its_level(rate):
     for misses in np.ndindex(*(stats.binom.ppf(0.9999, sizes, rate).astype(int) + 1)):
         rates = misses / sizes
         gap, spread = rates[0] - rates[1], np.sqrt((rates * (1 - rates) / sizes).sum() / 2)
-        sides = [intervals.Side(rates[0], 96), intervals.Side(rates[1], 48, -1)]
+        sides = [
+            Side(rate, rate * (1 - rate) / n, n, n, sign) for rate, n, sign in zip(rates, sizes, (1, -1), strict=True)
+        ]
         p = intervals.p_of_proportions(np.array([gap, gap - spread, gap + spread]), sides)
         chance += stats.binom.pmf(misses, sizes, rate).prod() * (p < 0.01)
     assert chance <= 0.01

@@ -21,7 +21,7 @@ def assert_same(read, written):
             continue  # They have files of their own.
         if isinstance(theirs, pd.DataFrame):
             pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_dtype=not theirs.empty)
-        elif field.name not in ("draws", "effective_clusters"):
+        elif field.name not in ("draws", "tallies"):
             assert ours == theirs
 
 

@@ -14,8 +14,8 @@ from pi_mmdet.cli import main
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections
 from pi_mmdet.formats import write_detections
-from pi_mmdet.measures.statistics.intervals import Side
 from pi_mmdet.measures.statistics.seeds import Pooled, difference, pool_seeds
+from pi_mmdet.measures.statistics.sides import Side
 from pi_mmdet.render.table import TableCell, TableRow
 from pi_mmdet.study.execution import worker
 from pi_mmdet.study.jobs import read_record
@@ -133,7 +133,7 @@ def test_an_audit_by_the_first_definition_is_not_reused(study):
     old.parent.mkdir()
     shutil.copy(ROOT / "tests/samples/study_v1/audit.npz", old)
     audit = audit_of(need.job, need.data, "all")
-    assert (audit.definition, read_cached(old).definition) == (2, 1)
+    assert read_cached(old) is None
     assert audit.scores["all", "LS - DS", "bAP"].people == need.data.people("LS") + need.data.people("DS")
 
 
@@ -308,10 +308,13 @@ def test_what_a_pass_left_out_is_on_the_page(finished, tmp_path, monkeypatch):
 def test_stored_files_are_read_and_later_ones_refused(tmp_path):
     samples = ROOT / "tests/samples/study_v1"
     assert read_record(samples / "job.json").name == "run weighted/alpha=1 seed 0 on val"
-    score = read_cached(samples / "audit.npz").scores["all", "LS - DS", "bAP"]
-    assert (score.estimate.value, score.estimate.draws.tolist(), score.people) == (0.05, [0.04, 0.06], 487)
-    estimate = read_cached(ROOT / "tests/samples/study_v2/audit.npz").scores["all", "LS - DS", "bAP"].estimate
-    assert (estimate.value, estimate.sides) == (0.05, (Side(0.6, 200, 1), Side(0.55, 80, -1)))
+    assert read_cached(ROOT / "tests/samples/study_v2/audit.npz") is None, "an older cache is made again"
+    score = read_cached(ROOT / "tests/samples/study_v3/audit.npz").scores["all", "DS", "miss_rate"]
+    assert (score.estimate.value, score.estimate.draws.tolist(), score.people) == (0.25, [0.0, 0.5], 4)
+    assert score.estimate.sides == (Side(0.25, 0.125, 2, 4),)
+    assert [(tally.cluster.tolist(), tally.amounts.tolist()) for tally in score.estimate.tallies] == [
+        ([0, 0, 1, 1], [True, False, False, False])
+    ]
 
     record = Path(shutil.copy(samples / "job.json", tmp_path))
     record.write_text(record.read_text()[:20])

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pi_mmdet.measures.statistics.intervals import Side
+from pi_mmdet.core.tally import Tally
 from pi_mmdet.measures.statistics.seeds import ResampledValue, average, difference, pool_seeds
+from pi_mmdet.measures.statistics.sides import Side
 
 IMAGES = 40
 
@@ -75,16 +76,19 @@ def test_the_interval_covers_the_truth_whichever_noise_rules(counts, seeds, seed
 def miss_rate(missed, counts):
     people, rate = len(missed), missed.mean()
     error = missed.std(ddof=1) / math.sqrt(people)
-    return ResampledValue(rate, counts @ missed / people, error, people, (Side(rate, people, 1),))
+    tally = Tally(np.arange(people), missed, people)
+    return ResampledValue(
+        rate, counts @ missed / people, error, people, (Side(rate, error**2, people, people),), (tally,)
+    )
 
 
 def gap_between(first, second):
-    """A gap has the sides of a change, but no continuity correction."""
-    return replace(difference(first, second), slack=0.0)
+    gap = difference(replace(first, tallies=()), replace(second, tallies=()))
+    return replace(gap, sides=(*first.sides, -second.sides[0]), tallies=first.tallies + second.tallies)
 
 
 @pytest.mark.parametrize("seeds", [1, 10])
-def test_the_allowance_for_a_small_group_does_not_shrink_with_more_seeds(seeds):
+def test_the_small_sample_correction_does_not_shrink_with_more_seeds(seeds):
     large, small = (miss_rate(np.zeros(people), np.ones((5, people))) for people in (98, 23))
     pooled = pool_seeds([gap_between(large, small)] * seeds)
     centre, half = 1 / 100 - 1 / 25, stats.t.ppf(0.975, 22) * math.hypot(1 / 100, 1 / 25)

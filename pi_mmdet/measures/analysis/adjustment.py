@@ -8,6 +8,7 @@ import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints, ratio
 from pi_mmdet.core.metrics import ADJUSTED, AR_ADJUSTED, BAP_ADJUSTED, MISS_RATE_ADJUSTED, judged_metrics
+from pi_mmdet.core.tally import Tally
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata
@@ -68,8 +69,13 @@ class Adjuster:
             balanced = balanced_ap(scorer.charges.among(members), people, self._draws, size, weights).mean(axis=0)
             series = {BAP_ADJUSTED: balanced - self._drift(group, recall)}
         series[MISS_RATE_ADJUSTED] = self._weighted_mean(group, missed) - self._drift(group, missed)
-        support = scorer.plan.support(members, self._own * factor[self._strata.stratum, 0])
-        added = {metric: Measured(one, support, people.images_of(members)) for metric, one in series.items()}
+        weight = self._own * factor[self._strata.stratum, 0]
+        support, cluster = scorer.plan.support(members, weight), scorer.plan.cluster[self._image[members]]
+        added = {}
+        for metric, one in series.items():
+            amounts = weight * (missed if metric == MISS_RATE_ADJUSTED else recall)
+            tally = Tally(cluster, amounts[members], support.distinct_people, weight[members])
+            added[metric] = Measured(one, support, people.images_of(members), tally)
         return replace(cell, measured=cell.measured | added)
 
     def _smooth(self, measurements: Sequence[Floats]) -> None:

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
-from pi_mmdet.core.metrics import HOLDOUT_BOUND, is_rate, primary_metric
+import numpy as np
+
+from pi_mmdet.core.metrics import HOLDOUT_BOUND, primary_metric
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.scoring.rows import Row, guarded, with_corrected_p
 from pi_mmdet.measures.statistics import intervals
 from pi_mmdet.measures.statistics.intervals import ALPHA
+from pi_mmdet.measures.statistics.sides import Side, change_sides
 
 #: A gain under this share of the other group's loss is too small to have closed the gap.
 SMALL_GAIN = 0.25
@@ -41,26 +45,36 @@ class GapChange:
 
 
 def paired_rows(baseline: Sequence[Row], later: Sequence[Row]) -> list[Row]:
-    """`later` minus `baseline` for each result of the whole set. The two list the same cells in the same order."""
-    rows = []
-    for before, after in zip(baseline, later, strict=True):
-        if after.slice != ALL or after.metric == HOLDOUT_BOUND:
-            continue
-        series = after.series - before.series
-        sides = (*after.sides, *(replace(side, sign=-side.sign) for side in before.sides))
-        limit = math.inf if is_rate(after.metric) else len(after.supports)
-        slack = intervals.change_slack(after.sides)
-        shift, gained = intervals.small_sample(sides)
-        estimate = intervals.of_difference(series, after.effective_clusters, shift, gained, limit, slack)
-        estimate = guarded(estimate, after.supports.values())
-        rows.append(replace(after, series=series, sides=sides, estimate=estimate, p=math.nan))
+    """`later` minus `baseline` for each result, in every slice. The two list the same cells in the same order."""
+    sides_of = cache(change_sides)  # All of a cell's APs share one tally.
+    rows = [
+        _paired(before, after, sides_of(before.tallies, after.tallies))
+        for before, after in zip(baseline, later, strict=True)
+        if after.metric != HOLDOUT_BOUND
+    ]
     return with_corrected_p(rows)
+
+
+def paired_row(before: Row, after: Row) -> Row:
+    """`after` minus `before`, which are results for the same people on the same resamples. `p` is left to correct."""
+    return _paired(before, after, change_sides(before.tallies, after.tallies))
+
+
+def _paired(before: Row, after: Row, changed: tuple[Side, ...]) -> Row:
+    series = after.series - before.series
+    # Equal recalls leave room for an AP to differ, by its false positives.
+    is_flat = series[0] == 0 and not np.nan_to_num(series).any()
+    agrees = bool(changed and is_flat and not any(side.value for side in changed))
+    # A metric with no outcome for each person is corrected as if the runs had seen different people.
+    sides = changed or (*after.sides, *(-side for side in before.sides))
+    estimate = guarded(intervals.of_difference(series, sides, after.effective_clusters), after.supports.values())
+    return replace(after, series=series, sides=sides, estimate=estimate, p=math.nan, agrees=agrees)
 
 
 def gap_changes(baseline: Sequence[Row], paired: Sequence[Row], plan: EvaluationPlan) -> list[GapChange]:
     primary = primary_metric(plan.settings)
     before = {row.group: row for row in baseline if (row.slice, row.metric) == (ALL, primary)}
-    change = {row.group: row for row in paired if row.metric == primary}
+    change = {row.group: row for row in paired if (row.slice, row.metric) == (ALL, primary)}
     found = []
     for gap, pair in plan.gaps.items():
         better, worse = pair if before[gap].estimate.value > 0 else pair[::-1]

@@ -18,6 +18,7 @@ from pi_mmdet.measures.analysis.verdicts import FINDING_ALPHA
 from pi_mmdet.measures.scoring.cells import Scorer
 from pi_mmdet.measures.scoring.rows import Row, gap_row
 from pi_mmdet.measures.statistics import intervals
+from pi_mmdet.measures.statistics.sides import small_sample
 
 MOST_SLICES_PER_GAP = 3
 #: Only this many slices, the most promising by a rough test, are resampled at each step.
@@ -73,7 +74,8 @@ def discover(run: str, scorer: Scorer, attributes: Sequence[Factor]) -> Search:
             whole = _gaps(run, best.name, scorer, pair, everyone & best.people)
             for row in (row for row, candidate in shown if candidate is best):
                 reported = _corrected(whole[row.metric], None, tests)
-                findings += [replace(reported, p=max(reported.p, row.p))] * (reported.p < FINDING_ALPHA)
+                if reported.p < FINDING_ALPHA:
+                    findings.append(replace(reported, p=max(reported.p, row.p)))
             left = left & ~best.people
     return Search(findings, tried)
 
@@ -92,9 +94,9 @@ def _corrected(row: Row, baseline: Row | None, tests: int) -> Row:
     if np.isnan(estimate.p):
         return row
     p = estimate.p
-    shift, gained = intervals.small_sample(row.sides)
+    shift, _ = small_sample(row.sides)
     if baseline is not None:
-        excess = intervals.of_difference(row.series - baseline.series, clusters, shift, gained, limit=2)
+        excess = intervals.of_difference(row.series - baseline.series, row.sides, clusters)
         p = max(p, excess.p) if excess.value * estimate.value > 0 else 1.0
     half = intervals.t_quantile(clusters, 1 - intervals.ALPHA / (2 * tests)) * estimate.standard_error
     low, high = max(estimate.value + shift - half, -1.0), min(estimate.value + shift + half, 1.0)

@@ -72,7 +72,7 @@ def decide(
         judged = judged_metrics(settings) if plan.groups else (overall_metric(settings), MISS_RATE)
         limit, faults = settings.max_drop / 100, []
         for row in paired:
-            if not row.is_gap and row.group in groups and row.metric in judged:
+            if row.slice == ALL and not row.is_gap and row.group in groups and row.metric in judged:
                 allowed = (-limit, math.inf) if METRICS[row.metric].higher_is_better else (-math.inf, limit)
                 faults += _outside(row, *allowed)
         add("max_drop", settings.max_drop, faults)

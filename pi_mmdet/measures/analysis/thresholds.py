@@ -11,7 +11,7 @@ from pi_mmdet.core.arrays import Flags
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.measures.scoring.cells import Scorer
 from pi_mmdet.measures.scoring.matching import AT_OPERATING
-from pi_mmdet.measures.statistics.intervals import Estimate, of_share
+from pi_mmdet.measures.statistics.intervals import Estimate, of_side, side_of
 
 #: A threshold is rounded down to this many digits, so that the printed one meets the target too.
 _DIGITS = Context(prec=4, rounding=ROUND_FLOOR)
@@ -68,7 +68,8 @@ def _highest_for(scorer: Scorer, members: Flags, target: float) -> float:
 def _miss_rate(scorer: Scorer, members: Flags, threshold: float) -> Estimate:
     outcomes = scorer.outcomes.among(members)
     series = scorer.draws.mean(outcomes.image, (outcomes.score < threshold).astype(np.float64))
-    return of_share(series, scorer.plan.support(members).effective_clusters)
+    support = scorer.plan.support(members)
+    return of_side(side_of(series, support.effective_clusters, support.distinct_people))
 
 
 def _fppi(scorer: Scorer, threshold: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from pi_mmdet.core.arrays import Flags, Floats, ratio
 from pi_mmdet.core.metrics import (
     AP,
+    AR,
     BACKGROUND_FPPI,
     BACKGROUND_PER_PERSON,
     BAP,
@@ -15,12 +16,13 @@ from pi_mmdet.core.metrics import (
     judged_metrics,
 )
 from pi_mmdet.core.tables import Detections
+from pi_mmdet.core.tally import Tally
 from pi_mmdet.core.vocabulary import ALL, OWN_IMAGES
 from pi_mmdet.grouping.plan import EvaluationPlan, Slice, Support, effective_count
 from pi_mmdet.measures.scoring.balanced import Charges, PersonWeights, balanced_ap
 from pi_mmdet.measures.scoring.log_average import LogAverage
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, AT_OPERATING, match
-from pi_mmdet.measures.scoring.outcomes import Outcomes, floor_at_rate, recall_series
+from pi_mmdet.measures.scoring.outcomes import Outcomes, floor_at_rate, recall_amounts, recall_series
 from pi_mmdet.measures.scoring.precision import average_precision
 from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
 from pi_mmdet.measures.statistics.resampling import Draws
@@ -28,11 +30,16 @@ from pi_mmdet.measures.statistics.resampling import Draws
 
 @dataclass(frozen=True)
 class Measured:
-    """One metric's series, with the people and the images behind it."""
+    """One metric's series, with the people and the images behind it.
+
+    Attributes:
+        tally: each one's outcome, on which two runs are paired. That of an AP is each person's recall.
+    """
 
     series: Floats
     support: Support
     images: Flags
+    tally: Tally | None = None
 
 
 @dataclass(frozen=True)
@@ -87,29 +94,35 @@ class Scorer:
         support, size = plan.support(counted), draws.total(people.image[counted])
         outcomes = self.outcomes.among(counted)
         of_recall = recall_series(outcomes, draws, size, self.score_floor)
-        recall = {metric: Measured(series, support, own) for metric, series in of_recall.items()}
+        cluster, amounts = plan.cluster[outcomes.image], recall_amounts(outcomes, self.score_floor)
+        tallies = {metric: Tally(cluster, each, support.distinct_people) for metric, each in amounts.items()}
+        recall = {metric: Measured(series, support, own, tallies[metric]) for metric, series in of_recall.items()}
         if plan.settings.partial_labels:
             return Cell(recall, support, outcomes)
 
         def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Measured]:
             picked = {"": series.mean(axis=0), "50": series[AT_50], "75": series[AT_75]}
-            return {f"{prefix}{iou}{suffix}": Measured(one.copy(), support, images) for iou, one in picked.items()}
+            return {
+                f"{prefix}{iou}{suffix}": Measured(one.copy(), support, images, tallies[AR])
+                for iou, one in picked.items()
+            }
 
         on_own, on_shared = self._papers_ap(counted, own, shared, size)
         chosen = (on_own, own) if plan.settings.protocol == OWN_IMAGES else (on_shared, shared)
         measured = by_threshold(AP, "", *chosen)
         if group != ALL:
             measured |= by_threshold(BAP, "", self._balanced_ap(counted, size), own)
-        fppi = ratio(self._total(self._false_positives, own), draws.total(np.flatnonzero(own)))
-        measured |= recall | {FPPI: Measured(fppi, support, own)}
+        measured |= recall | {FPPI: self._per_image(self._false_positives, own, support)}
         measured |= by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
         if self._log_average is not None:
             in_setup = counted & plan.in_setup
-            series = self._log_average.series(within, in_setup)
-            measured[LOG_AVERAGE_MISS_RATE] = Measured(series, plan.support(in_setup), within.images)
+            series, behind = self._log_average.series(within, in_setup), plan.support(in_setup)
+            missed = self._log_average.amounts(within, in_setup)
+            tally = Tally(plan.cluster[people.image[in_setup]], missed, behind.distinct_people)
+            measured[LOG_AVERAGE_MISS_RATE] = Measured(series, behind, within.images, tally)
         wants_background = group != ALL and within.name == ALL and self.saw_every_image
         if wants_background and (images := plan.images_of_group(group)) is not None:
-            measured |= self._background_rates(images, support, size)
+            measured |= self._background_rates(images, support, outcomes, size)
         return Cell(measured, support, outcomes)
 
     def judged(self, counted: Flags) -> dict[str, Measured]:
@@ -136,14 +149,27 @@ class Scorer:
             return on_shared, on_shared
         return average_precision(ranking, matching, own, self.draws, size), on_shared
 
-    def _background_rates(self, images: Flags, support: Support, size: Floats) -> dict[str, Measured]:
+    def _background_rates(
+        self, images: Flags, support: Support, outcomes: Outcomes, size: Floats
+    ) -> dict[str, Measured]:
         """False positives that lie on nobody, on all of a group's images."""
-        total = self._total(self._background, images)
-        of_images = replace(support, effective_clusters=effective_count(np.bincount(self.plan.cluster[images])))
+        cluster, counts = self.plan.cluster[images], self._background[images]
+        of_images = replace(support, effective_clusters=effective_count(np.bincount(cluster)))
+        people = np.bincount(outcomes.image, minlength=len(images))[images].astype(np.float64)
+        tally = Tally(cluster, counts, support.distinct_people, people, is_rate=True)
+        per_person = ratio(self._total(self._background, images), size)
         return {
-            BACKGROUND_FPPI: Measured(ratio(total, self.draws.total(np.flatnonzero(images))), of_images, images),
-            BACKGROUND_PER_PERSON: Measured(ratio(total, size), of_images, images),
+            BACKGROUND_FPPI: self._per_image(self._background, images, of_images),
+            BACKGROUND_PER_PERSON: Measured(per_person, of_images, images, tally),
         }
+
+    def _per_image(self, counts: Floats, images: Flags, support: Support) -> Measured:
+        """In video, a false positive is taken to last for as many frames as a person does."""
+        cluster = self.plan.cluster[images]
+        repeats = support.people / support.distinct_people if support.people else 1.0
+        distinct = max(len(cluster) / repeats, effective_count(np.bincount(cluster)))
+        series = ratio(self._total(counts, images), self.draws.total(np.flatnonzero(images)))
+        return Measured(series, support, images, Tally(cluster, counts[images], distinct, is_rate=True))
 
     def _total(self, per_image: Floats, images: Flags) -> Floats:
         return self.draws.total(np.flatnonzero(images), per_image[images])

@@ -51,6 +51,11 @@ class LogAverage:
         misses = [misses_at_floor(image, found_at, self._draws, floor) for floor in self._floors[within.name]]
         return np.asarray(ratio(np.stack(misses), self._draws.total(image)).prod(axis=0) ** (1 / len(FPPI_POINTS)))
 
+    def amounts(self, within: Slice, counted: Flags) -> Floats:
+        """For each of `counted`, the share of the nine rates at which they are missed."""
+        found_at = self._found_at[counted]
+        return np.asarray(np.mean([found_at <= floor[0] for floor in self._floors[within.name]], axis=0))
+
 
 def _match_in_setup(plan: EvaluationPlan, detections: Detections, rows: Ints) -> tuple[Ranking, Matching]:
     """Everyone outside the set-up is an ignore region, which absorbs any number of detections as a crowd does."""

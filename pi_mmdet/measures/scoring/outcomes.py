@@ -1,7 +1,7 @@
 """What became of each counted person, and the recall measures that follow from it."""
 
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,14 @@ def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor
     return {name: ratio(total, counted) for name, total in (series | split).items()}
 
 
+def recall_amounts(outcomes: Outcomes, score_floor: Floats | None) -> dict[str, NDArray[Any]]:
+    """Each person's own part in each metric of `recall_series`."""
+    amounts: dict[str, NDArray[Any]] = {AR: outcomes.recall, MISS_RATE: outcomes.is_miss}
+    if score_floor is not None:
+        amounts[MISS_RATE_AT_FPPI] = outcomes.score <= score_floor[0]
+    return amounts | {kind: outcomes.kind == code for code, kind in enumerate(KINDS)}
+
+
 def floor_at_rate(image: Ints, scores: Floats, images: Flags, draws: Draws, rates: Floats) -> Floats:
     """For each rate, the series of the score that detections must exceed to keep false positives per image within it.
 
@@ -81,7 +89,11 @@ def floor_at_rate(image: Ints, scores: Floats, images: Flags, draws: Draws, rate
     `scores` are those of the false positives on `images`, by falling score.
     """
     # The slack keeps 0.29 * 100 = 28.999999999999996 from allowing one false positive too few.
-    allowances = np.outer(rates, draws.total(np.flatnonzero(images))) + 1e-9
+    return floor_at_counts(image, scores, draws, np.outer(rates, draws.total(np.flatnonzero(images))) + 1e-9)
+
+
+def floor_at_counts(image: Ints, scores: Floats, draws: Draws, allowances: Floats) -> Floats:
+    """The same for numbers of false positives: `allowances` has a series for each, in rising order."""
     cluster = draws.cluster[image]
     blocks = [_spend(weights, cluster, scores, allowances[:, part].copy()) for part, weights in draws.parts()]
     return np.hstack(blocks)

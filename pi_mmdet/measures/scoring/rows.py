@@ -2,22 +2,24 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats
-from pi_mmdet.core.metrics import AR, BAP, HOLDOUT_BOUND, is_rate, judged_metrics
+from pi_mmdet.core.metrics import AR, HOLDOUT_BOUND, is_rate, judged_metrics
+from pi_mmdet.core.tally import Tally
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan, Support
 from pi_mmdet.measures.scoring.cells import Cell, Measured
 from pi_mmdet.measures.scoring.inequity import inequity_series, losses
 from pi_mmdet.measures.statistics import intervals
-from pi_mmdet.measures.statistics.intervals import Estimate, Side
+from pi_mmdet.measures.statistics.intervals import Estimate
 from pi_mmdet.measures.statistics.resampling import Draws
 from pi_mmdet.measures.statistics.sample_size import holdout_bound
+from pi_mmdet.measures.statistics.sides import Side
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class Row:
 
     Attributes:
         supports: the counts behind its group, or behind a gap's two groups, by name.
-        sides: the shares that it adds and subtracts. A rate has none.
+        sides: the shares, or the rates, that it adds and subtracts.
         p: corrected for the other tests of its family.
+        tallies: the outcomes behind its group, or its two groups, where the metric has any.
+        agrees: of a change between runs, that they give each of its people, or images, the same outcome.
     """
 
     run: str
@@ -40,6 +44,8 @@ class Row:
     images: int
     series: Floats = field(repr=False)
     p: float = math.nan
+    tallies: tuple[Tally, ...] = field(default=(), repr=False)
+    agrees: bool = False
 
     @property
     def is_gap(self) -> bool:
@@ -65,9 +71,7 @@ def slice_rows(
     """The rows of one slice: its groups', then its gaps'."""
     rows = []
     for group, cell in cells.items():
-        rows += [
-            _value_row(run, within, group, metric, one.series, {group: one}) for metric, one in cell.measured.items()
-        ]
+        rows += [value_row(run, within, group, metric, one) for metric, one in cell.measured.items()]
         if group != ALL:
             bound = np.array([holdout_bound(cell.support.people, run_count)])
             rows.append(_value_row(run, within, group, HOLDOUT_BOUND, bound, {group: cell.measured[AR]}))
@@ -90,22 +94,19 @@ def pair_rows(run: str, cells: Mapping[str, Cell], plan: EvaluationPlan) -> list
     return corrected_together(rows)
 
 
+def value_row(run: str, within: str, group: str, metric: str, measured: Measured) -> Row:
+    """One group's value."""
+    return _value_row(run, within, group, metric, measured.series, {group: measured})
+
+
 def gap_row(run: str, within: str, metric: str, pair: Mapping[str, Measured]) -> Row:
     """The first group's value minus the second's."""
     first, second = pair.values()
     series, supports = first.series - second.series, {name: one.support for name, one in pair.items()}
-    clusters = _fewest_clusters(supports.values())
-    sides = () if is_rate(metric) else (_side(first, 1), _side(second, -1))
-    shift, gained = intervals.small_sample(sides)
-    if is_rate(metric):
-        one_more_event = sum(1 / (support.effective_clusters + 2) ** 2 for support in supports.values())
-        gained = one_more_event + _unseen_spread(pair, [_image_count([one]) for one in pair.values()])
-    elif metric.startswith(BAP):
-        # A person's false positives lower everyone's precision, so one person can cost more than the allowance.
-        gained = max(gained, _unseen_spread(pair, [support.people for support in supports.values()]))
-    estimate = intervals.of_difference(series, clusters, shift, gained, math.inf if is_rate(metric) else 1.0)
-    estimate, images = guarded(estimate, supports.values()), _image_count(pair.values())
-    return Row(run, within, " - ".join(pair), metric, estimate, supports, sides, images, series)
+    sides = _side(first, metric), -_side(second, metric)
+    estimate = guarded(intervals.of_difference(series, sides, _fewest_clusters(supports.values())), supports.values())
+    images, tallies = _image_count(pair.values()), _tallies(pair.values())
+    return Row(run, within, " - ".join(pair), metric, estimate, supports, sides, images, series, tallies=tallies)
 
 
 def with_corrected_p(rows: Sequence[Row]) -> list[Row]:
@@ -137,11 +138,12 @@ def guarded(estimate: Estimate, supports: Iterable[Support]) -> Estimate:
 
 def _value_row(run: str, within: str, group: str, metric: str, series: Floats, behind: Mapping[str, Measured]) -> Row:
     supports = {name: one.support for name, one in behind.items()}
-    clusters = _fewest_clusters(supports.values())
-    estimate = (intervals.of_rate if is_rate(metric) else intervals.of_share)(series, clusters)
-    sides = () if is_rate(metric) else (Side(estimate.value, clusters),)
-    estimate, images = guarded(estimate, supports.values()), _image_count(behind.values())
-    return Row(run, within, group, metric, estimate, supports, sides, images, series)
+    people = min(_distinct(one) for one in behind.values())
+    side = intervals.side_of(series, _fewest_clusters(supports.values()), people, is_rate(metric))
+    estimate, images = guarded(intervals.of_side(side), supports.values()), _image_count(behind.values())
+    return Row(
+        run, within, group, metric, estimate, supports, (side,), images, series, tallies=_tallies(behind.values())
+    )
 
 
 def _inequity_rows(run: str, within: str, pair: Mapping[str, Cell], draws: Draws) -> list[Row]:
@@ -157,17 +159,22 @@ def _inequity_rows(run: str, within: str, pair: Mapping[str, Cell], draws: Draws
 
 
 def _mean_loss(cell: Cell, name: str, draws: Draws) -> Measured:
-    return replace(cell.measured[AR], series=draws.mean(cell.outcomes.image, losses(cell.outcomes)[name]))
+    loss, like = losses(cell.outcomes)[name], cell.measured[AR]
+    tally = like.tally and replace(like.tally, amounts=loss)
+    return replace(like, series=draws.mean(cell.outcomes.image, loss), tally=tally)
 
 
-def _unseen_spread(pair: Mapping[str, Measured], sizes: Sequence[int]) -> float:
-    clusters = [one.support.effective_clusters for one in pair.values()]
-    errors = [intervals.standard_error(one.series, count) for one, count in zip(pair.values(), clusters, strict=True)]
-    return intervals.unseen_spread(errors, sizes, clusters)
+def _side(measured: Measured, metric: str) -> Side:
+    return intervals.side_of(measured.series, measured.support.effective_clusters, _distinct(measured), is_rate(metric))
 
 
-def _side(measured: Measured, sign: int) -> Side:
-    return Side(float(measured.series[0]), measured.support.effective_clusters, sign)
+def _distinct(measured: Measured) -> float:
+    return measured.tally.distinct if measured.tally else measured.support.distinct_people
+
+
+def _tallies(behind: Collection[Measured]) -> tuple[Tally, ...]:
+    tallies = tuple(one.tally for one in behind if one.tally)
+    return tallies if len(tallies) == len(behind) else ()
 
 
 def _fewest_clusters(supports: Iterable[Support]) -> float:

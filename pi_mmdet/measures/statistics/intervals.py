@@ -1,21 +1,21 @@
-"""Intervals and tests from a series of resamples.
+"""Intervals and tests, from a series of resamples or from each person's outcome.
 
 The bootstrap gives the standard error alone. Its percentiles are too narrow for a small group, so the interval is
-Student's, on the smaller group's effective count of clusters. A small group that happens to hold no miss also gets a
-good value and a tiny error at once, so each side is given one more success and one more failure (Agresti and Caffo).
+Student's, on the smaller group's effective count of clusters, with the small-sample correction of `sides.py`.
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats
+from pi_mmdet.core.tally import Tally
+from pi_mmdet.measures.statistics.sides import ROUNDING, Side, change_sides, small_sample
 
 ALPHA = 0.05
 POWER = 0.8
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,43 +27,6 @@ class Estimate:
     high: float = math.nan
     standard_error: float = math.nan
     p: float = math.nan
-
-
-@dataclass(frozen=True)
-class Side:
-    """A share from 0 to 1 that a gap or a change adds (`sign` 1) or subtracts (-1), with its effective clusters."""
-
-    value: float
-    clusters: float
-    sign: float = 1.0
-
-
-def small_sample(sides: Iterable[Side]) -> tuple[float, float]:
-    """Agresti and Caffo's allowance: how far the interval's centre moves, and what its variance gains."""
-    shift = variance = 0.0
-    for side in sides:
-        shift += side.sign * (1 - 2 * side.value) / (side.clusters + 2)
-        variance += (side.value**2 + (1 - side.value) ** 2) / (side.clusters + 2) ** 2
-    return shift, variance
-
-
-def change_slack(sides: Sequence[Side]) -> float:
-    """The continuity correction of a change in these sides.
-
-    One group's change is a count of a few people lost or gained, and the shifts of its two sides cancel.
-    """
-    return 1 / (sides[0].clusters + 2) if len(sides) == 1 else 0.0
-
-
-def unseen_spread(errors: Sequence[float], *countings: Sequence[float]) -> float:
-    """What a gap's variance lacks of the variance that it would have if both groups varied alike.
-
-    A small group may hold none of the rare bursts of false positives that a large one shows. Each of `countings` gives
-    the two groups' sizes, as in people and in clusters. The least shortfall counts, since clusters may differ in size.
-    """
-    own, sizes = np.square(errors), np.maximum(countings, 1.0)
-    pooled = (sizes**2 @ own) / sizes.sum(axis=1) * (1 / sizes).sum(axis=1)
-    return float(np.maximum(pooled.min() - own.sum(), 0.0))
 
 
 def t_quantile(clusters: float, probability: float = 1 - ALPHA / 2) -> float:
@@ -78,54 +41,67 @@ def standard_error(series: Floats, clusters: float) -> float:
     if len(resamples) < 2 or math.isnan(series[0]):
         return math.nan
     deviation = float(resamples.std(ddof=1))
-    return 0.0 if deviation < _ROUNDING else deviation * math.sqrt(1 + 1 / _degrees(clusters))
+    return 0.0 if deviation < ROUNDING else deviation * math.sqrt(1 + 1 / _degrees(clusters))
 
 
-def of_share(series: Floats, clusters: float) -> Estimate:
-    """A share from 0 to 1: Wilson's interval, at the sample size that the standard error implies.
+def side_of(series: Floats, clusters: float, people: float, is_rate: bool = False) -> Side:
+    """One group's share or rate, with the resamples' variance."""
+    return Side(float(series[0]), standard_error(series, clusters) ** 2, clusters, people, is_rate=is_rate)
 
-    The end towards 0.5 reaches at least as far as the small-sample allowance takes it.
+
+def of_side(side: Side) -> Estimate:
+    """One group's share, with Wilson's interval, or its rate, with a t interval on the logarithm.
+
+    A rate's upper end, and a share's end towards 0.5, reach at least as far as the small-sample correction takes them.
     """
-    value, error = float(series[0]), standard_error(series, clusters)
-    if math.isnan(error):
-        return Estimate(value)
-    variance = value * (1 - value)
-    t = t_quantile(clusters)
-    pull = t * t * (error * error / variance if variance > _ROUNDING else 1 / clusters)
-    centre = (value + pull / 2) / (1 + pull)
-    half = math.sqrt(max(pull * variance, 0) + pull * pull / 4) / (1 + pull)
-    shift, gained = small_sample([Side(value, clusters)])
-    far_end = value + shift + math.copysign(t * math.sqrt(error * error + gained), shift)
-    ends = centre - half, centre + half, far_end, value
-    return Estimate(value, max(min(ends), 0.0), min(max(ends), 1.0), error)
+    if math.isnan(side.variance):
+        return Estimate(side.value)
+    corrected = of_sides(side.value, side.variance, [side])
+    low, high = _on_logarithm(side) if side.is_rate else _wilson(side)
+    if side.is_rate or side.value <= 0.5:
+        high = max(high, corrected.high)
+    if not side.is_rate and side.value >= 0.5:
+        low = min(low, corrected.low)
+    return Estimate(side.value, low, high, math.sqrt(side.variance))
 
 
-def of_rate(series: Floats, clusters: float) -> Estimate:
-    """A value with no upper limit, such as false positives per image: a t interval on its logarithm."""
-    value, error = float(series[0]), standard_error(series, clusters)
-    if math.isnan(error):
-        return Estimate(value)
-    t = t_quantile(clusters)
-    if value == 0:
-        return Estimate(value, 0.0, t * t / clusters, error)
-    stretch = math.exp(min(t * error / value, 100))
-    return Estimate(value, value / stretch, value * stretch, error)
+def of_sides(value: float, variance: float, sides: Sequence[Side], clusters: float | None = None) -> Estimate:
+    """A gap or a change, with its two-sided test against 0. The correction moves both, but not the value.
 
-
-def of_difference(
-    series: Floats, clusters: float, shift: float = 0.0, gained: float = 0.0, limit: float = 1.0, slack: float = 0.0
-) -> Estimate:
-    """A gap or a change, at most `limit` in size, with its two-sided test against 0.
-
-    `shift` moves the centre of the interval and of the test, but not the value. `gained` is added to the variance.
-    `slack` is a continuity correction, which widens each end.
+    `clusters` sets the degrees of freedom, and is by default the least of the sides'.
     """
-    value, error = float(series[0]), math.sqrt(standard_error(series, clusters) ** 2 + gained)
+    clusters = min(side.clusters for side in sides) if clusters is None else clusters
+    shift, gained = small_sample(sides)
+    error = math.sqrt(variance + gained)
     if math.isnan(error):
         return Estimate(value)
-    centre, half = value + shift, t_quantile(clusters) * error + slack
-    p = _two_sided(max(abs(centre) - slack, 0.0) / error, clusters) if error else float(abs(value) < _ROUNDING)
-    return Estimate(value, max(min(centre - half, value), -limit), min(max(centre + half, value), limit), error, p)
+    centre, half = value + shift, t_quantile(clusters) * error
+    p = _two_sided(abs(centre) / error, clusters) if error else float(abs(value) < ROUNDING)
+    lowest, highest = bounds(sides)
+    return Estimate(value, min(max(centre - half, lowest), value), max(min(centre + half, highest), value), error, p)
+
+
+def of_difference(series: Floats, sides: Sequence[Side], clusters: float) -> Estimate:
+    """A gap or a change, with the resamples' variance."""
+    return of_sides(float(series[0]), standard_error(series, clusters) ** 2, sides, clusters)
+
+
+def of_tally(tally: Tally) -> Estimate:
+    """A share or a rate, from each person's outcome and cluster alone."""
+    return of_side(Side.of(tally))
+
+
+def of_tally_change(before: Tally, after: Tally) -> Estimate:
+    """`after` minus `before`, from the outcomes of the same people in two runs."""
+    net = Side.of(replace(after, amounts=np.subtract(after.amounts, before.amounts, dtype=np.float64)))
+    return of_sides(net.value, net.variance, change_sides([before], [after]))
+
+
+def bounds(sides: Sequence[Side]) -> tuple[float, float]:
+    """The least and the most that these sides can add up to."""
+    if not sides or any(side.is_rate for side in sides):
+        return -math.inf, math.inf
+    return -float(sum(side.sign < 0 for side in sides)), float(sum(side.sign > 0 for side in sides))
 
 
 def p_of_proportions(series: Floats, sides: Sequence[Side]) -> float:
@@ -137,9 +113,8 @@ def p_of_proportions(series: Floats, sides: Sequence[Side]) -> float:
     rates, sizes = np.array([(side.value, side.clusters) for side in sides]).T
     common, clusters = rates @ sizes / sizes.sum(), float(sizes.min())
     own, pooled = (rates * (1 - rates) / sizes).sum(), common * (1 - common) * (1 / sizes).sum()
-    excess = standard_error(series, clusters) ** 2 * (1 - pooled / own) if own > pooled else 0.0
-    shift, gained = small_sample(sides)
-    return of_difference(series, clusters, shift, gained - excess / 2).p
+    kept = (1 + pooled / own) / 2 if own > pooled else 1.0
+    return of_sides(float(series[0]), kept * standard_error(series, clusters) ** 2, sides).p
 
 
 def of_ratio(
@@ -173,6 +148,21 @@ def holm(p_values: Sequence[float]) -> Floats:
     corrected = np.full(len(raw), np.nan)
     corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return corrected
+
+
+def _wilson(side: Side) -> tuple[float, float]:
+    pull = t_quantile(side.clusters) ** 2 / side.effective_people
+    centre, half = side.value + pull / 2, math.sqrt(pull * side.unit_variance + pull * pull / 4)
+    low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+    return min(max(low, 0.0), side.value), max(min(high, 1.0), side.value)
+
+
+def _on_logarithm(side: Side) -> tuple[float, float]:
+    t = t_quantile(side.clusters)
+    if side.value == 0:
+        return 0.0, t * t / side.effective_people
+    stretch = math.exp(min(t * math.sqrt(side.variance) / side.value, 100))
+    return side.value / stretch, side.value * stretch
 
 
 def _two_sided(statistic: float, clusters: float) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from pi_mmdet.measures.statistics.intervals import Side, change_slack, small_sample
+from pi_mmdet.core.tally import Tally
+from pi_mmdet.measures.statistics.sides import Side, change_sides, small_sample
 
 FALSE_ALARMS = 0.05
 
@@ -19,10 +20,10 @@ class ResampledValue:
 
     Attributes:
         draws: the value on each resample. Two models can be combined only if they used the same resamples.
-        standard_error: the bootstrap's, without the allowance for a small group, which `sides` determine.
+        standard_error: the bootstrap's, without the small-sample correction, which `sides` determine.
         clusters: the effective number of images, or clips, behind it.
-        sides: the groups' values that add up to it: one for a group, two for a gap, four for a change in a gap.
-        slack: the continuity correction, which widens each end of its interval.
+        sides: the shares that add up to it: one for a group, two for a gap or a change, four for a change in a gap.
+        tallies: each person's outcome, for its group or its two groups. A change is paired on them.
     """
 
     value: float
@@ -30,7 +31,7 @@ class ResampledValue:
     standard_error: float
     clusters: float
     sides: tuple[Side, ...] = ()
-    slack: float = 0.0
+    tallies: tuple[Tally, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,13 @@ def average(estimates: Sequence[ResampledValue]) -> ResampledValue:
     """
     mean = _weighted_sum(estimates, np.full(len(estimates), 1 / len(estimates)))
     by_side = zip(*(estimate.sides for estimate in estimates), strict=True)
-    sides = (replace(same[0], value=float(np.mean([each.value for each in same]))) for same in by_side)
-    return replace(mean, sides=tuple(sides), slack=estimates[0].slack)
+    return replace(mean, sides=tuple(map(_mean_side, by_side)))
 
 
 def difference(estimate: ResampledValue, baseline: ResampledValue) -> ResampledValue:
     """`estimate - baseline`, paired by resample, so that what the images do to both cancels."""
     change = _weighted_sum([estimate, baseline], np.array([1.0, -1.0]))
-    subtracted = (replace(side, sign=-side.sign) for side in baseline.sides)
-    return replace(change, sides=(*estimate.sides, *subtracted), slack=change_slack(estimate.sides))
+    return replace(change, sides=change_sides(baseline.tallies, estimate.tallies))
 
 
 def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
@@ -75,30 +74,32 @@ def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
     All seeds are scored on the same images, so more seeds do not shrink the images' share of the error, nor do more
     images shrink the seeds'. Each share gets its own t quantile, and the two half-widths add in squares (Banerjee's
     interval). Welch and Satterthwaite's single t is narrower, but covers too seldom with two or three seeds.
-    The allowance for a small group widens the images' share and moves the interval's centre, as in an audit.
+    The small-sample correction widens the images' share and moves the interval's centre, as in an audit.
     """
     mean, seeds = average(estimates), len(estimates)
     deviation = float(np.std([estimate.value for estimate in estimates], ddof=1)) if seeds > 1 else math.nan
-    shift, allowance = small_sample(mean.sides)
+    shift, gained = small_sample(mean.sides)
     centre = mean.value + shift
-    shares = [(math.sqrt(mean.standard_error**2 + allowance), max(mean.clusters - 1, 1))]
+    shares = [(math.sqrt(mean.standard_error**2 + gained), max(mean.clusters - 1, 1))]
     if seeds > 1:
         shares.append((deviation / math.sqrt(seeds), seeds - 1))
 
     def half_width(false_alarms: float) -> float:
-        return mean.slack + math.hypot(
-            *(error * special.stdtrit(freedom, false_alarms / 2) for error, freedom in shares)
-        )
+        return math.hypot(*(error * special.stdtrit(freedom, false_alarms / 2) for error, freedom in shares))
 
     half = half_width(FALSE_ALARMS)
     # An error of exactly 0 does not show that the value is certain.
     if not half > 0:
         return Pooled(mean.value, deviation, math.nan, math.nan, math.nan)
     p = smallest_p = 1e-12
-    differs = abs(centre) > mean.slack
     if half_width(smallest_p) > abs(centre):
-        p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if differs else 1.0
+        p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if centre else 1.0
     return Pooled(mean.value, deviation, min(centre - half, mean.value), max(centre + half, mean.value), float(p))
+
+
+def _mean_side(same: Sequence[Side]) -> Side:
+    value, variance = np.mean([(side.value, side.variance) for side in same], axis=0).tolist()
+    return replace(same[0], value=value, variance=variance)
 
 
 def _weighted_sum(estimates: Sequence[ResampledValue], weights: NDArray[np.float64]) -> ResampledValue:

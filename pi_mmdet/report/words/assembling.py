@@ -66,7 +66,7 @@ def assemble(
         notes=tuple(notes),
         **{name: pd.concat([run.listed[name] for run in runs], ignore_index=True) for name in runs[0].listed},
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
-        effective_clusters={(row.slice, row.group, row.metric): row.effective_clusters for row in runs[0].rows},
+        tallies={(row.run, row.slice, row.group, row.metric): row.tallies for row in rows},
     )
     return _with_display_names(result)
 

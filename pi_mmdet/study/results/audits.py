@@ -1,13 +1,13 @@
 """The audit of one pass of inference, cached beside its detections.
 
-`audit.json` does not store the resampled values, and a study needs those to pair its models and pool its seeds.
+`audit.json` stores neither the resampled values nor each person's outcome, which a study needs to pair its models.
 """
 
 import json
 import math
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +15,23 @@ import numpy as np
 
 import pi_mmdet
 from pi_mmdet.auditing import AuditResult
+from pi_mmdet.core.arrays import Floats
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import DEFINITION
+from pi_mmdet.core.tally import Tally
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
-from pi_mmdet.grouping.plan import gaps_from_reference
+from pi_mmdet.grouping.plan import effective_count, gaps_from_reference
 from pi_mmdet.io.atomic import replacing
-from pi_mmdet.measures.statistics.intervals import Side, small_sample
+from pi_mmdet.measures.statistics.intervals import side_of, standard_error
 from pi_mmdet.measures.statistics.seeds import ResampledValue
+from pi_mmdet.measures.statistics.sides import Side
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning.data import DataSet, slice_attributes
 from pi_mmdet.study.planning.digests import key_of
 from pi_mmdet.study.planning.schema import STUDY_METRICS
 
-#: Version 1 holds the first definition of balanced AP, and no sides. It still opens, but its key is never asked for.
-SCORES_VERSION = 2
+SCORES_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,11 @@ class CachedAudit:
         scores: by slice, group and metric.
         detections: how many detections the pass made.
         warnings: those of the pass itself.
-        definition: the definition of balanced AP behind the scores.
     """
 
     scores: Mapping[tuple[str, str, str], Score]
     detections: int
     warnings: tuple[str, ...] = ()
-    definition: int = DEFINITION
 
 
 def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
@@ -64,7 +64,7 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
     options: dict[str, Any] = data.audit_options | {"by": slice_attributes(within)}
     key = key_of(SCORES_VERSION, DEFINITION, pi_mmdet.__version__, data.labels_key, options)
     path = job.audits / f"{key}.npz"
-    if (stored := read_cached(path)) is not None and stored.definition == DEFINITION:
+    if (stored := read_cached(path)) is not None:
         return stored
     try:
         detections = read_detections(job.detections, data.labels)
@@ -89,52 +89,65 @@ def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
     shown = result.results[result.results["metric"].isin(STUDY_METRICS)]
     rows = {(row["slice"], row["group"], row["metric"]): row for row in shown.to_dict("records")}
     gaps = gaps_from_reference(result.groups)
-    scores = {}
-    for (within, group, metric), row in rows.items():
-        keys = [(within, name, metric) for name in (gaps[group] if row["is_gap"] else [group])]
-        signed = zip(keys, (1, -1), strict=False)
-        sides = tuple(Side(rows[key]["value"], result.effective_clusters[key], sign) for key, sign in signed)
-        error = row["standard_error"]
-        if row["is_gap"] and math.isfinite(error):
-            # Pooling adds the allowance for a small group once, for the mean over seeds.
-            error = math.sqrt(max(error**2 - small_sample(sides)[1], 0))
-        draws = result.draws[row["run"], within, group, metric]
-        estimate = ResampledValue(row["value"], draws, error, min(side.clusters for side in sides), sides)
-        scores[within, group, metric] = Score(estimate, int(row["people"]), bool(row["too_few"]), row["reason"])
+    (run,), scores = result.runs, {}
+
+    def series(key: tuple[str, str, str]) -> Floats:
+        return np.append(rows[key]["value"], result.draws[run, *key])
+
+    for key, row in rows.items():
+        within, group, metric = key
+        tallies, sides = result.tallies[run, *key], []
+        for name, tally in zip(gaps[group] if row["is_gap"] else [group], tallies, strict=True):
+            side = side_of(series((within, name, metric)), effective_count(np.bincount(tally.cluster)), tally.distinct)
+            sides.append(-side if sides else side)
+        clusters = min(side.clusters for side in sides)
+        # Pooling adds the small-sample correction once, for the mean over seeds, so this error is without it.
+        error = standard_error(series(key), clusters) if math.isfinite(row["standard_error"]) else math.nan
+        estimate = ResampledValue(row["value"], result.draws[run, *key], error, clusters, tuple(sides), tallies)
+        scores[key] = Score(estimate, int(row["people"]), bool(row["too_few"]), row["reason"])
     return scores
 
 
 def write_cached(path: Path, audit: CachedAudit) -> None:
     estimates = [score.estimate for score in audit.scores.values()]
+    # A group's APs and gaps all share one tally.
+    tallies = list(dict.fromkeys(tally for estimate in estimates for tally in estimate.tallies))
     header = {
         "version": SCORES_VERSION,
-        "definition": audit.definition,
         "rows": [
             [*cell, score.estimate.value, score.estimate.standard_error, score.estimate.clusters]
             + [score.people, score.too_few, score.reason]
             for cell, score in audit.scores.items()
         ],
-        "sides": [[(side.value, side.clusters, side.sign) for side in estimate.sides] for estimate in estimates],
+        "sides": [list(map(astuple, estimate.sides)) for estimate in estimates],
+        "tallies": [list(map(tallies.index, estimate.tallies)) for estimate in estimates],
+        "distinct": [tally.distinct for tally in tallies],
         "detections": audit.detections,
         "warnings": audit.warnings,
     }
+    arrays: dict[str, Any] = {"draws": np.stack([estimate.draws for estimate in estimates])}
+    for index, tally in enumerate(tallies):
+        arrays |= {f"cluster{index}": tally.cluster.astype(np.int32), f"amounts{index}": tally.amounts}
     with replacing(path) as scratch:
-        draws = np.stack([estimate.draws for estimate in estimates])
-        np.savez_compressed(scratch, header=np.frombuffer(json.dumps(header).encode(), np.uint8), draws=draws)
+        np.savez_compressed(scratch, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def read_cached(path: Path) -> CachedAudit | None:
-    """None for a file that is missing, damaged or from a later release: an audit is quick to make again."""
+    """None for a file that is missing, damaged or of another version: an audit is quick to make again."""
     try:
         with np.load(path, allow_pickle=False) as stored:
             header, draws = json.loads(stored["header"].tobytes()), stored["draws"]
+            if header["version"] != SCORES_VERSION:
+                return None
+            tallies = [
+                Tally(stored[f"cluster{index}"], stored[f"amounts{index}"], distinct)
+                for index, distinct in enumerate(header["distinct"])
+            ]
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return None
-    if header["version"] > SCORES_VERSION:
-        return None
     scores = {}
-    for row, series, sides in zip(header["rows"], draws, header.get("sides", [()] * len(draws)), strict=True):
+    for row, series, sides, indices in zip(header["rows"], draws, header["sides"], header["tallies"], strict=True):
         within, group, metric, value, error, clusters, *rest = row
-        estimate = ResampledValue(value, series, error, clusters, tuple(Side(*side) for side in sides))
-        scores[within, group, metric] = Score(estimate, *rest)
-    return CachedAudit(scores, header["detections"], tuple(header.get("warnings", ())), header.get("definition", 1))
+        behind = tuple(Side(*side) for side in sides), tuple(tallies[index] for index in indices)
+        scores[within, group, metric] = Score(ResampledValue(value, series, error, clusters, *behind), *rest)
+    return CachedAudit(scores, header["detections"], tuple(header["warnings"]))
