@@ -4,7 +4,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from pi_mmdet.auditing import measure
+from pi_mmdet.audit.running import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.measures.statistics import intervals
 from pi_mmdet.measures.statistics.resampling import Draws

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import pi_mmdet
-from pi_mmdet.auditing import AuditResult
+from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.arrays import Floats
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import DEFINITION
