@@ -75,8 +75,8 @@ def test_the_seed_alone_decides_the_draws():
 def test_the_small_sample_correction_by_hand():
     sides = [Side(0.9, 0.09 / 198, 198, 198), -Side(1.0, 0.0, 18, 18)]
     assert small_sample(sides) == pytest.approx((-0.8 / 200 + 1 / 20, 0.82 / 200**2 + 1 / 20**2))
-    # 400 people in 16 clips vary as 100 independent ones would.
-    step = 1 / 102 + 1.25 * 0.03 / 4 * 0.96**0.5
+    # 400 people in 16 clips vary as 101 independent ones would.
+    step = 1 / 103 + 1.25 * 0.03 / 4 * 0.96**0.5
     assert small_sample([Side(0.1, 0.03**2, 16, 400)]) == pytest.approx((0.8 * step, 0.82 * step**2))
 
 

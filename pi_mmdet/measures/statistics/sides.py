@@ -102,6 +102,6 @@ def _clumping(sides: Sequence[Side]) -> float:
     A small group may hold none of the failed clips, or bursts of false positives, that a large group shows. It then
     looks steady, so each side is taken to clump at least as the sides do together.
     """
-    events = sum(side.clusters * side.unit_variance for side in sides)
-    excess = sum(side.clusters**2 * (side.variance - side.unit_variance / max(side.people - 1, 1)) for side in sides)
-    return excess / events if excess > 0 and events > ROUNDING else 0.0
+    events = [side.clusters * side.unit_variance for side in sides]
+    own = [side.clusters * (1 / side.effective_people - 1 / max(side.people, 1.0)) for side in sides]
+    return float(np.dot(events, own)) / sum(events) if sum(events) > ROUNDING else 0.0
