@@ -1,7 +1,6 @@
 """`pi-mmdet predict`."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from pi_mmdet.cli.flags import add_flags, audit_options
@@ -37,8 +36,8 @@ def run(args: argparse.Namespace) -> int:
     labels, folder = (
         (load_labels(args.labels, images=args.images), args.images) if args.labels else labels_of_folder(args.images)
     )
-    # The labels' boxes are left out, so that the detections are saved however poorly they fit.
-    (found,) = run_model(audit_options(args).model, replace(labels, boxes=labels.boxes[:0]), folder, PERSON_CLASSES)
+    # The detections are saved however poorly they fit the labels.
+    (found,) = run_model(audit_options(args).model, labels, folder, PERSON_CLASSES, check=False)
     save(Path(args.out), found, labels)
     print_notes(found.notes)
     print(f"{len(found.scores):,} detections of people in {len(labels.images):,} images: {args.out}")

@@ -98,5 +98,5 @@ def _check_images(labels: Labels, folder: Path, dataset: Mapping[str, Any]) -> I
     yield CheckResult("ok", f"every image is in {folder}")
     if applies_orientation(step.get("color_type") for step in dataset.get("pipeline", ())):
         files = [path for path in paths if path]
-        notes = check_orientation(labels, range(len(files)), files, strict=not dataset.get("test_mode"))
-        yield from (CheckResult("warning", note.text) for note in notes)
+        notes = check_orientation(labels, range(len(files)), files)
+        yield from (CheckResult("ok", note.text) for note in notes)

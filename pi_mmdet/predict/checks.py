@@ -1,16 +1,25 @@
 """Catches detections that would give a plausible but wrong AP."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pi_mmdet.core.doubts import Doubt, settle
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.formats import read_detections
+from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.image_names import examples
+from pi_mmdet.formats.images import undoing
 from pi_mmdet.predict.detector import Found
+from pi_mmdet.predict.pictures import Picture
 
 _CONVENTION = "Return x1, y1, x2, y2 in the pixels of the image that the function is given"
 _LARGEST_FRACTION = 1.5
+_AS_THEY_ARE = "To score them as they are, save them with `pi-mmdet predict` and audit that file."
+#: The `FitSample.fit` of three boxes that match at an IoU of 0.75.
+_CLEAR_FIT = 6
 
 
 def check_found(found: Found, size: tuple[int, int], is_function: bool) -> None:
@@ -26,19 +35,43 @@ def check_found(found: Found, size: tuple[int, int], is_function: bool) -> None:
         raise InputError(f"its boxes are fractions of the image. {_CONVENTION}.")
 
 
-def check_fit(detections: Detections, labels: Labels, classes: Sequence[str]) -> list[Note]:
-    """Put a function's boxes through the checks of a detection file, which find a resized or letterboxed image."""
-    names = labels.images["name"].to_numpy()[detections.image]
-    columns = zip(names, detections.boxes.tolist(), detections.scores.tolist(), strict=True)
-    records = [{"file_name": name, "bbox": box, "score": score} for name, box, score in columns]
+def checked_against_labels(
+    found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str], is_function: bool
+) -> Detections:
+    """Put a model's boxes through the checks of a detection file, which find a resized or letterboxed image."""
+    if not len(found.scores):
+        text = f"{found.name} found no person in any image. Check its weights, its preprocessing and --person-ids."
+        return replace(found, notes=(*found.notes, *settle([Doubt(text, "detector-is-poor")], labels.assumed)))
+    _check_way_up(found, labels, pictures, classes)
     try:
-        notes = read_detections(records, labels, classes=classes).notes
+        checked = read_detections(found, labels, name=found.name, classes=classes)
     except InputError as error:
+        cause = str(error).replace("<loaded>", found.name).partition(" Pass --box")[0].partition(" Or pass --box")[0]
+        fix = f"{_CONVENTION}, with any resizing and padding undone" if is_function else "Check its preprocessing"
+        raise InputError(f"{cause} {fix}. {_AS_THEY_ARE}") from error
+    notes = [replace(note, text=note.text.replace("<loaded>", found.name)) for note in checked.notes]
+    return replace(checked, sources=(), notes=tuple(dict.fromkeys([*found.notes, *notes])))
+
+
+def _check_way_up(found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str]) -> None:
+    """Labels seldom show whether they follow a half turn or a mirror, but a model's boxes do."""
+    frames = [each.frame for each in pictures]
+    turns = np.array([undoing(each.orientation) if each.follows_tag else each.orientation for each in frames])
+    if (turns == 1).all():
+        return
+    sample = FitSample(
+        labels, labels.is_person(classes), np.where(turns[found.image] > 1, found.image, -1), found.scores
+    )
+    image, boxes = found.image[sample.detections], found.boxes[sample.detections]
+    sizes, turn = np.array([each.size for each in frames])[image], turns[image, None]
+    # Each orientation is a transposition or none, and then a mirror along each axis or none.
+    turned, sizes = np.where(turn > 4, boxes[:, [1, 0, 3, 2]], boxes), np.where(turn > 4, sizes[:, ::-1], sizes)
+    mirrored = np.hstack([np.isin(turn, (2, 3, 6, 7)), np.isin(turn, (3, 4, 7, 8))])
+    turned[:, :2] = np.where(mirrored, sizes - turned[:, :2] - turned[:, 2:], turned[:, :2])
+    if sample.fit(turned) >= max(2 * sample.fit(boxes) + 1, min(_CLEAR_FIT, sample.best_fit_on_people)):
+        tagged = [each for each in frames if each.orientation != 1]
+        fix = "Pass --ignore-exif" if tagged[0].follows_tag else "Leave out --ignore-exif, and state the rotated sizes"
         raise InputError(
-            f"The boxes of {detections.name} fit the labels far better at another scale or in another format. "
-            f"{_CONVENTION}, with any resizing and padding undone. To score them as they are, save them with "
-            "`pi-mmdet predict` and audit that file."
-        ) from error
-    # A file that lacks an image may be from another split, but the function has run on them all.
-    kept = [note for note in notes if "has nothing for" not in note.text]
-    return [Note(note.text.replace("<loaded>", detections.name), note.level) for note in kept]
+            f"In images with an EXIF rotation ({examples(each.path.name for each in tagged)}), the boxes of "
+            f"{found.name} fit the labels far better the other way up. {fix}."
+        )

@@ -3,38 +3,52 @@
 import os
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.io.raw_file import PathLike
+from pi_mmdet.core.options import ModelOptions
+from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.predict.detector import Detector
 from pi_mmdet.shipped import find_config
 
 _KINDS = "hf://owner/model, a folder that transformers saved, torchvision://name, package.module:function or a config"
+_WEIGHT_SUFFIXES = (
+    ".pt",
+    ".pth",
+    ".ckpt",
+    ".safetensors",
+    ".bin",
+    ".torchscript",
+    ".onnx",
+    ".engine",
+    ".tflite",
+    ".pkl",
+)
 _FUNCTION = re.compile(r"([\w.]+|.+\.py):([\w.]+)")
 
 
-def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | None = None) -> Detector:
-    """Load a model in any of the forms in docs/predict.md. `device` is by default a GPU, where there is one."""
+def load_detector(options: ModelOptions, classes: Sequence[str] = PERSON_CLASSES) -> Detector:
+    """Load a model in any of the forms in docs/predict.md. One that is already a `Detector` is returned as it is."""
     from pi_mmdet.predict.models import function
 
-    weights = None if checkpoint is None else os.fspath(checkpoint)
+    model, weights = options.model, options.checkpoint and os.fspath(options.checkpoint)
+    if isinstance(model, Detector):
+        return model
     if callable(model):
-        return function.of_callable(model, weights, device)
+        return function.of_callable(model, weights, options.device)
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"The model is a {type(model).__name__}. Give a function, or text: {_KINDS}.")
     text = os.fspath(model)
     if text.startswith("hf://") or Path(text, "config.json").expanduser().is_file():
         from pi_mmdet.predict.models import hugging_face
 
-        return hugging_face.load(text, weights, device)
+        return hugging_face.load(text, options, classes)
     if text.startswith("torchvision://"):
-        return _plugin("torch_vision")(text.removeprefix("torchvision://"), weights, device)
+        return _plugin("torch_vision")(text.removeprefix("torchvision://"), options)
     if named := _FUNCTION.fullmatch(text):
-        return function.load(named[1], named[2], weights, device)
-    if Path(text).suffix.lower() in function.WEIGHT_SUFFIXES:
+        return function.load(named[1], named[2], weights, options.device)
+    if Path(text).suffix.lower() in _WEIGHT_SUFFIXES:
         raise InputError(
             f"{text} holds weights, and the model must be {_KINDS}. Pass an MMDetection or torchvision model's "
             "weights as --checkpoint. Run an Ultralytics or ONNX model through a function: see docs/predict.md."
@@ -43,7 +57,7 @@ def load_detector(model: Any, checkpoint: PathLike | None = None, device: str | 
         config = find_config(text)
     except InputError as error:
         raise InputError(f"{error} A model is {_KINDS}.") from None
-    return _plugin("mm_detection")(config, weights, device)
+    return _plugin("mm_detection")(config, options)
 
 
 def _plugin(kind: str) -> Callable[..., Detector]:

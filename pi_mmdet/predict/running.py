@@ -1,41 +1,30 @@
 """Runs a detector on the images that it has not seen, and gathers its detections of people."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Detections, Labels, Note
-from pi_mmdet.formats.images import open_image
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
-from pi_mmdet.predict.checks import check_fit, check_found
-from pi_mmdet.predict.detector import Detector, Found, person_labels
+from pi_mmdet.predict.checks import check_found, checked_against_labels
+from pi_mmdet.predict.detector import Detector, Found, fingerprint_of, person_labels
 from pi_mmdet.predict.loading import load_detector
 from pi_mmdet.predict.pictures import Picture, find_pictures
 from pi_mmdet.predict.store import Store, open_store
 
 _BATCHES_AHEAD = 2
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """The flags that every command which runs a model shares. docs/predict.md describes them."""
-
-    model: Any
-    checkpoint: PathLike | None = None
-    device: str | None = None
-    batch_size: int | None = None
-    person_ids: Any = None
-    ignore_exif: bool = False
-    fresh: bool = False
+#: Before cached detections are used, the model runs again on at least this many of their images, and on this share.
+_FEWEST_CHECKED, _SHARE_CHECKED = 3, 0.01
 
 
 class Alteration(Protocol):
@@ -56,20 +45,26 @@ def run_model(
     folder: PathLike,
     classes: Sequence[str],
     alterations: Sequence[Alteration] = (),
+    *,
+    check: bool = True,
 ) -> list[Detections]:
-    """The model's detections of people in the labels' images as they are, and then under each alteration."""
-    if options.batch_size is not None and (not isinstance(options.batch_size, Integral) or options.batch_size < 1):
-        raise InputError(f"--batch-size {options.batch_size!r} is out of range. Give a whole number, 1 or more.")
-    pictures, notes = find_pictures(labels, folder, options.ignore_exif)
-    detector = load_detector(options.model, options.checkpoint, options.device)
+    """The model's detections of people in the labels' images as they are, and then under each alteration.
+
+    `options.model` may be a `Detector`. With `check`, detections that do not fit the labels are refused.
+    """
+    pictures, notes = find_pictures(labels, folder, options.ignore_exif, options.pixel_range)
+    detector = load_detector(options, classes)
     detector = replace(detector, batch_size=options.batch_size or detector.batch_size)
     # Where the model names its classes, a wrong name is reported before the run and not after it.
     people = person_labels(detector, (), classes, options.person_ids)
+    work = None if detector.is_identified else ([each.key for each in pictures], [each.key for each in alterations])
     runs: list[Detections] = []
     reused = 0
-    with open_store(detector.fingerprint, fresh=options.fresh) as store:
+    with open_store(detector.fingerprint and fingerprint_of(detector.fingerprint, detector.precision, work)) as store:
+        if options.fresh or not _repeats_cached(detector, pictures, store):
+            store.clear()
         for alteration in (None, *alterations):
-            keys = [f"{each.digest} {each.follows_tag} {alteration.key if alteration else ''}" for each in pictures]
+            keys = [f"{each.key} {alteration.key}" if alteration else each.key for each in pictures]
             waiting = {key: each for key, each in zip(keys, pictures, strict=True) if key not in store}
             reused += sum(key not in waiting for key in keys)
             name = alteration.name if alteration else detector.name
@@ -82,12 +77,32 @@ def run_model(
             elif not detector.classes and seen:
                 people = person_labels(detector, seen | people, classes, options.person_ids)
             runs.append(_of_people(name, (store[key] for key in keys), people))
-    notes += [*detector.notes, *_reuse_notes(detector, reused, len(pictures) * len(runs))]
-    if not len(runs[0].scores):
-        notes.append(Note(f"{detector.name} found no person in any image, so AP is 0.", "warning"))
-    elif detector.is_function and len(labels.boxes):
-        notes += check_fit(runs[0], labels, classes)
-    return [replace(runs[0], notes=tuple(notes)), *runs[1:]]
+        if not detector.is_identified:
+            store.clear()
+    if reused:
+        total = len(pictures) * len(runs)
+        notes.append(Note(f"The detections of {reused:,} of {total:,} images were cached by an earlier run."))
+    runs[0] = replace(runs[0], notes=(*notes, *detector.notes))
+    if check:
+        runs[0] = checked_against_labels(runs[0], labels, pictures, classes, detector.is_function)
+    return runs
+
+
+def _repeats_cached(detector: Detector, pictures: list[Picture], store: Store) -> bool:
+    """Whether the model still gives what is cached, on the images with the most boxes and on others spread evenly."""
+    by_key = {each.key: each for each in pictures}
+    # Whole batches, because a GPU rounds differently in a batch of another size.
+    batches = _batches({key: each for key, each in by_key.items() if key in store}, detector.batch_size)
+    if not batches:
+        return detector.is_identified
+    batches.sort(key=lambda keys: -sum(len(store[key].scores) for key in keys))
+    count = math.ceil(max(_FEWEST_CHECKED, _SHARE_CHECKED * sum(map(len, batches))) / len(batches[0]))
+    for keys in batches[:: math.ceil(len(batches) / count)]:
+        found = _found_in(detector, [by_key[key].open() for key in keys], by_key[keys[0]])
+        if not all(each.is_close_to(store[key]) for key, each in zip(keys, found, strict=True)):
+            return False
+    # Two models that find nothing cannot be told apart.
+    return any(store[key].scores for key in batches[0])
 
 
 def _detect(
@@ -97,7 +112,7 @@ def _detect(
     batches = _batches(waiting, detector.batch_size)
 
     def read(keys: list[str]) -> list[Image.Image]:
-        return [open_image(waiting[key].path, follow_tag=waiting[key].follows_tag) for key in keys]
+        return [waiting[key].open() for key in keys]
 
     with ThreadPoolExecutor(_BATCHES_AHEAD) as readers:
         reading: deque[Future[list[Image.Image]]] = deque(
@@ -116,16 +131,16 @@ def _batches(waiting: dict[str, Picture], size: int) -> list[list[str]]:
     """Only images of one size share a batch: padding an image to fit another changes what a network finds in it."""
     by_size = defaultdict(list)
     for key, picture in waiting.items():
-        by_size[picture.size].append(key)
+        by_size[picture.frame.size].append(key)
     return [keys[start : start + size] for keys in by_size.values() for start in range(0, len(keys), size)]
 
 
 def _found_in(detector: Detector, images: list[Image.Image], first: Picture) -> list[Found]:
-    where = f"{detector.name} failed on {first.path if len(images) == 1 else f'the batch that starts at {first.path}'}"
+    where = f"{detector.name} failed on {'' if len(images) == 1 else 'the batch that starts at '}{first.frame.path}"
     try:
         found = detector.detect(images)
         for each in found:
-            check_found(each, first.size, detector.is_function)
+            check_found(each, first.frame.size, detector.is_function)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     except RuntimeError as error:
@@ -145,11 +160,3 @@ def _of_people(name: str, found: Iterator[Found], people: set[str]) -> Detection
     sizes = (corners[:, 2:] - corners[:, :2]).clip(0)
     image = np.repeat(np.arange(len(scores), dtype=np.int64), list(map(len, scores)))
     return Detections(name, image, np.hstack([corners[:, :2], sizes]), np.concatenate(scores))
-
-
-def _reuse_notes(detector: Detector, reused: int, total: int) -> list[Note]:
-    if not reused:
-        return []
-    text = f"The detections of {reused:,} of {total:,} images were kept from an earlier run of {detector.name}."
-    advice = " If the function has changed in a way that its source and weight files do not show, pass --fresh."
-    return [Note(text + advice * detector.is_function)]

@@ -32,20 +32,23 @@ def test_one_image_rotated_under_its_boxes_stops_training(tmp_path, stated, suff
 
 
 @pytest.mark.parametrize(
-    ("orientation", "box", "stated", "warns"),
+    ("orientation", "box", "stated"),
     [
-        (6, EITHER_WAY, (64, 48), True),
-        (8, EITHER_WAY, (None, None), True),
-        (3, EITHER_WAY, (64, 48), True),
-        (2, ONLY_AS_STORED, (64, 48), True),
-        (6, EITHER_WAY, (48, 64), False),
-        (6, ONLY_ROTATED, (None, None), False),
-        (1, ONLY_AS_STORED, (64, 48), False),
+        (8, EITHER_WAY, (None, None)),
+        (3, EITHER_WAY, (64, 48)),
+        (2, ONLY_AS_STORED, (64, 48)),
+        (6, EITHER_WAY, (48, 64)),
+        (6, ONLY_ROTATED, (None, None)),
     ],
 )
-def test_a_tag_gets_a_warning_unless_the_labels_follow_it(tmp_path, log, orientation, box, stated, warns):
+def test_a_tag_is_followed_unless_the_labels_contradict_it(tmp_path, log, orientation, box, stated):
     coco_dataset(tagged(tmp_path, orientation, box, stated))
-    assert any("EXIF" in message for message in log) == warns
+    assert any("rotated or mirrored as their EXIF tags say" in message for message in log)
+
+
+def test_labels_that_state_the_stored_size_stop_a_pipeline_that_rotates(tmp_path):
+    with pytest.raises(InputError, match="color_ignore_orientation"):
+        coco_dataset(tagged(tmp_path, 6, EITHER_WAY))
 
 
 def test_the_fix_in_the_message_works(tmp_path, log):
@@ -56,10 +59,10 @@ def test_the_fix_in_the_message_works(tmp_path, log):
     assert not any("EXIF" in message for message in log)
 
 
-def test_testing_warns_and_the_doctor_finds_it(tmp_path, log):
+def test_testing_stops_too_and_the_doctor_finds_it(tmp_path):
     labels = tagged(tmp_path, 6, ONLY_AS_STORED)
-    assert np.shape(coco_dataset(labels, test_mode=True)[1]["inputs"]) == (3, 64, 48)
-    assert any("outside the picture" in message for message in log)
+    with pytest.raises(InputError, match="color_ignore_orientation"):
+        coco_dataset(labels, test_mode=True)
     config = tmp_path / "config.py"
     config.write_text(
         f"_base_ = 'pi_mmdet::faster_rcnn_small.py'\ntrain_dataloader = dict(dataset={coco_config(labels)})"

@@ -5,7 +5,7 @@ from PIL import Image
 from pi_mmdet import InputError
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.images import locate_images, open_image, open_reduced, with_photometry
-from tests.formats.street import values, warnings_of
+from tests.formats.street import values
 
 
 def test_images_are_found_below_the_folder_and_never_outside_it(save, tmp_path):
@@ -43,9 +43,11 @@ def test_brightness_and_contrast_of_boxes(tmp_path):
         ("a", [2, 2, 4, 4]),
     ]
     labels = load_labels([{"name": name, "category": "person", "bbox": box} for name, box in boxes])
-    measured = with_photometry(labels, tmp_path, [0, 1, 2, 3])
+    measured = with_photometry(labels, tmp_path, [0, 1, 2])
     assert values(measured.attribute("brightness")) == [40, 70, None, None, None]
     assert values(measured.attribute("contrast")) == [0, 30, None, None, None]
-    assert "lacks 1 images (b)" in warnings_of(measured)
+    assert "brightness" not in with_photometry(labels, tmp_path, [0, 3]).attribute_names
+    with pytest.raises(InputError, match="lacks 1 of the 2 images"):
+        with_photometry(labels, tmp_path, [0, 3], required=True)
     with pytest.raises(InputError, match="none of the labelled images"):
         with_photometry(labels, tmp_path, [3])

@@ -1,8 +1,6 @@
 """`predict` and `audit --model`, with the user's own function."""
 
-import json
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -10,7 +8,7 @@ from PIL import Image
 
 import pi_mmdet
 from pi_mmdet.cli import build_parser
-from tests.predict.scenes import DETECTOR, ROOT, calls, in_new_process, saved
+from tests.predict.scenes import DETECTOR, calls, in_new_process, saved
 
 PREDICT = "predict finder:detect images --out out.json"
 AUDIT = "audit labels.json --model finder:detect --images images --attribute site --resamples 0 --no-gallery --out a"
@@ -45,56 +43,11 @@ def test_an_audit_of_a_model_equals_the_audit_of_the_file_that_it_saves(command)
 
 def test_a_model_is_compared_with_earlier_detections(command):
     command(PREDICT)
-    result = audit(lambda image: {"boxes": [], "scores": []}, "out.json")
-    assert ap(result) == [pytest.approx(1), 0]
-    assert any("found no person" in note.text for note in result.notes)
-
-
-def test_a_rerun_does_only_new_and_changed_images(command):
-    command(PREDICT)
-    first = saved()
-    assert calls() == 12
-    assert "12 of 12 images were kept" in command(PREDICT)
-    command(AUDIT)
-    assert (calls(), saved()) == (0, first)
-    Image.new("RGB", (96, 64)).save("images/000.png")
-    command(PREDICT)
-    assert (calls(), saved()) == (1, first[1:])
-    command(f"{PREDICT} --fresh")
-    assert calls() == 12
-
-
-@pytest.mark.slow
-def test_a_killed_run_does_no_finished_image_again(command):
-    Path("kill").write_text("8")
-    assert in_new_process(*PREDICT.split()).returncode == -signal.SIGKILL
-    assert calls() == 8 and not Path("out.json").exists()
-    Path("kill").unlink()
-    pytest.importorskip("torch")  # The killed process had not loaded it, which must make no difference.
-    command(PREDICT)
-    assert calls() == 5 and len(saved()) == 12
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "SCORE = float(open('weights.onnx').read())",
-        "SCORE, score = None, 0\ndef load(): return os.environ['WEIGHTS']",
-        "from helper import SCORE",
-        "import helper",
-        "SCORE = float(os.environ['SCORE'])",
-        "def load(): return open('weights.onnx')",
-    ],
-)
-def test_nothing_is_reused_once_the_functions_code_constants_or_weights_change(source, command, monkeypatch):
-    Path("finder.py").write_text(DETECTOR + source.replace("None", "0.9"))
-    monkeypatch.setenv("WEIGHTS", "weights.onnx")
-    for score, expected in (("0.6", 12), ("0.6", 0), ("0.7", 12)):
-        Path("weights.onnx").write_text(score)
-        Path("helper.py").write_text(f"SCORE = 0.9  # {score}")
-        monkeypatch.setenv("SCORE", score)
-        command(PREDICT)
-        assert calls() == expected
+    result = audit(
+        lambda image: {"boxes": [image.getbbox()][: image.width == 96], "scores": [0.9][: image.width == 96]},
+        "out.json",
+    )
+    assert ap(result) == [pytest.approx(1), pytest.approx(2 / 3, abs=0.01)]
 
 
 def test_a_function_gets_the_checkpoint_and_device_that_it_asks_for(command):
@@ -106,13 +59,6 @@ def test_a_function_gets_the_checkpoint_and_device_that_it_asks_for(command):
         Path("weights").write_text(str(score))
         command(f"{PREDICT} --checkpoint weights --device cuda:1")
         assert saved()[0] == {"file_name": "000.png", "bbox": [0, 0, 9, 6], "score": score}
-
-
-def test_a_function_in_memory_is_never_trusted_to_be_the_same():
-    seen = []
-    for _ in range(2):
-        audit(lambda image: seen.append(1) or find(image))
-    assert len(seen) == 24
 
 
 def test_a_batch_holds_images_of_one_size():
@@ -145,9 +91,10 @@ def moved(change):
     [
         (moved(lambda x1, y1, x2, y2: (x1, y1, x2 - x1, y2 - y1)), "a width and a height"),
         (moved(lambda *box: [side / 96 for side in box]), "fractions of the image"),
-        (moved(lambda *box: [side * 2 for side in box]), "another scale"),
+        (moved(lambda *box: [side * 2 for side in box]), "fit the labels poorly.*resizing and padding undone"),
         (moved(lambda *box: [float("nan")] * 4), "000.png: a box or a score is NaN"),
         (moved(lambda *box: box[:3]), r"shape \(1, 3\)"),
+        (lambda image: {"boxes": [], "scores": []}, "found no person in any image"),
         (lambda image: None, "000.png: it returned a NoneType"),
         (lambda images: [], "0 results for 8 images"),
         (lambda image: 1 / 0, r"ZeroDivisionError.*test_functions.py, line"),
@@ -156,30 +103,6 @@ def moved(change):
 def test_a_mistake_in_a_function_is_named(function, message):
     with pytest.raises(pi_mmdet.InputError, match=message):
         audit(function)
-
-
-@pytest.mark.parametrize("orientation", range(2, 9))
-@pytest.mark.parametrize("suffix", ["png", "tiff"])
-def test_images_are_rotated_by_their_tags(orientation, suffix, scenes, command):
-    undo = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}[orientation]
-    tag = Image.Exif()
-    tag[0x0112] = orientation
-    upright = Image.open("images/000.png").transpose(undo)
-    Path("images/000.png").unlink()
-    upright.save(f"images/000.{suffix}", exif=tag)
-    command(f"{PREDICT} --labels labels.json")
-    assert saved()[0]["bbox"] == scenes["annotations"][0]["bbox"]
-
-
-@pytest.mark.parametrize(("orientation", "flag"), [(6, "--labels labels.json"), (3, "--ignore-exif")])
-def test_a_tag_that_the_labels_did_not_follow_is_not_followed(orientation, flag, scenes, command):
-    tag = Image.Exif()
-    tag[0x0112] = orientation
-    Image.open("images/000.png").copy().save("images/000.png", exif=tag)
-    assert "pass --ignore-exif" in command(PREDICT)
-    assert saved()[0]["bbox"] != scenes["annotations"][0]["bbox"]
-    command(f"{PREDICT} {flag}")
-    assert saved()[0]["bbox"] == scenes["annotations"][0]["bbox"]
 
 
 def test_images_in_sub_folders_keep_their_paths_and_other_files_are_passed_over(command):
@@ -216,7 +139,7 @@ def save_earlier_detections():
         (None, "predict finder:detect nowhere --out out.json", "nowhere does not exist"),
         (None, "audit labels.json --model finder:detect --out a", "needs --images"),
         (None, "audit labels.json --out a", "nothing to audit"),
-        (None, "audit labels.json x.json --checkpoint x.pth --out a", "need --model"),
+        (None, "audit labels.json x.json --checkpoint x.pth --out a", "needs --model"),
         (save_earlier_detections, AUDIT.replace("--model", "a/detections.json --model"), "is an input"),
     ],
 )
@@ -230,23 +153,6 @@ def test_bad_input_is_refused_before_the_model_runs(damage, line, message, comma
 def test_detections_may_still_follow_a_flag():
     arguments = ["audit", "labels.json", "--out", "a", "old.json", "new.json"]
     assert build_parser("audit").parse_args(arguments).detections == ["old.json", "new.json"]
-
-
-def test_a_damaged_store_is_named(command):
-    command(PREDICT)
-    (store,) = Path("cache/detections-v1").iterdir()
-    store.write_bytes(b"damaged" * 100)
-    assert f"{store.name}: file is not a database. Delete that file" in command(PREDICT, status=2)
-
-
-def test_the_first_version_of_the_store_opens():
-    from pi_mmdet.predict.store import open_store
-
-    Path("cache/detections-v1").mkdir(parents=True)
-    shutil.copy(ROOT / "tests/samples/kept_detections_v1.sqlite", "cache/detections-v1/model.sqlite")
-    with open_store("model") as store:
-        found = store["image"]
-    assert json.dumps([found.boxes, found.scores, found.labels]) == '[[[1.0, 2.0, 3.0, 4.5]], [0.25], ["person"]]'
 
 
 @pytest.mark.slow

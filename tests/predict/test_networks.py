@@ -84,12 +84,12 @@ def test_other_weights_or_preprocessing_in_the_same_folder_are_run_again(command
     line = "predict detr images --out out.json"
     save_detr()
     command(line)
-    assert "3 of 3 images were kept" in command(line)
+    assert "3 of 3 images were cached" in command(line)
     _, processor = save_detr()
-    assert "kept" not in command(line)
+    assert "cached" not in command(line)
     processor.do_normalize = False
     processor.save_pretrained("detr")
-    assert "kept" not in command(line)
+    assert "cached" not in command(line)
 
 
 def test_a_models_own_code_never_runs(command):
@@ -97,6 +97,7 @@ def test_a_models_own_code_never_runs(command):
     Path("detr/own.py").write_text(f"open({str(Path('ran').absolute())!r}, 'w')")
     config = json.loads(Path("detr/config.json").read_text())
     config["auto_map"] = {"AutoConfig": "own.Config", "AutoModelForObjectDetection": "own.Model"}
+    config["attn_implementation"] = config["_attn_implementation"] = "owner/kernel"
     Path("detr/config.json").write_text(json.dumps(config))
     command("predict detr images --out out.json")
     Path("detr/config.json").write_text(json.dumps(config | {"model_type": "unheard_of"}))

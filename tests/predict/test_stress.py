@@ -89,7 +89,7 @@ def test_a_killed_run_resumes_and_gives_the_same_result(scenes, command):
     Path("kill").unlink()
     assert "too few people" in command(line)
     resumed = result()
-    assert calls() == 36 - 19
+    assert calls() == 3 + 36 - 19
     command(f"{line} --fresh")
     assert (calls(), result().levels) == (36, resumed.levels)
     command(f"{line} --seed 1")

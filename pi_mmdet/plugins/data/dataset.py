@@ -98,7 +98,7 @@ class GroupedDataset(BaseDetDataset):
         kept = list(files) if len(files) < len(self.labels.images) else None
         log_notes([counts_note(self.labels, self._source, kept)])
         if applies_orientation(getattr(step, "color_type", None) for step in self.pipeline.transforms):
-            log_notes(check_orientation(self.labels, list(files), list(files.values()), strict=not self.test_mode))
+            log_notes(check_orientation(self.labels, list(files), list(files.values())))
 
     def load_data_list(self) -> list[dict[str, Any]]:
         source = LabelSource.from_dataset_config(self._files)

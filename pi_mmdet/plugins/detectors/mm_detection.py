@@ -1,6 +1,7 @@
 """An MMDetection config with its checkpoint, under the checks of `pi-mmdet test`. It needs no data set."""
 
 import copy
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,18 +21,19 @@ from mmengine.runner import CheckpointLoader
 from PIL import Image
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Note
 from pi_mmdet.plugins.checkpoints import fitting, provenance
 from pi_mmdet.plugins.running.checks import check_class_count
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
+from pi_mmdet.plugins.running.speed.reuse import runs_only_versioned_code
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.networks import batch_size_on, choose_device, weights_hash
-from pi_mmdet.predict.models.own_code import source_hashes
+from pi_mmdet.predict.models.networks import batch_size_on, choose_device, network_hash
 
 
-def load(config: Path, checkpoint: str | None, device_name: str | None) -> Detector:
-    cfg, device = load_config(config), choose_device(device_name)
-    if not (address := checkpoint or cfg.get("load_from")):
+def load(config: Path, options: ModelOptions) -> Detector:
+    cfg, device = load_config(config), choose_device(options.device)
+    if not (address := os.fspath(options.checkpoint or cfg.get("load_from") or "")):
         raise InputError(f"The config {config} names no checkpoint in load_from. Pass --checkpoint.")
     with DefaultScope.overwrite_default_scope("mmdet"), blaming_config("The model or its pipeline cannot be built"):
         network, steps = revert_sync_batchnorm(MODELS.build(cfg.model)), _steps_after_loading(cfg)
@@ -45,8 +47,8 @@ def load(config: Path, checkpoint: str | None, device_name: str | None) -> Detec
         classes = tuple(_classes_in_config(cfg))
         check_class_count(network, None, classes)
         notes.append(Note(f"{address} does not name its classes. They are taken to be the config's, in order."))
-    code = source_hashes(type(part).__module__ for part in (*network.modules(), *pipeline.transforms))
-    fingerprint = fingerprint_of(weights_hash(network), cfg.model, steps, code, mmdet.__version__)
+    fingerprint = fingerprint_of(network_hash(network, device), cfg.model, steps, mmdet.__version__)
+    is_identified = runs_only_versioned_code(cfg, [*network.modules(), *pipeline.transforms])
     network.to(device).eval()
 
     @torch.inference_mode()
@@ -57,7 +59,8 @@ def load(config: Path, checkpoint: str | None, device_name: str | None) -> Detec
             found = [sample.pred_instances for sample in network.test_step(pseudo_collate(batch))]
         return [Found.of(each.bboxes, each.scores, each.labels) for each in found]
 
-    return Detector(config.stem, detect, fingerprint, dict(enumerate(classes)), batch_size_on(device), False, (*notes,))
+    names, batch_size = dict(enumerate(classes)), batch_size_on(device)
+    return Detector(config.stem, detect, fingerprint, names, batch_size, notes=(*notes,), is_identified=is_identified)
 
 
 def _steps_after_loading(cfg: Config) -> list[Any]:

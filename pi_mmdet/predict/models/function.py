@@ -1,16 +1,12 @@
 """The user's own function, which takes one image or a list of them."""
 
-import ast
 import inspect
-import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from importlib import import_module
-from importlib.util import resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from PIL import Image
@@ -18,12 +14,7 @@ from PIL import Image
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.own_code import is_own, source_file
 
-WEIGHT_SUFFIXES = (
-    *(".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".torchscript", ".pt2", ".onnx", ".ort", ".engine", ".plan"),
-    *(".tflite", ".pb", ".h5", ".keras", ".weights", ".caffemodel", ".pdparams", ".pkl", ".npz", ".npy"),
-)
 CONTRACT = "a dict of `boxes` (x1, y1, x2, y2 in pixels), `scores` and, unless all are people, `labels`"
 
 _BATCH_SIZE = 8
@@ -41,19 +32,24 @@ def load(module_name: str, attribute: str, checkpoint: str | None, device: str |
         path = None
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+    loaded_before = set(sys.modules)
     try:
         module = import_module(module_name)
         function = reduce(getattr, attribute.split("."), module)
     except Exception as error:  # A module can raise anything as it is imported.
         raise InputError(f"Cannot load {address}: {_described(error)}. Check its name and its code.") from error
-    if path is not None and source_file(module) != path:
+    if path is not None and module.__file__ != str(path):
         raise InputError(f"{path} has the name of another module, {module_name}. Rename the file.")
     if not callable(function):
         raise InputError(f"{address} is a {type(function).__name__}. Name a function that takes an image.")
     if checkpoint is not None and not Path(checkpoint).is_file():
         raise InputError(f"--checkpoint {checkpoint} is not a file. Give the file of the function's weights.")
-    weights = checkpoint and sha256_of(Path(checkpoint))
-    fingerprint = fingerprint_of(attribute, weights, [list(_state_of(each)) for each in _with_own_imports(module)])
+    # The function may depend on much else, so this only tells which unfinished run it might resume.
+    modules = [module, *(sys.modules[name] for name in sorted(set(sys.modules) - loaded_before))]
+    files = [Path(getattr(each, "__dict__", {}).get("__file__") or "") for each in modules]
+    own = [file for file in files[1:] if file.is_relative_to(folder) and "site-packages" not in file.parts]
+    hashes = [sha256_of(file) for file in (files[0], *own, Path(checkpoint or "")) if file.is_file()]
+    fingerprint = fingerprint_of(attribute, device, sorted(set(hashes)))
     return of_callable(function, checkpoint, device, address, fingerprint)
 
 
@@ -110,48 +106,3 @@ def _described(error: Exception) -> str:
     place = next((each for each in frames if each.filename != __file__ and "importlib" not in each.filename), None)
     where = f" ({Path(place.filename).name}, line {place.lineno})" if place else ""
     return f"{type(error).__name__}: {str(error).strip().rstrip('.'):.300}{where}"
-
-
-def _with_own_imports(module: ModuleType) -> list[ModuleType]:
-    """This module, and the user's own modules that it imports, directly or through each other."""
-    found = [module]
-    for each in found:
-        imported = [
-            value if isinstance(value, ModuleType) else inspect.getmodule(value) for value in vars(each).values()
-        ]
-        for node in _nodes(each):
-            if isinstance(node, ast.Import):
-                imported += [sys.modules.get(alias.name) for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                imported.append(sys.modules.get(resolve_name("." * node.level + (node.module or ""), each.__package__)))
-        found += [other for other in dict.fromkeys(imported) if other and other not in found and is_own(other)]
-    return found
-
-
-def _nodes(module: ModuleType) -> list[ast.AST]:
-    path = source_file(module)
-    return list(ast.walk(ast.parse(path.read_bytes()))) if path and path.suffix == ".py" else []
-
-
-def _state_of(module: ModuleType) -> Iterator[object]:
-    """What decides a module's detections: its source, constants and networks, and the weight files that it names."""
-    path, variables = source_file(module), vars(module)
-    yield path and sha256_of(path)
-    yield [
-        (key, value)
-        for key, value in variables.items()
-        if key.isupper() and isinstance(value, float | int | str | Path)
-    ]
-    if torch := sys.modules.get("torch"):
-        from pi_mmdet.predict.models.networks import weights_hash
-
-        # No network adds no entry, so that the fingerprint does not depend on whether PyTorch is loaded.
-        yield from (weights_hash(value) for value in variables.values() if isinstance(value, torch.nn.Module))
-    literals = [node.value for node in _nodes(module) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    texts = [*literals, *(os.environ.get(text, "") for text in literals)]
-    texts += [str(value) for value in variables.values() if isinstance(value, str | Path)]
-    for text in sorted({text for text in texts if text.lower().endswith(WEIGHT_SUFFIXES)}):
-        for folder in (Path(), path.parent if path else Path()):
-            if os.path.isfile(file := folder / os.path.expanduser(text)):
-                yield sha256_of(file)
-                break

@@ -28,8 +28,9 @@ def batch_size_on(device: torch.device) -> int:
     return 1 if device.type == "cpu" else _GPU_BATCH_SIZE
 
 
-def weights_hash(network: torch.nn.Module) -> str:
-    digest = xxhash.xxh3_128()
+def network_hash(network: torch.nn.Module, device: torch.device) -> str:
+    """Of its weights, and of what runs it."""
+    digest = xxhash.xxh3_128(f"{torch.__version__} {device.type}".encode())
     for name, value in network.state_dict().items():
         digest.update(name.encode())
         if isinstance(value, torch.Tensor):

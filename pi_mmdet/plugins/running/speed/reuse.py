@@ -4,8 +4,9 @@ Only the model's output is kept. The metric scores it again, with the test's own
 """
 
 import pprint
+import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -34,15 +35,15 @@ from pi_mmdet.plugins.running.overriding import overridden
 
 KEPT_FILE = "last_validation.npz"
 #: Part of the fingerprint, so a file of another version is not reused.
-_VERSION = 1
+_VERSION = 2
 _FIELDS = ("bboxes", "scores", "labels")
-_VERSIONED_PACKAGES = {"torch", "torchvision", "mmcv", "mmdet", "mmengine", "pi_mmdet"}
+_VERSIONED_PACKAGES = {"numpy", "torch", "torchvision", "mmcv", "mmdet", "mmengine", "pi_mmdet"}
 _REPEATABLE_STEPS = {"LoadImageFromFile", "Resize", "FixScaleResize", "Pad", "LoadAnnotations", "PackDetInputs"}
 #: These neither change a model's output nor need its images.
 _PASSIVE_HOOKS = {
     *("RuntimeInfoHook", "IterTimerHook", "DistSamplerSeedHook", "LoggerHook", "ParamSchedulerHook", "CheckpointHook"),
     *("DetVisualizationHook", "NumClassCheckHook", "EMAHook"),
-    *("DivergenceHook", "FoldingHook", "DetectionReuseHook"),
+    *("DivergenceHook", "FoldingHook", "DetectionReuseHook", "SharedStatisticsHook"),
 }
 _LOADER_SPEED = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
 
@@ -119,15 +120,17 @@ def _is_repeatable(loop: BaseLoop) -> bool:
         and all(type(step).__name__ in _REPEATABLE_STEPS for step in steps)
         and {"img_id", "img_path", "ori_shape"} <= set(getattr(steps[-1], "meta_keys", ()))
         and all(type(hook).__name__ in _PASSIVE_HOOKS and not getattr(hook, "draw", False) for hook in runner.hooks)
-        and all(_is_versioned(type(part).__module__) for part in (*runner.model.modules(), *steps, *runner.hooks))
-        and all(map(_is_versioned, (runner.cfg.get("custom_imports") or {}).get("imports") or ()))
+        and runs_only_versioned_code(runner.cfg, [*runner.model.modules(), *steps, *runner.hooks])
         and not getattr(loop.dataloader.sampler, "shuffle", True)
     )
 
 
-def _is_versioned(module: str) -> bool:
-    """A user's own code can change without a new version."""
-    return module.partition(".")[0] in _VERSIONED_PACKAGES
+def runs_only_versioned_code(cfg: Any, parts: Iterable[object]) -> bool:
+    """A user's own code can change without a new version. A part's attributes count too, such as a head's coder."""
+    imports = (cfg.get("custom_imports") or {}).get("imports") or ()
+    modules = [type(each).__module__ for part in parts for each in (part, *vars(part).values())]
+    packages = {name.partition(".")[0] for name in (*modules, *([imports] if isinstance(imports, str) else imports))}
+    return packages <= _VERSIONED_PACKAGES | sys.stdlib_module_names
 
 
 def _fingerprint(loop: BaseLoop, stage: str) -> str | None:
