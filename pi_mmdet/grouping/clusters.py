@@ -1,5 +1,6 @@
-"""The units that are resampled whole: images, or images that share a video, a track or an attribute."""
+"""The units that are resampled whole: images, or images that share a video, a track, a clip or an attribute."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +11,16 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.resampled import Basis, Resampled
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import TRACK_IDS, VIDEO, is_id_name
+from pi_mmdet.grouping.clips import find_clips
 from pi_mmdet.grouping.distinct import Appearances
 from pi_mmdet.grouping.factors import MISSING, find_attribute, unknown_attribute
+from pi_mmdet.grouping.links import Links, merge
 from pi_mmdet.grouping.people import People
-from pi_mmdet.grouping.repeated_frames import repeated_frame_notes
-from pi_mmdet.grouping.tracks import Links, find_tracks, links_by_id
+from pi_mmdet.grouping.repeated_frames import LEAST_SHARE
+from pi_mmdet.grouping.tracks import find_tracks, links_by_id
 
 TRACK = "track"
+CLIPS = "clips"
 EACH_IMAGE = "image"
 
 
@@ -59,32 +63,60 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     video = np.full(len(rank), MISSING, np.int64)
     if VIDEO in labels.image_attributes or (name is None and VIDEO in labels.box_attributes):
         video = _image_values(labels, people, VIDEO)
-    sources: dict[str, Links | None] = {}
-    if name is not None and name in labels.box_attributes and is_id_name(name):
-        sources[name] = links_by_id(labels, name)
-    elif name is not None:
-        sources[name] = _links_by_value(_image_values(labels, people, name))
-    sources.setdefault(VIDEO, _links_by_value(video))
-    tracks = sources[name] if name in TRACK_IDS else find_tracks(labels, people, video, rank, notes)
-    if name not in TRACK_IDS and tracks is not None and _leave_videos(tracks, video):
-        sources.setdefault(TRACK, tracks)
-    found = {source: links for source, links in sources.items() if links is not None and len(links.image)}
-    if asked is not None and (name or TRACK) not in found:
-        notes.append(Note(f"--cluster {asked} has no effect, because no image has a {name or TRACK}.", "warning"))
-
-    keys, used = _join(found, len(rank), notes)
-    cluster = pd.factorize(keys[by_name])[0].astype(np.int64)[rank]
-    notes += repeated_frame_notes(people, cluster, by_name)
-    tracks = tracks or (sources[name] if name else None)
-    track = tracks.keys_of(people, len(labels.boxes)) if tracks else np.full(len(people.rows), MISSING)
+    chosen = None if name is None else _links_by_attribute(labels, people, name)
+    tracks = chosen if name in TRACK_IDS else find_tracks(labels, people, video, rank, notes)
+    if asked is not None and not (tracks if name is None else chosen):
+        raise InputError(
+            f"--cluster {asked}: no image in {labels.origin} has a {name or TRACK}. Name an attribute that its images "
+            "have, or leave --cluster out."
+        )
+    footage = {VIDEO: Links.by_value(video), TRACK: tracks if tracks and _leave_videos(tracks, video) else None}
+    sources = {name: chosen} if name else {}
+    sources |= {source: links for source, links in footage.items() if source != name and links is not chosen}
+    used = next((source for source, links in sources.items() if links), None)
+    keys = _join(sources, len(rank), notes)
+    unit = unit_of(used)
     basis: Basis = "default" if used is None else "asked" if asked and used == (name or TRACK) else "named"
-    return Clusters(
-        used, cluster, _resampled(people, cluster, unit_of(used), basis), Appearances.of(people, track, video)
-    )
+
+    # Only what is shown to be footage may hold a person twice. A camera's or an event's photos do not.
+    clip = keys if not name or name in TRACK_IDS else _join(footage, len(rank), [])
+    searched = np.bincount(clip)[clip] == 1
+    if found := find_clips(labels, people, searched, by_name):
+        is_settled = np.zeros(len(rank), bool)
+        is_settled[chosen.image if chosen else []] = True
+        pairs = np.column_stack([np.where(is_settled, keys, MISSING), np.where(found.are_whole, found.of_image, 0)])
+        clip = np.where(searched, clip.max() + 1 + np.unique(pairs, axis=0, return_inverse=True)[1].ravel(), clip)
+        if (unsettled := searched & ~is_settled).any():
+            keys = merge(keys, Links.by_value(np.where(unsettled, found.of_image, MISSING)))
+            unit, basis = (unit, basis) if chosen else (CLIPS, "found")
+        holds_people = people.images_of(people.countable)
+        if not found.are_whole and unsettled[holds_people].mean() >= LEAST_SHARE:
+            keys, unit, basis = np.zeros_like(keys), CLIPS, "unknown"
+
+    cluster = pd.factorize(keys[by_name])[0].astype(np.int64)[rank]
+    resampled = _resampled(people, cluster, unit, basis)
+    notes += _notes(resampled, cluster, used)
+    ids = tracks or chosen
+    track = ids.keys_of(people, len(labels.boxes)) if ids else np.full(len(people.rows), MISSING)
+    return Clusters(used, cluster, resampled, Appearances.of(people, track, clip))
 
 
 def _resampled(people: People, cluster: Ints, unit: str, basis: Basis) -> Resampled:
     return Resampled(unit, int(np.count_nonzero(np.bincount(cluster[people.image[people.countable]]))), basis)
+
+
+def _notes(resampled: Resampled, cluster: Ints, used: str | None) -> list[Note]:
+    choices = "Give each image its `video` in a group table, or name another attribute with --cluster."
+    override = "If the images are independent, pass --cluster image."
+    if resampled.basis == "unknown":
+        cause = "Many images show the same people as another, judging by their boxes, and their clips cannot be found."
+        return [Note(f"{cause} So there is no interval and no verdict. {choices} {override}", "warning")]
+    if resampled.basis == "found":
+        found = f"They are resampled as {resampled.count:,} clip{'' if resampled.count == 1 else 's'} with people."
+        return [Note(f"Images that name no video are frames, judging by their boxes. {found} {choices} {override}")]
+    if used and (alone := np.count_nonzero(np.bincount(cluster) == 1)):
+        return [Note(f"{alone:,} images share no {used} with another, and each is resampled on its own.")]
+    return []
 
 
 def _leave_videos(tracks: Links, video: Ints) -> bool:
@@ -95,40 +127,21 @@ def _leave_videos(tracks: Links, video: Ints) -> bool:
     return bool(((own == MISSING) | (own != of_track[tracks.key])).any())
 
 
-def _links_by_value(values: Ints) -> Links:
-    image = np.flatnonzero(values != MISSING)
-    return Links(image, values[image])
+def _links_by_attribute(labels: Labels, people: People, name: str) -> Links:
+    if name in labels.box_attributes and is_id_name(name):
+        return links_by_id(labels, name)
+    return Links.by_value(_image_values(labels, people, name))
 
 
-def _join(sources: dict[str, Links], image_count: int, notes: list[Note]) -> tuple[Ints, str | None]:
-    """A key for each image, equal for images that any chain of links connects, and the name of the first source."""
-    keys, linked = np.arange(image_count), np.zeros(image_count, bool)
-    first = next(iter(sources), None)
-    for source, links in sources.items():
-        before, keys = len(np.unique(keys)), _merge(keys, links)
-        linked[links.image] = True
-        if (after := len(np.unique(keys))) < before and (source != first or source == TRACK):
+def _join(sources: Mapping[str, Links | None], image_count: int, notes: list[Note]) -> Ints:
+    """A key for each image, equal for images that any chain of links connects."""
+    keys = np.arange(image_count)
+    for place, (source, links) in enumerate((source, links) for source, links in sources.items() if links):
+        before, keys = len(np.unique(keys)), merge(keys, links)
+        if (after := len(np.unique(keys))) < before and (place or source == TRACK):
             message = f"Images that share a {source} are resampled together: {before:,} clusters become {after:,}."
             notes.append(Note(message))
-    if first and (alone := np.count_nonzero(~linked)):
-        notes.append(Note(f"{alone:,} images have no {' or '.join(sources)}, and each is resampled on its own."))
-    return keys, first
-
-
-def _merge(keys: Ints, links: Links) -> Ints:
-    """The connected components of the graph that joins each image's present key to the keys of its links."""
-    ends, count = keys[links.image], int(keys.max()) + 1
-    if np.bincount(ends).max() == 1:
-        # No chain can form, which spares the usual case of named videos from importing SciPy's graphs.
-        merged = np.arange(count)
-        merged[ends] = count + links.key
-        return merged[keys]
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
-    size = count + int(links.key.max()) + 1
-    graph = coo_matrix((np.ones(len(ends), bool), (ends, count + links.key)), shape=(size, size))
-    return connected_components(graph, directed=False)[1].astype(np.int64)[keys]
+    return keys
 
 
 def _image_values(labels: Labels, people: People, name: str) -> Ints:

@@ -1,91 +1,109 @@
-"""Noticing frames of one scene that are about to be resampled as if they were independent."""
+"""Frames that show the same people, found from their boxes alone, whatever their names and their order.
+
+Among thousands of images, many have a twin by chance. So each image is compared with a *decoy*: its own boxes, moved
+sideways to where another image's people stand. A photo is no nearer to the other images than its decoy is.
+"""
 
 import numpy as np
 
-from pi_mmdet.core.arrays import Flags, Ints
-from pi_mmdet.core.tables import Note
-from pi_mmdet.grouping.overlap import find_overlaps
-from pi_mmdet.grouping.people import People
+from pi_mmdet.core.arrays import Floats, Ints
+from pi_mmdet.grouping.layouts import HEIGHT, Layouts, TwinFinder, X
+from pi_mmdet.grouping.links import Links, merge
 
-#: Two frames are near-identical if `_SAME_PEOPLE` of the people in each have a box in the other at `_SAME_IOU`.
-_SAME_IOU, _SAME_PEOPLE = 0.8, 0.75
-#: Fewer repeats than these hardly narrow a confidence interval.
-_LEAST_SHARE, _LEAST_IMAGES = 0.1, 6
-_IMAGES_SAMPLED = 500
-_GRID_PIXELS = 24
-
-
-def repeated_frame_notes(people: People, cluster: Ints, by_name: Ints) -> list[Note]:
-    """Warn if many images that are a cluster by themselves have a near-identical image.
-
-    A sample of the images is compared with its neighbours in a few orders, so the time is that of sorting.
-    """
-    people = _counted(people)
-    counts = np.diff(people.starts)
-    alone = (counts > 0) & (np.bincount(cluster)[cluster] == 1)
-    images = np.flatnonzero(alone)
-    if len(images) < _LEAST_IMAGES:
-        return []
-    sample = np.random.default_rng(0).choice(images, min(len(images), _IMAGES_SAMPLED), replace=False)
-    single = counts[sample] == 1
-
-    repeated = _like_a_neighbour(people, sample, by_name[alone[by_name]]) | _like_a_neighbour(people, sample, images)
-    # In a set of portraits, one person's box is like that of any other image, however far away.
-    far = images[(np.searchsorted(images, sample) + len(images) // 2) % len(images)]
-    if 8 * np.count_nonzero(_alike(people, sample[single], far[single])) > np.count_nonzero(repeated & single):
-        repeated &= ~single
-    # Among thousands of images, a single box has a twin by chance. Several boxes together do not.
-    for order in _layout_orders(people, np.flatnonzero(alone & (counts > 1))):
-        repeated[~single] |= _like_a_neighbour(people, sample[~single], order)
-
-    estimate = repeated.mean() * len(images)
-    share = estimate / np.count_nonzero(counts)
-    if share < _LEAST_SHARE or estimate < _LEAST_IMAGES:
-        return []
-    message = (
-        f"About {share:.0%} of the images with people are near-identical to another, judging by their boxes, and name "
-        "no video. They are resampled as if independent, so the confidence intervals are too narrow and a gap may be "
-        "false. Give each image its `video` in a group table, or name its scene with --cluster. If the images are "
-        "independent, --cluster image silences this."
-    )
-    return [Note(message, "warning")]
+#: Fewer repeated frames than this share hardly narrow a confidence interval.
+LEAST_SHARE = 0.1
+#: The standard errors by which a count must exceed chance.
+LEAST_EVIDENCE = 4.0
+IMAGES_SAMPLED = 500
+#: An image or its decoy wins if its nearest image is at under this part of the other's distance.
+_NEARER = 0.7
+#: How far twins are looked for. A large set has so many by chance that only the nearer half tells anything.
+_FURTHEST_TWIN, _LARGE_SET = 0.5, 5000
+#: The test stops after any batch of this many images that shows too few twins, as nearly all photos do.
+_BATCH = 125
+#: Twins are joined at up to this distance, which is an IoU of about 0.8.
+_NEAR_IDENTICAL = 0.15
+#: Labels are no more exact than this, so a lesser distance says no more.
+_RESOLUTION = 0.03
+#: A decoy takes its place from an image within this share of the set, in the order of heights. Portraits lie further
+#: to the right as they grow larger.
+_SIMILAR_HEIGHT, _FEWEST_CHOICES = 0.05, 15
+#: The share of the joined frames that must be like any other frame of their cluster, for it to be one still scene.
+_STILL = 0.75
 
 
-def _counted(people: People) -> People:
-    kept = people.countable
-    if kept.all():
-        return people
-    starts = np.append(0, np.cumsum(kept))[people.starts]
-    return People(people.rows[kept], people.image[kept], people.boxes[kept], people.crowd[kept], kept[kept], starts)
+class Repeats:
+    """The test and the search, among some images that all hold people."""
 
+    def __init__(self, layouts: Layouts, images: Ints) -> None:
+        self._layouts, self._images, self._finder = layouts, images, TwinFinder.among(layouts, images)
+        self._counts = layouts.counts
+        totals = np.append(0, np.cumsum(layouts.boxes[:, X]))
+        self._middle = np.diff(totals[layouts.starts]) / self._counts.clip(min=1)
+        # The images with one person, with two and with more, each in the order of their heights.
+        kinds = self._counts[self._finder.images].clip(max=3).astype(np.int8)
+        self._ordered = self._finder.images[np.argsort(kinds, kind="stable")]
+        self._kind_starts, self._place = np.cumsum(np.bincount(kinds, minlength=4)), np.empty_like(self._counts)
+        self._place[self._ordered] = np.arange(len(images))
 
-def _layout_orders(people: People, images: Ints) -> list[Ints]:
-    """Orders in which images with the same layout are neighbours, whatever their names."""
-    counts = np.diff(people.starts)[images]
-    x, y, height = (
-        np.bincount(people.image, people.boxes[:, column], people.image_count)[images] / counts for column in (0, 1, 3)
-    )
-    # Twins that a line of one grid separates share a cell of the shifted grid.
-    cells = [
-        (counts * 1e3 + np.floor(x / _GRID_PIXELS + shift)) * 1e3 + np.floor(y / _GRID_PIXELS + shift)
-        for shift in (0.0, 0.5)
-    ]
-    return [images[np.argsort(cell + height / (1 + height))] for cell in cells]
+    def cross(self, cluster: Ints, suspects: Ints) -> bool:
+        """Whether many of the suspects repeat an image of another cluster."""
+        if len(suspects) < LEAST_SHARE * len(self._images):
+            return False
+        random, needed = np.random.default_rng(0), LEAST_SHARE * len(self._images) / len(suspects)
+        sample = random.choice(suspects, min(len(suspects), IMAGES_SAMPLED), replace=False)
+        within, wins, losses = _FURTHEST_TWIN / (2 if len(self._images) > _LARGE_SET else 1), 0, 0
+        for done in range(0, len(sample), _BATCH):
+            if done and wins - losses + 3 * np.sqrt(wins + losses + 1) < needed * done:
+                return False
+            batch = sample[done : done + _BATCH]
+            own = self._finder.nearest(batch, cluster, np.full(len(batch), within))[1].clip(min=_RESOLUTION)
+            decoy = self._nearest_to_decoys(batch, cluster, within, random).clip(min=_RESOLUTION)
+            wins, losses = wins + int(np.sum(own < _NEARER * decoy)), losses + int(np.sum(decoy < _NEARER * own))
+        return bool(wins - losses >= max(needed * len(sample), LEAST_EVIDENCE * np.sqrt(wins + losses)))
 
+    def joined(self, cluster: Ints) -> Ints:
+        """The clusters, merged wherever two of them hold images that are nearer than chance would bring them."""
+        random, within = np.random.default_rng(1), np.zeros(len(cluster))
+        is_single = self._counts[self._images] == 1
+        for kind in filter(len, (self._images[is_single], self._images[~is_single])):
+            decoy = self._nearest_to_decoys(random.choice(kind, IMAGES_SAMPLED), cluster, _FURTHEST_TWIN, random)
+            within[kind] = np.clip(np.median(decoy) / 2, 1e-9, _NEAR_IDENTICAL)
+        # Each round at least halves the clusters that have a twin outside.
+        searching = self._images
+        while len(searching):
+            twin = self._finder.nearest(searching, cluster, within[searching])[0]
+            searching, twin = searching[twin >= 0], twin[twin >= 0]
+            if len(searching):
+                cluster = merge(cluster, Links(np.append(searching, twin), np.tile(np.arange(len(twin)), 2)))
+        return cluster
 
-def _like_a_neighbour(people: People, sample: Ints, order: Ints) -> Flags:
-    place = np.zeros(people.image_count, np.int64)
-    place[order] = np.arange(len(order))
-    before, after = (order[(place[sample] + step) % max(1, len(order))] for step in (-1, 1))
-    return _alike(people, sample, before) | _alike(people, sample, after)
+    def are_still(self, cluster: Ints, images: Ints) -> bool:
+        """Whether the clusters of these images each show one scene in which little moves.
 
+        Twins join such a scene whole. Where people come and go, they join only pieces of a clip.
+        """
+        order = np.random.default_rng(0).permutation(images)
+        order = order[np.argsort(cluster[order], kind="stable")]
+        together = cluster[order[1:]] == cluster[order[:-1]]
+        distances = self._layouts.distances(order[1:][together], order[:-1][together, None])
+        return bool(together.any() and (distances < _NEAR_IDENTICAL).mean() >= _STILL)
 
-def _alike(people: People, first: Ints, second: Ints) -> Flags:
-    """For each pair of images, whether they are near-identical."""
-    own, other = (people.starts[image + 1] - people.starts[image] for image in (first, second))
-    needed = _SAME_PEOPLE * np.maximum(own, other)
-    compared = np.where((first != second) & (np.minimum(own, other) >= needed), own, 0)
-    pair = np.repeat(np.arange(len(first)), compared)
-    person = people.starts[first][pair] + np.arange(len(pair)) - (np.cumsum(compared) - compared)[pair]
-    matched = np.unique(find_overlaps(second[pair], people.boxes[person], people, _SAME_IOU).box)
-    return np.bincount(pair[matched], minlength=len(first)) >= needed
+    def _nearest_to_decoys(self, sample: Ints, cluster: Ints, within: float, random: np.random.Generator) -> Floats:
+        distances = self._finder.nearest(sample, cluster, np.full(len(sample), within), self._moves(sample, random))[1]
+        # Several people get a second decoy, their mirror image, which stays within a fixed camera's busy part.
+        several = self._counts[sample] > 1
+        across = 2 * self._middle[sample[several]]
+        distances[several] = self._finder.nearest(sample[several], cluster, distances[several], across, True)[1]
+        return distances
+
+    def _moves(self, sample: Ints, random: np.random.Generator) -> Floats:
+        """How far to move each image's people, to where those of an image with as many, and about as tall, stand."""
+        kind, place, ordered = self._counts[sample].clip(max=3), self._place, self._ordered
+        first, end = self._kind_starts[kind - 1], self._kind_starts[kind]
+        reach = (_SIMILAR_HEIGHT * (end - first)).astype(np.int64).clip(min=_FEWEST_CHOICES)
+        other = ordered[
+            random.integers(np.maximum(place[sample] - reach, first), np.minimum(place[sample] + reach, end))
+        ]
+        own, others = (self._layouts.boxes[self._finder.anchor_of[images], HEIGHT] for images in (sample, other))
+        return self._middle[other] * own / others - self._middle[sample]

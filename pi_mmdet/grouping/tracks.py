@@ -1,15 +1,16 @@
 """Which images show the same person or object, according to the ids of their boxes."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.arrays import Ints, ratio
+from pi_mmdet.core.arrays import Ints
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.core.vocabulary import INSTANCE_IDS, TRACK_IDS
 from pi_mmdet.grouping.factors import MISSING
+from pi_mmdet.grouping.links import Links
+from pi_mmdet.grouping.overlap import paired_iou
 from pi_mmdet.grouping.people import People
 
 _UNTRACKED = re.compile(r"|-[0-9]+|none|na|unknown", re.IGNORECASE)
@@ -21,26 +22,6 @@ _UNIQUE_LENGTH = 16
 _MOVING_IOU, _STEADY_IOU = 0.2, 0.7
 #: A larger share of boxes whose id is used twice in their image is no labelling slip.
 _MOST_REPEATS = 0.1
-
-
-@dataclass(frozen=True)
-class Links:
-    """Pairs of an image and a key. Images that have a key in common are in one cluster.
-
-    Attributes:
-        rows: where the keys are ids of boxes, each pair's row in `Labels.boxes`.
-    """
-
-    image: Ints
-    key: Ints
-    rows: Ints | None = None
-
-    def keys_of(self, people: People, box_count: int) -> Ints:
-        """Each person's key, or `MISSING`."""
-        keys = np.full(box_count, MISSING, np.int64)
-        if self.rows is not None:
-            keys[self.rows] = self.key
-        return keys[people.rows]
 
 
 def links_by_id(labels: Labels, name: str) -> Links:
@@ -93,6 +74,9 @@ def _checked_tracks(
     if not moves.any():
         return None
 
+    if name in TRACK_IDS and "frame" in labels.images and labels.images["frame"].notna().to_numpy()[image].all():
+        return Links(image, key, rows)  # The file itself says that it is a video.
+
     # Some tools number each class on its own, so only a repeat within a class speaks against the ids.
     category = labels.category_codes()[0][rows]
     repeats = np.count_nonzero(~moves & (category[earlier] == category[later])) > _MOST_REPEATS * len(rows)
@@ -104,11 +88,7 @@ def _checked_tracks(
         return Links(image, key, rows)
     if name in TRACK_IDS and (video[image] == MISSING).any():
         reason = "several people in one image share an id" if repeats else "it starts again in every image"
-        message = (
-            f"`{name}` is not read as a track, because {reason}. If it does follow people from image to image, "
-            f"pass --cluster {name}; otherwise the confidence intervals are too narrow."
-        )
-        notes.append(Note(message, "warning"))
+        notes.append(Note(f"`{name}` is not read as a track, because {reason}. --cluster {name} reads it as one."))
     return None
 
 
@@ -134,7 +114,5 @@ def _start_again(unit: Ints, ids: Ints, share: float) -> bool:
 
 
 def _median_iou(labels: Labels, first: Ints, second: Ints) -> float:
-    a, b = (labels.boxes[BOX_COLUMNS].take(rows).to_numpy(np.float64) for rows in (first, second))
-    sides = np.minimum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])
-    shared = sides.clip(min=0).prod(axis=1)
-    return float(np.median(ratio(shared, a[:, 2:].prod(axis=1) + b[:, 2:].prod(axis=1) - shared, undefined=0.0)))
+    boxes = (labels.boxes[BOX_COLUMNS].take(rows).to_numpy(np.float64) for rows in (first, second))
+    return float(np.median(paired_iou(*boxes)))

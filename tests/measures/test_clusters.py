@@ -1,14 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.formats import load_labels
 from pi_mmdet.grouping.clusters import number_clusters
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.plan import make_plan
 from pi_mmdet.measures.analysis.confounders import candidates
-from tests.oracle import make_labels
 
 
 def clusters(labels, asked=None):
@@ -102,26 +104,32 @@ def test_nineteen_digit_drives_are_thirty_clusters():
     assert clusters(labels, "drive")[1] == list(range(30)) * 2
 
 
-def scenes(count, frames, people, shuffled=False, of_images=None):
-    """Random scenes, each shown in several frames that differ by a pixel or two."""
-    random = np.random.default_rng(1)
-    scene = np.repeat(np.arange(count), random.integers(*people, count))
-    boxes = np.tile(random_boxes(random, len(scene)), (frames, 1))
-    image = np.concatenate([scene * frames + frame for frame in range(frames)])
-    image = random.permutation(count * frames)[image] if shuffled else image
-    return make_labels(image, boxes + random.normal(size=boxes.shape) * 1.5, count * frames, None, of_images)
+def distinct_people(labels, cluster=None):
+    plan = make_plan(labels, Settings(cluster=cluster))
+    return plan.support(plan.people.countable).distinct_people
 
 
-@pytest.mark.parametrize(("people", "shuffled"), [((1, 2), False), ((1, 4), False), ((1, 4), True), ((20, 40), True)])
-def test_near_identical_frames_get_a_warning_and_random_scenes_none(people, shuffled):
-    assert "near-identical" in clusters(scenes(100, 3, people, shuffled))[2]
-    assert clusters(scenes(5000, 1, people, shuffled))[2] == ""
+@pytest.mark.parametrize("key", ["track_id", "id"])
+@pytest.mark.parametrize("named", [{}, {"video": ["a"] * 6}])
+def test_distinct_people_are_kishs_count_of_track_lengths(key, named):
+    labels = export([[0], [0], [0, 1], [0, 1], [2], [3]], key, **named)
+    assert distinct_people(labels) == pytest.approx(8**2 / (4**2 + 2**2 + 1 + 1))
+    assert distinct_people(labels, "image") == 8
 
 
-def test_frames_that_name_their_video_get_no_warning():
-    assert clusters(scenes(100, 3, (1, 4), of_images={"video": np.arange(300) // 3}))[2] == ""
+def test_a_video_with_no_ids_holds_as_many_people_as_its_fullest_frame_and_a_camera_as_many_as_its_boxes():
+    frames, places = [[-1, -1], [-1], [-1], [-1], [-1]], [*"aaabb"]
+    assert distinct_people(export(frames, steady=False, video=places)) == pytest.approx(6**2 / (4**2 / 2 + 2**2))
+    assert distinct_people(export(frames, steady=False, camera=places), "camera") == 6
 
 
-def test_portraits_are_not_taken_for_frames():
-    boxes = np.array([50, 40, 100, 120]) + np.random.default_rng(0).normal(size=(300, 4)) * 4
-    assert clusters(make_labels(np.arange(300), boxes, 300))[2] == ""
+def test_the_ids_of_a_file_with_frame_numbers_are_tracks_however_far_they_move():
+    labels = export([[0, 1]] * 30, steady=False)
+    labels = replace(labels, images=labels.images.assign(frame=np.arange(30.0)))
+    assert clusters(labels)[:2] == ("track", [0] * 30)
+
+
+@pytest.mark.parametrize("asked", ["track", "track_id"])
+def test_asking_for_clusters_that_no_image_has_is_an_error(asked):
+    with pytest.raises(InputError, match="no image"):
+        clusters(export([[-1]] * 4), asked)

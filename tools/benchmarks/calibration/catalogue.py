@@ -83,7 +83,7 @@ def _uneven_lengths(random: np.random.Generator, count: int) -> np.ndarray:
 
 # fmt: off
 SYNTHETIC = {
-    "blind": Case("A blind detector", World().draw, Truth("no gap", (*UNBIASED.targets, targets.DOES_NOT_WARN))),
+    "blind": Case("A blind detector", World().draw, UNBIASED),
     "blind-large": Case("A blind detector, with 1,400 and 500 people", WorldRecipe(sizes=(1400, 500)),
         Truth("no gap", (false_alarms(), gate_passes(least=0.9))), GATE),
     "clustered": Case("Groups cluster in images of unequal difficulty",
@@ -126,7 +126,7 @@ SYNTHETIC = {
         Truth("a miss-rate gap that night causes", (targets.NIGHT_RANKS_FIRST, *WIDE_GAP.targets), least_gap=6), GATE),
     "unnamed-video": Case("Three near-identical frames per scene, with no video name",
         WorldRecipe((frames(3, named=False),)),
-        Truth("no gap", (targets.WARNS, Target("a gap or a finding", targets.raises_alarm)))),
+        NO_GAP),
     "lower-scores-unlabelled": Case("B scores 0.97 and A 0.99; a tenth of people are not labelled",
         partly_labelled(_LOWER_SCORES), NO_GAP),
     "hidden-gap-unlabelled": Case("B is missed more but scores higher; a tenth of people are not labelled",

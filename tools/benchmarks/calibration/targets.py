@@ -127,10 +127,6 @@ def _either(table: pd.DataFrame, suffix: str = "") -> float:
     return min(sum(_is_significant(table, metric + suffix, level) for metric, level in levels.items()), 1)
 
 
-def _warns_of_copies(result: AuditResult) -> bool:
-    return any(note.level == "warning" and "near-identical" in note.text for note in result.notes)
-
-
 def _night_in_headline(result: AuditResult) -> bool:
     return any(each.slice == "night=true" for each in result.findings) and "night" in result.headline
 
@@ -148,7 +144,5 @@ NOTHING_LEFT = (
     mean_gap("miss_rate_adjusted", 0.015),
 )
 NO_CHANGE = Target("a change in the gap", lambda result: _either(result.comparisons), most=MOST_FALSE_ALARMS)
-WARNS = Target("a warning", _warns_of_copies, least=1)
-DOES_NOT_WARN = Target("a warning of near-identical frames", _warns_of_copies, most=0.01)
 NIGHT_IN_HEADLINE = Target("night is in the headline", _night_in_headline, least=0.75)
 NIGHT_RANKS_FIRST = Target("night ranks first", lambda result: result.confounders["attribute"].iloc[0] == "night", 0.75)
