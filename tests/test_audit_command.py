@@ -91,7 +91,7 @@ def test_runs_get_distinct_names(folder):
     assert row_of(audit(COCO, [RESULTS, []], resamples=0), "all", "AP", table="comparisons").value < 0
 
 
-@pytest.mark.parametrize(("limit", "status", "words"), [("90", 0, "Gate passed"), ("3", 1, "real gap")])
+@pytest.mark.parametrize(("limit", "status", "words"), [("90", 0, "Gate passed"), ("3", 1, "Gate failed")])
 def test_the_gate_sets_the_exit_status(folder, capsys, limit, status, words):
     assert main([*COMMAND, "--max-gap", limit]) == status
     assert words in capsys.readouterr().out

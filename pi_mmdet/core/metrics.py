@@ -24,6 +24,7 @@ LOG_AVERAGE_MISS_RATE = "log_average_miss_rate"
 MISS_RATE = "miss_rate"
 MISS_RATE_ADJUSTED = "miss_rate_adjusted"
 MISS_RATE_AT_FPPI = "miss_rate_at_fppi"
+MISS_RATE_AT_BASELINE_FPPI = "miss_rate_at_baseline_fppi"
 FPPI = "fppi"
 BACKGROUND_FPPI = "background_fppi"
 BACKGROUND_PER_PERSON = "background_per_person"
@@ -33,8 +34,12 @@ HOLDOUT_BOUND = "holdout_bound"
 PRIMARY = BAP
 #: The form under `--adjust` of each metric that has one.
 ADJUSTED = {BAP: BAP_ADJUSTED, AR: AR_ADJUSTED, MISS_RATE: MISS_RATE_ADJUSTED}
-#: The metrics that stand for an audit in a slice, or in a comparison of two models.
+#: The metrics that stand for an audit in a slice.
 MAIN_METRICS = (BAP, AP, AR, MISS_RATE)
+#: Those of a comparison of two models. A lower miss rate may have been bought with false positives.
+COMPARED_METRICS = (*MAIN_METRICS, MISS_RATE_AT_BASELINE_FPPI, FPPI)
+#: The shares that `--max-drop` guards wherever they are measured, beside AP and false positives.
+GUARDED_SHARES = (MISS_RATE,)
 
 #: The tables of a report that list their columns from `METRICS`.
 TableName = Literal["paper", "protocols", "balanced_ap", "misses", "background", "errors", "inequity", "holdout_bound"]
@@ -161,6 +166,14 @@ _TABLE = (
         higher_is_better=False,
     ),
     Metric(
+        MISS_RATE_AT_BASELINE_FPPI,
+        "Miss rate at equal FPPI",
+        "The miss rate when each model's confidence threshold is set to allow the first model's false positives per "
+        "image. It does not depend on the scale of a later model's scores. Lower is better.",
+        None,
+        higher_is_better=False,
+    ),
+    Metric(
         LOG_AVERAGE_MISS_RATE,
         "Log-average miss rate{setup}",
         "The pedestrian field's MR⁻²: the geometric mean of the miss rates at nine confidence thresholds, which allow "
@@ -251,6 +264,8 @@ def needs_group(name: str) -> bool:
 
 def _filled(text: str, settings: Settings) -> str:
     numbers = {name: f"{getattr(settings, name):g}" for name in ("score", "iou", "fppi")}
+    if len(set(settings.scores)) > 1:
+        numbers["score"] = " / ".join(f"{score:g}" for score in settings.scores) + " (by model)"
     return text.format(
         adjust=", ".join(settings.adjust), setup=f", {settings.setup}" if settings.setup else "", **numbers
     )

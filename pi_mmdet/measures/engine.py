@@ -1,7 +1,7 @@
 """The one engine: an evaluation plan and detections in, numbers and decisions out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata, stratify
 from pi_mmdet.measures.analysis import adjustment, comparison, confounders, discovery, gates, thresholds, verdicts
 from pi_mmdet.measures.analysis.blind_spots import BlindSpots, blind_spots
-from pi_mmdet.measures.scoring.cells import Cell, Scorer
+from pi_mmdet.measures.scoring.cells import Cell, OperatingPoint, Scorer
 from pi_mmdet.measures.scoring.curves import curve_rows
 from pi_mmdet.measures.scoring.listing import list_individuals
 from pi_mmdet.measures.scoring.matching import COCO_IOUS
@@ -36,13 +36,18 @@ class MeasuredRun:
     """All that was measured and decided for one run.
 
     Attributes:
+        plan: the audit's plan, with this run's confidence threshold.
+        ungrouped: the results of the people in no group, which only the gates read.
         pairs: the gaps between groups other than the reference.
-        paired: each result of the whole set minus the baseline's. The baseline itself has none.
+        paired: each result minus the baseline's. The baseline itself has none.
         candidates: the attributes that were weighed as confounders, and that `discover` searches.
     """
 
     name: str
+    plan: EvaluationPlan
+    point: OperatingPoint
     rows: list[Row]
+    ungrouped: list[Row]
     pairs: list[Row]
     paired: list[Row]
     verdicts: list[verdicts.Judged]
@@ -70,9 +75,9 @@ def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPla
         draws = threads.submit(Draws.of, plan.cluster, settings.resamples, settings.seed)
         first = next(rankings)
         engine = _Engine(labels, plan, runs, draws.result(), track)
-    baseline = engine.measure(runs[0], first, None)
+    baseline = engine.measure(0, first, None)
     del first  # A ranking holds every detection, so only one is kept at a time.
-    return [baseline, *(engine.measure(run, next(rankings), baseline) for run in runs[1:])]
+    return [baseline, *(engine.measure(index, next(rankings), baseline) for index in range(1, len(runs)))]
 
 
 class _Engine:
@@ -81,34 +86,44 @@ class _Engine:
     def __init__(
         self, labels: Labels, plan: EvaluationPlan, runs: Sequence[Detections], draws: Draws, track: Tracker
     ) -> None:
-        self.labels, self.plan, self.run_count, self.draws, self.track = labels, plan, len(runs), draws, track
+        self.labels, self.plan, self.runs, self.draws, self.track = labels, plan, runs, draws, track
         self.saw_every_image = not any(run.skips_uncounted for run in runs)
         self.strata = stratify(plan) if plan.adjust else None
         self.adjuster = adjustment.Adjuster(plan, self.strata, self.draws) if self.strata else None
         self.candidates = confounders.candidates(labels, plan) if plan.gaps else []
 
-    def measure(self, detections: Detections, ranking: Ranking, baseline: MeasuredRun | None) -> MeasuredRun:
-        plan, settings, name = self.plan, self.plan.settings, detections.name
+    def measure(self, index: int, ranking: Ranking, baseline: MeasuredRun | None) -> MeasuredRun:
+        detections, settings = self.runs[index], self.plan.settings.of_run(index)
+        plan, name = replace(self.plan, settings=settings), detections.name
         scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
+        if len(self.runs) > 1 and self.saw_every_image and not settings.partial_labels:
+            scorer.compare_at(baseline.point if baseline else scorer.point)
         cells = self._cells(scorer, name)
         with thread_pool(MOST_THREADS) as threads:
-            rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=self.run_count)
+            rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=len(self.runs))
             by_slice = list(threads.map(rows_of, cells, cells.values()))
         rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
         paired = comparison.paired_rows(baseline.rows, rows) if baseline else []
         findings = verdicts.find(rows, pairs, settings)
         search = discovery.discover(name, scorer, self.candidates) if settings.discover else None
         findings += search.findings if search else []
-        target = settings.target_miss_rate
+        target, ungrouped = settings.target_miss_rate, gates.ungrouped_rows(name, scorer)
+        evidence = gates.Evidence(rows, pairs, findings, scorer.point, self.saw_every_image)
+        if baseline:
+            changes = [*paired, *comparison.paired_rows(baseline.ungrouped, ungrouped)]
+            evidence = replace(evidence, paired=changes, baseline=baseline.point)
 
         outcomes = {group: cells[ALL][group].outcomes for group in plan.groups or [ALL]}
         examples = []
         if settings.images and settings.gallery:
-            count = max(settings.gallery // self.run_count, 1)
+            count = max(settings.gallery // len(self.runs), 1)
             examples = choose_examples(detections, ranking, outcomes, plan, self.labels, count)
         return MeasuredRun(
             name=name,
+            plan=plan,
+            point=scorer.point,
             rows=rows,
+            ungrouped=ungrouped,
             pairs=pairs,
             paired=paired,
             verdicts=verdicts.judge(rows, settings),
@@ -116,7 +131,7 @@ class _Engine:
             search=search,
             threshold=None if target is None else thresholds.choose_threshold(scorer, target / 100),
             changes=comparison.gap_changes(baseline.rows, paired, plan) if baseline else [],
-            gates=gates.decide(rows, pairs, findings, paired, plan),
+            gates=gates.decide(evidence, plan),
             strata=self.strata,
             explanations=adjustment.explain(rows, plan) if self.strata else [],
             candidates=self.candidates,

@@ -47,7 +47,7 @@ def test_a_gap_in_one_slice_fails_the_gate_only_beyond_its_limit():
     narrow, wide = (audit_of(cast, by=("hour",), max_gap=limit) for limit in (5, 40))
     assert set(found(narrow)) >= {("hour=night", "A - B", "bAP"), ("hour=night", "A - B", "miss_rate")}
     assert "Where hour = night, B is missed more often than A" in narrow.headline
-    assert not narrow.passed and "where hour = night" in narrow.gates[0].sentence
+    assert not narrow.passed and "Where hour = night" in narrow.gates[0].sentence
     assert wide.passed and audit_of(cast, max_gap=5).passed
 
 
@@ -110,18 +110,19 @@ def test_twenty_people_with_no_miss_do_not_show_a_low_miss_rate():
 @pytest.mark.parametrize("attribute", ["group", None])
 @pytest.mark.parametrize(
     ("worse", "outcome"),
-    [({"missed": 4}, "passed"), ({"missed": 20}, "failed"), ({"missed": 200}, "failed")] + [({"score": 0.4}, "failed")],
+    [({"missed": 4}, "passed"), ({"missed": 20}, "failed"), ({"missed": 200}, "failed"), ({"score": 0.4}, "failed")],
 )
 def test_a_drop_for_everyone_fails(worse, outcome, attribute):
     old, new = ([*people("A", 400, **change), *people("B", 400, **change)] for change in ({}, worse))
     (gate,) = audit_of(old, new, max_drop=5, attribute=attribute).gates
     assert (gate.run, gate.option, gate.outcome) == ("new", "max_drop", outcome)
-    assert audit_of(new, old, max_drop=5, attribute=attribute).passed
+    assert audit_of(new, old, max_drop=5, score=0.3, attribute=attribute).passed
 
 
 def test_a_small_group_cannot_show_that_it_lost_nothing():
     cast = [*people("A", 400), *people("B", 25)]
-    assert audit_of(cast, cast, max_drop=5).gates[0].outcome == "inconclusive"
+    one_lost = [*people("A", 400, 1), *people("B", 25)]
+    assert audit_of(cast, one_lost, max_drop=5).gates[0].outcome == "inconclusive"
 
 
 def test_a_drop_needs_a_baseline():

@@ -78,8 +78,8 @@ def test_a_run_that_finds_nobody_fails_the_gate():
     labels, found = World().draw(0)
     astray = replace(found, name="astray", boxes=found.boxes + [5000, 0, 0, 0])
     result = measure(labels, [found, astray], Settings(attribute="group", resamples=200, max_gap=15))
-    assert [gate.outcome for gate in result.gates] == ["passed", "inconclusive"]
-    assert "nobody in any group was found" in result.gates[1].sentence
+    assert [gate.outcome for gate in result.gates] == ["passed", "failed"]
+    assert "Nobody in any group was found" in result.gates[1].sentence
 
 
 def test_ten_groups_are_each_compared_with_the_reference():

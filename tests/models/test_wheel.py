@@ -112,7 +112,7 @@ def test_the_manuals_ci_job_runs_without_torch(audit_only, tmp_path):
 
     assert "No module named 'torch'" in audit_only("python -c 'import torch'", tmp_path).stderr
     gated = audit_only(steps["Audit the candidate"], tmp_path)
-    assert gated.returncode == 1 and "Gate failed on a real gap" in gated.stdout, gated.stderr
+    assert gated.returncode == 1 and "Gate failed: --max-gap 5" in gated.stdout, gated.stderr
     assert audit_only(steps["Show the summary"], tmp_path).returncode == 0
     summary = (tmp_path / "step_summary.md").read_text()
     assert "Gate failed: --max-gap 5" in summary and "street-net" in summary

@@ -106,7 +106,7 @@ def test_many_people_in_few_videos_lack_videos():
     result = pi_mmdet.audit(labels, detect(labels), resamples=200, max_gap=5)
     assert title_and_lead(result)[0] == "Too few videos for a verdict."
     assert "DS has 60 people (in 4 of the videos)" in result.headline and "too few videos" in answers(result)["gap"]
-    assert result.gates[0].sentence.endswith("DS has too few videos to be tested.")
+    assert "DS has too few videos (4)" in result.gates[0].sentence
     assert "Label people in more videos" in page_html(result, None)
     assert title_and_lead(audit_of({"LS": 60, "DS": 5}))[0] == "Too few people for a verdict."
 

@@ -17,7 +17,8 @@ from tests.report.audits import audit_of, cameras_audit
 
 def test_the_table_lists_what_the_engine_measures_with_its_range():
     partial = audit_of({"LS": 40, "DS": 30}, partial_labels=True, adjust=["occluded"], resamples=0)
-    results = pd.concat([cameras_audit().results, partial.results])
+    compared = audit_of({"LS": 40, "DS": 30}, runs=("old", "new"), resamples=0)
+    results = pd.concat([cameras_audit().results, partial.results, compared.results])
     assert set(results["metric"]) == set(METRICS)
     for name, rows in results.groupby("metric"):
         metric = METRICS[name]

@@ -1,99 +1,252 @@
-"""The release gates. Each passes only when whole confidence intervals lie within its limit."""
+"""The release gates: which results each one judges, and what it decides. `limits` judges a single result."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
+from typing import cast
 
-from pi_mmdet.core.metrics import AR, METRICS, MISS_RATE, is_rate, judged_metrics, overall_metric
-from pi_mmdet.core.result import GateOption
-from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.core.metrics import (
+    AR,
+    BACKGROUND_FPPI,
+    FPPI,
+    GUARDED_SHARES,
+    METRICS,
+    MISS_RATE,
+    is_rate,
+    judged_metrics,
+    overall_metric,
+    primary_metric,
+)
+from pi_mmdet.core.result import GateOption, GateOutcome
+from pi_mmdet.core.vocabulary import ALL, NOT_PERSON
 from pi_mmdet.grouping.plan import EvaluationPlan
-from pi_mmdet.measures.scoring.rows import Row
-from pi_mmdet.measures.statistics.intervals import ALPHA
+from pi_mmdet.measures.analysis.limits import Burden, Check, Standing
+from pi_mmdet.measures.scoring.cells import OperatingPoint, Scorer
+from pi_mmdet.measures.scoring.rows import Row, value_row
 
 #: Where every group is missed this often, equal miss rates say that the confidence threshold is wrong, and no more.
 UNSUITED_MISS_RATE = 0.8
+#: The `group` of the rows of the people who are in no group. Only the gates read those rows.
+UNGROUPED = ""
 
 
-class Fault(Enum):
-    """Why a gate fails, the gravest first."""
+class Obstacle(Enum):
+    """Why a gate cannot pass at any limit."""
 
-    BEYOND_LIMIT = auto()
-    SHOWN_AND_REACHES_LIMIT = auto()
-    FINDING = auto()
     NOBODY_FOUND = auto()
     UNSUITED_THRESHOLD = auto()
-    TOO_FEW = auto()
-    REACHES_LIMIT = auto()
+    BACKGROUND_FINDING = auto()
+    BASELINE_FINDS_NOBODY = auto()
+    SKIPPED_IMAGES = auto()
+    UNKNOWN_CLIPS = auto()
 
     @property
-    def is_real(self) -> bool:
-        """Whether the data show the fault, so that more data would not lift it."""
-        return self.value <= Fault.FINDING.value
+    def fails(self) -> bool:
+        """Whether the fault is the model's, and not the data's."""
+        return self.value <= Obstacle.BACKGROUND_FINDING.value
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the gates know of one run. `paired` is its change from the `baseline`, which the first run lacks."""
+
+    rows: Sequence[Row]
+    pairs: Sequence[Row]
+    findings: Sequence[Row]
+    point: OperatingPoint
+    saw_every_image: bool
+    paired: Sequence[Row] = ()
+    baseline: OperatingPoint | None = None
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One gate for one run. It passes if it has no faults. `limit` is in points."""
+    """One gate for one run.
+
+    Attributes:
+        limit: as the user gave it: in points, or for `max_fppi` in false positives per image.
+        background: the findings of background false positives that stand behind `Obstacle.BACKGROUND_FINDING`.
+    """
 
     run: str
     option: GateOption
     limit: float
-    faults: Sequence[tuple[Fault, Row]]
+    checks: Sequence[Check]
+    obstacles: Sequence[Obstacle]
+    background: Sequence[Row] = ()
+
+    @property
+    def scale(self) -> float:
+        """How many of the limit's units make one of the results'."""
+        return 1.0 if self.option == "max_fppi" else 100.0
+
+    @property
+    def bound(self) -> float:
+        """The limit in the unit of the results."""
+        return self.limit / self.scale
+
+    @cached_property
+    def standings(self) -> list[tuple[Standing, Check]]:
+        """The gravest first, and the whole set before its parts."""
+        judged = [(check.standing(self.bound), check) for check in self.checks]
+        return sorted(judged, key=lambda one: (one[0].value, one[1].burden.value, -one[1].passing_limit, -one[1].harm))
+
+    @property
+    def stopping(self) -> list[tuple[Standing, Check]]:
+        return [(standing, check) for standing, check in self.standings if standing.stops]
+
+    @property
+    def outcome(self) -> GateOutcome:
+        if any(obstacle.fails for obstacle in self.obstacles) or any(standing.fails for standing, _ in self.stopping):
+            return "failed"
+        return "inconclusive" if self.obstacles or self.stopping else "passed"
+
+    @property
+    def smallest_limit(self) -> float | None:
+        """The smallest limit that an inconclusive gate would pass, rounded up so that it does."""
+        if self.outcome != "inconclusive" or self.obstacles:
+            return None
+        needed = max(check.passing_limit for _, check in self.stopping)
+        return math.ceil(needed * 1000) / (1000 / self.scale) if math.isfinite(needed) else None
+
+    @property
+    def data_needed(self) -> float | None:
+        """How many times as much data an inconclusive gate needs, rounded up to two digits."""
+        if self.outcome != "inconclusive" or self.obstacles:
+            return None
+        times = max(check.growth(self.bound) for _, check in self.stopping)
+        if not math.isfinite(times):
+            return None
+        step = 10.0 ** (math.floor(math.log10(times)) - 1)
+        return round(math.ceil(times / step) * step, 1)
 
 
-def decide(
-    rows: Sequence[Row], pairs: Sequence[Row], findings: Sequence[Row], paired: Sequence[Row], plan: EvaluationPlan
-) -> list[Decision]:
-    """The gates of one run. `paired` is its change from the baseline, and is empty for the baseline itself."""
-    settings, groups = plan.settings, plan.groups or [ALL]
-    whole = [row for row in rows if row.slice == ALL]
-    of_groups = [row for row in whole if not row.is_gap and row.group in groups]
+def ungrouped_rows(run: str, scorer: Scorer) -> list[Row]:
+    """The miss rate of the people in no group, for `--max-drop`. They may be too few to move everyone's."""
+    plan, factor = scorer.plan, scorer.plan.factor
+    if plan.settings.max_drop is None or factor is None:
+        return []
+    people = plan.people.countable & ~plan.grouped
+    if NOT_PERSON in factor.levels:
+        people &= factor.codes != factor.levels.index(NOT_PERSON)
+    return [value_row(run, ALL, UNGROUPED, MISS_RATE, scorer.miss_rate(people))] if people.any() else []
+
+
+def decide(evidence: Evidence, plan: EvaluationPlan) -> list[Decision]:
+    """The gates of one run."""
     decisions = []
-
-    def add(option: GateOption, limit: float, faults: Iterable[tuple[Fault, Row]]) -> None:
-        gravest_first = sorted(faults, key=lambda fault: (fault[0].value, -abs(fault[1].estimate.value)))
-        decisions.append(Decision(rows[0].run, option, limit, gravest_first))
-
-    if settings.max_gap is not None:
-        limit = settings.max_gap / 100
-        gaps = [row for row in [*whole, *pairs] if row.is_gap and row.metric in judged_metrics(settings)]
-        faults = [fault for row in gaps for fault in _outside(row, -limit, limit)]
-        for row in findings:
-            if is_rate(row.metric) or (row.slice != ALL and abs(row.estimate.value) > limit):
-                faults.append((Fault.FINDING, row))
-        add("max_gap", settings.max_gap, [*faults, *_equally_bad(of_groups)])
-    if settings.max_miss_rate is not None:
-        rates, limit = [row for row in of_groups if row.metric == MISS_RATE], settings.max_miss_rate / 100
-        add("max_miss_rate", settings.max_miss_rate, [fault for row in rates for fault in _outside(row, 0, limit)])
-    if settings.max_drop is not None and paired:
-        # Balanced AP belongs to groups, so without any the paper's AP stands in for it.
-        judged = judged_metrics(settings) if plan.groups else (overall_metric(settings), MISS_RATE)
-        limit, faults = settings.max_drop / 100, []
-        for row in paired:
-            if row.slice == ALL and not row.is_gap and row.group in groups and row.metric in judged:
-                allowed = (-limit, math.inf) if METRICS[row.metric].higher_is_better else (-math.inf, limit)
-                faults += _outside(row, *allowed)
-        add("max_drop", settings.max_drop, faults)
+    for name, limit in plan.settings.gates.items():
+        option = cast(GateOption, name)
+        if option == "max_drop" and evidence.baseline is None:
+            continue
+        checks = [check for check in _CHECKS[option](evidence, plan) if not math.isnan(check.harm)]
+        tests = Counter((check.row.metric, check.burden) for check in checks)
+        checks = [replace(check, tests=tests[check.row.metric, check.burden]) for check in checks]
+        background = [row for row in evidence.findings if option == "max_gap" and is_rate(row.metric)]
+        obstacles = [*_obstacles(option, evidence, plan), *([Obstacle.BACKGROUND_FINDING] if background else [])]
+        decisions.append(Decision(evidence.rows[0].run, option, limit, checks, obstacles, background))
     return decisions
 
 
-def _outside(row: Row, lowest: float, highest: float) -> list[tuple[Fault, Row]]:
-    estimate = row.estimate
-    if row.too_few or math.isnan(estimate.low):
-        return [(Fault.TOO_FEW, row)]
-    if lowest <= estimate.low and estimate.high <= highest:
-        return []
-    if estimate.low > highest or estimate.high < lowest:
-        return [(Fault.BEYOND_LIMIT, row)]
-    return [(Fault.SHOWN_AND_REACHES_LIMIT if row.p < ALPHA else Fault.REACHES_LIMIT, row)]
+def _gaps(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
+    """Every pair of groups in the whole set, each gap in each slice, and what `--discover` found."""
+    findings = {(row.slice, row.group, row.metric): row for row in evidence.findings}
+    gaps = findings | {(row.slice, row.group, row.metric): row for row in [*evidence.rows, *evidence.pairs]}
+    for key, row in gaps.items():
+        if row.is_gap and row.metric in judged_metrics(plan.settings):
+            sign = math.copysign(1, row.estimate.value)
+            if row.slice == ALL:
+                yield Check(row, Burden.PROOF, sign)
+            else:
+                yield Check(row, Burden.NONE, sign, is_finding=key in findings)
 
 
-def _equally_bad(of_groups: Sequence[Row]) -> list[tuple[Fault, Row]]:
-    """A broken export, or scores on another scale, fail every group alike and so show no gap."""
-    best_recall = max((row for row in of_groups if row.metric == AR), key=lambda row: row.estimate.value)
-    if not best_recall.estimate.value:
-        return [(Fault.NOBODY_FOUND, best_recall)]
-    fewest_misses = min((row for row in of_groups if row.metric == MISS_RATE), key=lambda row: row.estimate.value)
-    return [(Fault.UNSUITED_THRESHOLD, fewest_misses)] if fewest_misses.estimate.value > UNSUITED_MISS_RATE else []
+def _miss_rates(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
+    """Each group, in the whole set and in each slice.
+
+    People without a label are often the distant ones, who would set the limit for every group. So everyone is judged
+    together only where there are no groups, or in a slice where that pools the groups and nobody else.
+    """
+    ungrouped = plan.people.countable & ~plan.grouped
+    pooled = {within.name for within in plan.slices[1:] if not (within.people & ungrouped).any()}
+    for row in evidence.rows:
+        if row.metric == MISS_RATE and not row.is_gap and (row.group != ALL or not plan.groups or row.slice in pooled):
+            yield Check(row, Burden.PROOF if row.slice == ALL else Burden.NONE, is_difference=False)
+
+
+def _false_positives(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
+    """All the images, and each slice or group of whole images."""
+    for row in _rates(evidence.rows, evidence, plan):
+        is_whole = (row.slice, row.group) == (ALL, ALL)
+        yield Check(row, Burden.PROOF if is_whole else Burden.NONE, is_difference=False)
+
+
+def _drops(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
+    """Everyone and each group, in the whole set and in each slice, with the people in no group and false positives."""
+    whole = Burden.VALUE if _loses_nothing(evidence, plan) else Burden.PROOF
+    for row in evidence.paired:
+        is_seen = evidence.saw_every_image or row.group in plan.groups
+        if is_seen and not row.is_gap and row.metric in (_ranking_metric(row, plan), *GUARDED_SHARES):
+            burden = whole if row.slice == ALL and row.group != UNGROUPED else Burden.NONE
+            yield Check(row, burden, -1 if METRICS[row.metric].higher_is_better else 1)
+    for row in _rates(evidence.paired, evidence, plan):
+        # Crowded images hold more false positives, and so more noise. There, one of them weighs as much as one miss.
+        people_per_image = row.supports[row.group].people / row.images
+        burden = whole if (row.slice, row.group) == (ALL, ALL) else Burden.NONE
+        yield Check(row, burden, leeway=max(people_per_image, 1.0))
+
+
+_CHECKS: dict[GateOption, Callable[[Evidence, EvaluationPlan], Iterator[Check]]] = {
+    "max_gap": _gaps,
+    "max_miss_rate": _miss_rates,
+    "max_drop": _drops,
+    "max_fppi": _false_positives,
+}
+
+
+def _ranking_metric(row: Row, plan: EvaluationPlan) -> str:
+    """The metric of how well people are boxed and ranked. A slice's AP would answer for other slices' mistakes."""
+    if row.group in plan.groups:
+        return primary_metric(plan.settings)
+    return overall_metric(plan.settings) if (row.slice, row.group) == (ALL, ALL) else AR
+
+
+def _rates(rows: Sequence[Row], evidence: Evidence, plan: EvaluationPlan) -> list[Row]:
+    """False positives per image, wherever the images are chosen by an attribute of their own."""
+    of_images = {ALL, *(within.name for within in plan.slices if not within.images.all())}
+    return [
+        row
+        for row in rows
+        if evidence.saw_every_image and not row.is_gap and row.slice in of_images
+        if row.metric == (FPPI if row.group == ALL else BACKGROUND_FPPI)
+    ]
+
+
+def _loses_nothing(evidence: Evidence, plan: EvaluationPlan) -> bool:
+    """Whether the run finds all whom the baseline finds, and has more false positives in no image."""
+    before, after = evidence.baseline, evidence.point
+    if before is None or (before.found & ~after.found).any():
+        return False
+    return plan.settings.partial_labels or bool((after.false_positives <= before.false_positives).all())
+
+
+def _obstacles(option: GateOption, evidence: Evidence, plan: EvaluationPlan) -> Iterator[Obstacle]:
+    # A broken export, or scores on another scale, fail every group alike: they show no gap and no false positive.
+    whole = [row for row in evidence.rows if row.slice == ALL and row.group in (plan.groups or [ALL])]
+    fewest_misses = min(row.estimate.value for row in whole if row.metric == MISS_RATE)
+    if not any(row.estimate.value for row in whole if row.metric == AR):
+        yield Obstacle.NOBODY_FOUND
+    elif fewest_misses == 1 or (fewest_misses > UNSUITED_MISS_RATE and option == "max_gap"):
+        yield Obstacle.UNSUITED_THRESHOLD
+    elif option == "max_drop" and evidence.baseline is not None and not evidence.baseline.found.any():
+        yield Obstacle.BASELINE_FINDS_NOBODY
+
+    groups_of_images = any(plan.images_of_group(group) is not None for group in plan.groups)
+    needs_every_image = option in ("max_drop", "max_fppi") or (option == "max_gap" and groups_of_images)
+    if needs_every_image and not evidence.saw_every_image:
+        yield Obstacle.SKIPPED_IMAGES
+    if plan.resampled.basis == "unknown":
+        yield Obstacle.UNKNOWN_CLIPS

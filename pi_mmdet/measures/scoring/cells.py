@@ -13,6 +13,7 @@ from pi_mmdet.core.metrics import (
     BAP,
     FPPI,
     LOG_AVERAGE_MISS_RATE,
+    MISS_RATE_AT_BASELINE_FPPI,
     judged_metrics,
 )
 from pi_mmdet.core.tables import Detections
@@ -22,7 +23,14 @@ from pi_mmdet.grouping.plan import EvaluationPlan, Slice, Support, effective_cou
 from pi_mmdet.measures.scoring.balanced import Charges, PersonWeights, balanced_ap
 from pi_mmdet.measures.scoring.log_average import LogAverage
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, AT_OPERATING, match
-from pi_mmdet.measures.scoring.outcomes import Outcomes, floor_at_rate, recall_amounts, recall_series
+from pi_mmdet.measures.scoring.outcomes import (
+    Outcomes,
+    floor_at_counts,
+    floor_at_rate,
+    misses_at_floor,
+    recall_amounts,
+    recall_series,
+)
 from pi_mmdet.measures.scoring.precision import average_precision
 from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
 from pi_mmdet.measures.statistics.resampling import Draws
@@ -51,6 +59,14 @@ class Cell:
     outcomes: Outcomes
 
 
+@dataclass(frozen=True)
+class OperatingPoint:
+    """What a run does at its confidence threshold: which countable people it finds, and each image's mistakes."""
+
+    found: Flags
+    false_positives: Floats
+
+
 class Scorer:
     """Measures cells for one run. Several threads may use it at once.
 
@@ -59,6 +75,7 @@ class Scorer:
         outcomes: what became of each countable person in it.
         saw_every_image: False where the model ran only on the images that hold a person of some group.
         score_floor: the series of the threshold of `miss_rate_at_fppi`; None where the labels are partial.
+        baseline_floor: the same for `miss_rate_at_baseline_fppi`, once `compare_at` has set it.
     """
 
     def __init__(
@@ -76,13 +93,22 @@ class Scorer:
             np.bincount(ranking.image[chosen], minlength=people.image_count).astype(np.float64)
             for chosen in (confident, confident & (ranking.owner == NOBODY))
         )
+        self.point = OperatingPoint(~self.outcomes.is_miss, self._false_positives)
         self.score_floor: Floats | None = None
+        self.baseline_floor: Floats | None = None
         self._log_average: LogAverage | None = None
         if not settings.partial_labels:
             false_positives = ranking.image[wrong], ranking.scores[wrong]
             self.score_floor = floor_at_rate(*false_positives, every_image, draws, np.array([settings.fppi]))[0]
             if saw_every_image:
                 self._log_average = LogAverage(plan, draws, detections, ranking, self.everyone)
+
+    def compare_at(self, baseline: OperatingPoint) -> None:
+        """Also measure each cell's misses with as many false positives as the baseline has, in each resample."""
+        ranking = self.ranking
+        wrong = self.everyone.false_positives(ranking, AT_OPERATING)
+        allowed = self._total(baseline.false_positives, self.plan.slices[0].images)
+        self.baseline_floor = floor_at_counts(ranking.image[wrong], ranking.scores[wrong], self.draws, allowed[None])[0]
 
     def cell(self, within: Slice, group: str) -> Cell:
         plan, draws, people = self.plan, self.draws, self.plan.people
@@ -99,6 +125,10 @@ class Scorer:
         recall = {metric: Measured(series, support, own, tallies[metric]) for metric, series in of_recall.items()}
         if plan.settings.partial_labels:
             return Cell(recall, support, outcomes)
+        if (floor := self.baseline_floor) is not None:
+            misses = ratio(misses_at_floor(outcomes.image, outcomes.score, draws, floor), size)
+            tally = Tally(cluster, outcomes.score <= floor[0], support.distinct_people)
+            recall[MISS_RATE_AT_BASELINE_FPPI] = Measured(misses, support, own, tally)
 
         def by_threshold(prefix: str, suffix: str, series: Floats, images: Flags) -> dict[str, Measured]:
             picked = {"": series.mean(axis=0), "50": series[AT_50], "75": series[AT_75]}
@@ -134,6 +164,13 @@ class Scorer:
             series[BAP] = self._balanced_ap(counted, size).mean(axis=0)
         support, images = plan.support(counted), plan.people.images_of(counted)
         return {metric: Measured(series[metric], support, images) for metric in judged_metrics(plan.settings)}
+
+    def miss_rate(self, counted: Flags) -> Measured:
+        """The miss rate of any countable people."""
+        plan, outcomes = self.plan, self.outcomes.among(counted)
+        support, series = plan.support(counted), self.draws.mean(outcomes.image, outcomes.is_miss.astype(np.float64))
+        tally = Tally(plan.cluster[outcomes.image], outcomes.is_miss, support.distinct_people)
+        return Measured(series, support, plan.people.images_of(counted), tally)
 
     def _balanced_ap(self, counted: Flags, size: Floats) -> Floats:
         return balanced_ap(self.charges.among(counted), self.plan.people, self.draws, size, self._equal_weights)

@@ -1,74 +1,142 @@
-"""Why a release gate passed or failed."""
+"""Why a release gate passed, failed or is inconclusive."""
 
-from pi_mmdet.core.metrics import is_rate
+import math
+
+import numpy as np
+
+from pi_mmdet.core.metrics import BACKGROUND_FPPI, FPPI, METRICS, is_rate
 from pi_mmdet.core.result import Gate
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
-from pi_mmdet.measures.analysis.gates import UNSUITED_MISS_RATE, Decision, Fault
-from pi_mmdet.measures.scoring.rows import Row
-from pi_mmdet.render.numbers import gap_end, points
-from pi_mmdet.report.words.phrases import lacked_by, span
-from pi_mmdet.report.words.terms import METRIC_NAMES, slice_label
+from pi_mmdet.measures.analysis.gates import UNGROUPED, UNSUITED_MISS_RATE, Decision, Obstacle
+from pi_mmdet.measures.analysis.limits import Burden, Check, Standing
+from pi_mmdet.render.numbers import decimal, gap_end, points
+from pi_mmdet.report.words.phrases import lacked_by
+from pi_mmdet.report.words.terms import METRIC_NAMES, flag, slice_label
 
-MOST_REASONS = 5
-_PASSED = {
-    "max_gap": "the whole confidence interval of every gap lies within {limit:g} points of 0",
-    "max_miss_rate": "the whole confidence interval of every group's miss rate is at most {limit:g} points",
-    "max_drop": "by the whole confidence interval, no group loses more than {limit:g} points against {baseline}",
-}
-_REAL = {"max_gap": "a real gap", "max_miss_rate": "a high miss rate", "max_drop": "a real drop from {baseline}"}
+MOST_REASONS = 2
+_RATE_NAMES = {FPPI: "false positives per image", BACKGROUND_FPPI: "background false positives per image"}
 
 
 def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
-    run, option, faults = decision.run, decision.option, decision.faults
-    if not faults:
-        return Gate(
-            run, "passed", f"Gate passed: {_PASSED[option].format(limit=decision.limit, baseline=baseline)}.", option
-        )
-    gravest = faults[0][0]
-    if gravest is Fault.NOBODY_FOUND:
-        return Gate(run, "inconclusive", "Gate inconclusive: nobody in any group was found.", option)
-    # Whatever else fails, a threshold that does not suit the detector is the first thing to fix.
-    ordered = sorted(faults, key=lambda fault: fault[0] is not Fault.UNSUITED_THRESHOLD)
-    reasons = list(dict.fromkeys(_reason(fault, row, decision, plan) for fault, row in ordered))
-    more = f"; and {len(reasons) - MOST_REASONS:,} more" if len(reasons) > MOST_REASONS else ""
-    why = "; ".join(reasons[:MOST_REASONS]) + more
-    if gravest.is_real:
-        return Gate(run, "failed", f"Gate failed on {_REAL[option].format(baseline=baseline)}: {why}.", option)
-    if gravest is Fault.UNSUITED_THRESHOLD:
-        return Gate(run, "inconclusive", f"Gate failed: {why}.", option)
-    small = [row for fault, row in faults if fault is Fault.TOO_FEW]
-    needs_people = option == "max_gap" and (not small or lacked_by(small, plan) == "people")
-    advice = " `pi-mmdet plan` says how many people would settle it." * needs_people
-    return Gate(run, "inconclusive", f"Gate inconclusive: {why}.{advice}", option)
+    """`plan` is that of the gate's own run."""
+    outcome = decision.outcome
+    asked = f"{flag(decision.option)} {decision.limit:g}"
+    asked += f", against {baseline}" if decision.option == "max_drop" else ""
+    parts = _passed(decision, plan) if outcome == "passed" else _stopped(decision, baseline, plan)
+    sentence = " ".join([f"Gate {outcome}: {asked}.", *filter(None, parts)])
+    return Gate(decision.run, outcome, sentence, decision.option, decision.smallest_limit, decision.data_needed)
 
 
-def _reason(fault: Fault, row: Row, decision: Decision, plan: EvaluationPlan) -> str:
-    estimate, metric, limit = row.estimate, METRIC_NAMES[row.metric], f"the limit of {decision.limit:g} points"
-    group = row.group if row.is_gap else "everyone" if row.group == ALL else plan.display_name(row.group)
-    if fault is Fault.UNSUITED_THRESHOLD:
-        return (
-            f"every group's miss rate is over {UNSUITED_MISS_RATE:.0%}, so the confidence threshold of "
-            f"{plan.settings.score:g} does not suit this detector (give the one that you deploy with --score)"
-        )
-    if fault is Fault.TOO_FEW:
-        small = [plan.display_name(name) for name, support in row.supports.items() if support.too_few]
-        return f"{small[-1] if row.is_gap and small else group} has too few {lacked_by([row], plan)} to be tested"
-    if fault is Fault.FINDING and is_rate(row.metric):
-        return f"{plan.display_name(list(row.supports)[estimate.value < 0])} has more {metric}"
-    if fault is Fault.FINDING:
-        return (
-            f"where {slice_label(row.slice)}, {group} is {gap_end(estimate.value)} points of {metric}, beyond {limit}"
-        )
+def _passed(decision: Decision, plan: EvaluationPlan) -> list[str]:
+    """What was shown, and then what was not."""
+    option, is_partial = decision.option, plan.settings.partial_labels
+    unjudged = " False positives are not judged, as the labels are partial." if is_partial else ""
+    if any(check.burden is Burden.VALUE for check in decision.checks):
+        adds = "" if is_partial else ", and no image has more false positives"
+        return [f"Nobody in this data is lost{adds}.{unjudged}"]
+    proven = [check for check in decision.checks if check.burden is Burden.PROOF]
+    nearest = max(proven, key=lambda check: check.passing_limit)
+    parts = [f"Nearest to the limit, {_stated(nearest, decision, plan)}.{unjudged if option == 'max_drop' else ''}"]
+    if unproven := [check for standing, check in decision.standings if standing is Standing.UNPROVEN]:
+        worst = _stated(max(unproven, key=lambda check: check.harm), decision, plan)
+        count = "1 result" if len(unproven) == 1 else f"{len(unproven):,} results"
+        parts.append(f"The data do not settle {count} in parts of the set. At worst, {worst}.")
+    if option == "max_miss_rate" and plan.groups and (others := np.sum(plan.people.countable & ~plan.grouped)):
+        parts.append(f"People in no group ({others:,}) are not judged.")
+    return parts
 
-    if decision.option == "max_miss_rate":
-        subject = f"the interval of the {metric} of {group}, {points(estimate.low)} to {points(estimate.high)},"
-    elif decision.option == "max_drop":
-        subject = f"the interval of the change in {metric} for {group}, {span(estimate)},"
+
+def _stopped(decision: Decision, baseline: str, plan: EvaluationPlan) -> list[str]:
+    failed = decision.outcome == "failed"
+    if obstacles := [one for one in decision.obstacles if one.fails == failed]:
+        said = [_obstacle(one, decision, baseline, plan) for one in obstacles]
+        # After any other obstacle, the results only repeat it.
+        if obstacles != [Obstacle.BACKGROUND_FINDING]:
+            return said
     else:
-        subject = f"the interval of {group} in {metric}, {span(estimate)},"
-    if fault is Fault.BEYOND_LIMIT:
-        return f"{subject} lies wholly beyond {limit}"
-    if fault is Fault.SHOWN_AND_REACHES_LIMIT:
-        return f"{subject} excludes 0 and reaches past {limit}"
-    return f"{subject} reaches past {limit}" + (", though no gap is shown" if row.is_gap else "")
+        said = []
+    stopping = [(standing, check) for standing, check in decision.stopping if standing.fails == failed]
+    reasons = list(dict.fromkeys(_reason(standing, check, decision, plan) for standing, check in stopping))
+    said += [f"{reason[0].upper()}{reason[1:]}." for reason in reasons[:MOST_REASONS]]
+    if more := len(reasons[MOST_REASONS:]):
+        said.append(f"{more:,} more {'result stops' if more == 1 else 'results stop'} the gate.")
+    return said if failed else [*said, _way_forward(decision, plan)]
+
+
+def _obstacle(obstacle: Obstacle, decision: Decision, baseline: str, plan: EvaluationPlan) -> str:
+    if obstacle is Obstacle.BACKGROUND_FINDING:
+        worse = dict.fromkeys(list(row.supports)[row.estimate.value < 0] for row in decision.background)
+        return " ".join(f"There are more background false positives for {plan.display_name(one)}." for one in worse)
+    return {
+        Obstacle.NOBODY_FOUND: f"Nobody {'in any group ' if plan.groups else ''}was found, at any score.",
+        Obstacle.UNSUITED_THRESHOLD: (
+            f"{'Every group' if plan.groups else 'The model'} has a miss rate over {UNSUITED_MISS_RATE:.0%}, so the "
+            f"confidence threshold of {plan.settings.score:g} does not suit this detector. Give the one that you "
+            "deploy with --score."
+        ),
+        Obstacle.BASELINE_FINDS_NOBODY: (
+            f"Nobody can be lost, since {baseline} finds nobody at its confidence threshold. Check its detections, and "
+            "give each run its own --score."
+        ),
+        Obstacle.SKIPPED_IMAGES: (
+            "The model did not run on the images in which nobody is in a group, so its mistakes there are unknown. Set "
+            "the dataset's skip_uncounted=False."
+        ),
+        Obstacle.UNKNOWN_CLIPS: (
+            "These frames repeat each other, and their clips could not be found. Name them with --cluster."
+        ),
+    }[obstacle]
+
+
+def _reason(standing: Standing, check: Check, decision: Decision, plan: EvaluationPlan) -> str:
+    row = check.row
+    if standing is Standing.TOO_FEW:
+        name, support = min(row.supports.items(), key=lambda one: (not one[1].too_few, one[1].people))
+        lacked = lacked_by([row], plan)
+        whose = "the data" if name == ALL else f"the group {plan.display_name(name)}"
+        return f"{whose} has too few {lacked} ({support.people if lacked == 'people' else support.clusters:,}) to judge"
+    limit = "the limit"
+    if decision.option == "max_drop" and is_rate(row.metric):
+        limit = f"the {decision.bound * (1 if standing is Standing.BEYOND else check.leeway):.3g} that the limit allows"
+    ending = {
+        Standing.BEYOND: f"wholly beyond {limit}",
+        Standing.SHOWN_AND_MEASURED_BEYOND: f"which is more than noise, and was measured beyond {limit}",
+        Standing.MEASURED_FAR_BEYOND: f"which is far beyond {limit}, but rests on few {lacked_by([row], plan)}",
+        Standing.REACHES: f"which may be beyond {limit}",
+    }[standing]
+    return f"{_stated(check, decision, plan)}, {ending}"
+
+
+def _stated(check: Check, decision: Decision, plan: EvaluationPlan) -> str:
+    """`where hour = night, the miss rate of B changes by +8.1 points (95% confidence interval +4.0 to +12.2)`."""
+    row, estimate = check.row, check.row.estimate
+    figures = (estimate.value, estimate.low, estimate.high)
+    if is_rate(row.metric):
+        value, low, high = (decimal(one, 3, signed=check.is_difference) for one in figures)
+        subject = f"the rate of {_RATE_NAMES[row.metric]}"
+        subject += "" if row.group == ALL else f" for {plan.display_name(row.group)}"
+    else:
+        value, low, high = map(gap_end if check.is_difference else points, figures)
+        value += " points" if check.is_difference else "%"
+        metric = METRIC_NAMES.get(row.metric, METRICS[row.metric].label.lower())
+        who = {ALL: "everyone", UNGROUPED: "the people in no group"}.get(row.group) or plan.display_name(row.group)
+        subject = f"the gap {row.group} in {metric}" if row.is_gap else f"the {metric} of {who}"
+    where = "" if row.slice == ALL else f"where {slice_label(row.slice)}, "
+    interval = "" if math.isnan(estimate.low) else f" (95% confidence interval {low} to {high})"
+    return f"{where}{subject} {'changes by' if decision.option == 'max_drop' else 'is'} {value}{interval}"
+
+
+def _way_forward(decision: Decision, plan: EvaluationPlan) -> str:
+    """What an inconclusive gate could pass, and what it needs."""
+    smallest, times, checks = decision.smallest_limit, decision.data_needed, [check for _, check in decision.stopping]
+    could = "This data passes no limit" if smallest is None else f"This data passes a limit of {smallest:g} or more"
+    if times is not None:
+        is_noise = any(check.may_be_noise(decision.bound) for check in checks)
+        premise = "the values near or beyond it are only noise" if is_noise else "the measured values hold"
+        clusters = math.ceil(times * plan.resampled.count)
+        about = f"{round(clusters, 2 - len(str(clusters))):,} {plan.unit}"
+        return f"{could}. A limit of {decision.limit:g} needs about {times:g} times as much ({about}), if {premise}."
+    if any(check.harm < decision.bound and math.isnan(check.least) for check in checks):
+        return f"{could}, and is too little to say how much more is needed."
+    return f"{could}. More is unlikely to pass {decision.limit:g}, since a measured value is near or beyond it."
