@@ -11,7 +11,8 @@ import pandas as pd
 
 from pi_mmdet.core.arrays import Floats, Ints, ratio
 
-MOST_SEGMENTS = 10
+#: One straight line cannot follow an effect that sets in steeply, and would leave part of it in the adjusted gap.
+FEWEST_SEGMENTS, MOST_SEGMENTS = 2, 10
 PEOPLE_PER_SEGMENT = 25
 #: Keeps the weights finite where no weights can balance the group exactly.
 _PENALTY = 0.01
@@ -20,7 +21,7 @@ _MOST_STEPS = 100
 
 def rank_basis(measurements: Sequence[Floats], smallest_group: int) -> Floats:
     """Hat functions of each measurement's rank, shape (people, functions). They are 0 where it is missing."""
-    segments = int(np.clip(smallest_group // (PEOPLE_PER_SEGMENT * len(measurements)), 1, MOST_SEGMENTS))
+    segments = int(np.clip(smallest_group // (PEOPLE_PER_SEGMENT * len(measurements)), FEWEST_SEGMENTS, MOST_SEGMENTS))
     places = [segments * pd.Series(values).rank(pct=True).to_numpy() for values in measurements]
     hats = [1 - np.abs(place[:, None] - np.arange(segments + 1)) for place in places]
     return np.nan_to_num(np.hstack(hats)).clip(min=0)
