@@ -104,8 +104,7 @@ def _grouped_people(source: Path, attribute: str, tone_scale: str | None, notes:
         raise InputError(f"{path} needs one column {attribute}, and has {listing(list(table))}. Set --attribute.")
     labels: list[str | None] = table[column].tolist()
     if attribute.lower() == SKIN_TONE:
-        labels, tone_notes = fold_tones(labels, tone_scale, str(path))
-        notes += tone_notes
+        labels = fold_tones(labels, tone_scale, str(path))
     images = ["/".join(path_parts(name)) for name in table["image"]] if "image" in table else ""
     table = table.assign(label=[label or "" for label in labels], image=images)
     table = _each_person_once(table[table["label"] != ""], path, notes)

@@ -60,6 +60,7 @@ def audit(
     person_ids: Any = None,
     box_format: str | None = None,
     box_scale: Any = None,
+    score_scale: str | None = None,
 ) -> "AuditResult":
     """Test whether a detector serves some groups of people worse than others.
 
@@ -116,6 +117,8 @@ def audit(
         box_format: the detections' boxes: xywh, xyxy, xyxy-inclusive or cxcywh.
         box_scale: what multiplies the detections' boxes: `2`, `1280/1333`, `1280,720` for x and y, `normalised` for
             each image's own size, or `resized=1333,800` for images that were scaled to fit those sides.
+        score_scale: what scores that are not from 0 to 1 are: percent, logit, or raw, which leaves them on the scale of
+            --score.
 
     Returns:
         The values, confidence intervals, verdicts and gates. In a notebook the result shows itself.

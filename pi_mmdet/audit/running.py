@@ -18,6 +18,7 @@ from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.about import read_about
+from pi_mmdet.formats.detections.doubts import refuse_to_pass
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.formats.readers.detections.saved_detections import SIGNATURE
 from pi_mmdet.grouping.factors import PHOTOMETRIC
@@ -62,6 +63,8 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
         runs += [replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in made]
 
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
+    if result.gates and result.passed:
+        refuse_to_pass(runs)
     arguments = audit_arguments(labels, detections, options, saved)
     result = replace(result, sources=(*result.sources, *about_sources), about=facts, arguments=arguments)
     if output.out is not None:

@@ -22,6 +22,8 @@ ASSUMPTIONS = {
     NOBODY_IS_MISSING: "the images and shapes that give no box hold nobody who should count",
     "all-images-ran": "the model ran on every labelled image, and found nothing where its file has nothing",
     "image-numbers-are-right": "the detections number the images as the labels do",
+    "last-number-is-score": "each line of the detections ends in a score",
+    "no-digits-are-lost": "numbers such as 1.5E+18 are as exact as they need to be",
     "rows-are-right": "a group table's rows that match a person name the right one, and the others can be left out",
     "tones-are-per-image": "a table's skin tone holds for everyone in the image",
     "fully-visible": "people with no `vis_ratio` are fully visible",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pi_mmdet.core.option import Number, Option, PathLike, Section, as_names, option, options_of, with_checked_options
@@ -67,6 +67,12 @@ class DetectionOptions:
         "image's own size, or `resized=1333,800` for images that were scaled to fit those sides",
         metavar="SCALE",
     )
+    score_scale: str | None = option(
+        None,
+        Section.DETECTIONS,
+        "what scores that are not from 0 to 1 are: percent, logit, or raw, which leaves them on the scale of --score",
+        metavar="SCALE",
+    )
 
 
 @dataclass(frozen=True)
@@ -101,8 +107,9 @@ class ModelOptions:
         "the pixel values that are black and white, in 16-bit or floating-point images",
         metavar="LOW,HIGH",
     )
-    #: The option of that name among the `DetectionOptions`.
+    #: The options of these names among the `DetectionOptions`.
     person_ids: Any = None
+    score_scale: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,9 @@ class AuditOptions:
             for name, part in vars(cls()).items()
         }
         settings = parts.pop("settings").checked()
+        # Only a threshold on the scores' own scale can lie outside 0 to 1.
+        if given.get("score_scale") is None and not 0 <= settings.score <= 1:
+            parts |= {name: replace(parts[name], score_scale="raw") for name in ("detections", "model")}
         return cls(settings=settings, **{name: with_checked_options(part) for name, part in parts.items()})
 
     def changed(self, *sections: Section) -> dict[str, Any]:

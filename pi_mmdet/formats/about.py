@@ -35,7 +35,7 @@ def read_about(about: Any) -> tuple[dict[str, str], tuple[Source, ...]]:
     except InputError:
         raise
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        hint = " Put quotes around a value that holds `: `." * (kind == "yaml")
+        hint = " Put quotes around a value that holds `: `." if kind == "yaml" else ""
         raise InputError(f"{where} cannot be read as {kind.upper()}: {' '.join(str(error).split())}.{hint}") from None
     return facts, (Source("about", where, kind, hashlib.sha256(data).hexdigest()),)
 

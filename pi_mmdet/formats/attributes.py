@@ -67,8 +67,8 @@ def fold_skin_tone(
             continue
         codes, values = pd.factorize(columns[name])
         scale = tone_scale if name == SKIN_TONE else name
-        groups, steps, scale, found = read_tones(values, scale, f"{where}, `{name}`")
-        notes += found + missing_notes(list(values), [group is None for group in groups], codes, f"{where}, `{name}`")
+        groups, steps, scale = read_tones(values, scale, f"{where}, `{name}`")
+        notes += missing_notes(list(values), [group is None for group in groups], codes, f"{where}, `{name}`")
         if name == SKIN_TONE or SKIN_TONE not in result:
             result[SKIN_TONE] = categorical(groups, codes)
         if name == scale or (scale not in columns and not np.isnan(steps).all()):

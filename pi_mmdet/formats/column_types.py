@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import MOST_DISTINCT_NUMBERS, NO_GROUP, SKIN_TONE, VIDEO, is_id_name, is_measurement_name
 from pi_mmdet.formats.image_names import examples, id_text
@@ -171,8 +172,8 @@ def _spelling_notes(name: str, numbers: dict[str, float], words: set[str], are_n
     """Say which reading was taken where the other is possible too."""
     notes = []
     if are_names and "na" in words:
-        message = f"{place}: `NA` is read as a group, beside the numbered ones. If it means missing, leave it blank."
-        notes.append(Note(message, "warning"))
+        # Read as missing, a real group would go unseen. Read as a group, a blank changes no other group's figures.
+        notes.append(Note(f"{place}: `NA` is read as a group, beside the numbered ones. A blank cell is missing."))
     spellings: dict[float, list[str]] = {}
     for text, number in numbers.items():
         if _DOTTED.fullmatch(text) and number < _LONG_ID and (are_names or not number.is_integer()):
@@ -182,7 +183,7 @@ def _spelling_notes(name: str, numbers: dict[str, float], words: set[str], are_n
         notes.append(Note(f"{place}: {equal[0]} and {equal[1]} are read as two names, not as one number."))
     elif equal and not is_measurement_name(name):
         message = f"{place}: {equal[0]} and {equal[1]} are read as one number. If they are names, call it `{name}_id`."
-        notes.append(Note(message, "warning"))
+        notes.append(Note(message))
     return notes
 
 
@@ -195,7 +196,7 @@ def _rounded_id_notes(name: str, informative: Collection[str], place: str) -> li
         f"{place}: {min(rounded)} looks like a long id that has lost its last digits, so different ids may now be "
         "equal. Make the file again, with that column as text."
     )
-    return [Note(message, "warning")]
+    return [Doubt(message, "no-digits-are-lost")]
 
 
 def _one_spelling_each(name: str, texts: list[str | None], codes: NDArray[np.int64]) -> list[str | None]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import DS, LS, NOT_PERSON, UNKNOWN
 from pi_mmdet.io.spreadsheet import plain_text
 
@@ -31,21 +30,15 @@ _STEP = re.compile(r"(fitzpatrick|fst|monk|mst)? ?(?:type)? ?(?:([0-9]{1,2})(?:[
 _SCALE_OF_PREFIX = {"fitzpatrick": FITZPATRICK, "fst": FITZPATRICK, "monk": MONK, "mst": MONK}
 
 
-def fold_tones(values: Iterable[Any], tone_scale: str | None, where: str) -> tuple[list[str | None], list[Note]]:
-    """Each value as `LS`, `DS`, `unknown`, `not_person`, or None for a blank.
+def read_tones(values: Iterable[Any], tone_scale: str | None, where: str) -> tuple[list[str | None], list[float], str]:
+    """Each value's group, its step (NaN for a word), and the scale of those steps.
+
+    A group is `LS`, `DS`, `unknown`, `not_person`, or None for a blank.
 
     Args:
-        tone_scale: the scale of bare numbers. With None they are Fitzpatrick types, and a note warns of it.
+        tone_scale: the scale of bare numbers, which are refused without one if the two scales would group them apart.
         where: the file, for messages.
     """
-    folded, _, _, notes = read_tones(values, tone_scale, where)
-    return folded, notes
-
-
-def read_tones(
-    values: Iterable[Any], tone_scale: str | None, where: str
-) -> tuple[list[str | None], list[float], str, list[Note]]:
-    """As `fold_tones`, with each value's step (NaN for a word) and the scale of those steps."""
     check_tone_scale(tone_scale)
     texts = list(map(_plain, values))
     steps = {text: _step(text, where) for text in dict.fromkeys(texts) if text not in _BLANKS and text not in _WORDS}
@@ -62,16 +55,26 @@ def read_tones(
             could_be_monk = top < step <= TONE_SCALES[MONK]
             fix = "If these are Monk tones, pass --tone-scale monk." if could_be_monk else "Write LS, DS or a step."
             raise InputError(f"{where}: the skin tone {text!r} is not on the {scale.title()} scale of 1-{top}. {fix}")
-    notes = []
-    if steps and not scales:
-        message = (
-            f"{where}: skin tones are numbers up to 6, and were read as Fitzpatrick types (1-3 LS, 4-6 DS). "
-            "If they are Monk tones, pass --tone-scale monk; --tone-scale fitzpatrick silences this."
+    if not scales and any(top // 2 < step <= TONE_SCALES[MONK] // 2 for step, _ in steps.values()):
+        raise InputError(
+            f"{where}: skin tones are numbers up to 6, which could be Fitzpatrick types, where 4 and 5 are DS, or Monk "
+            "tones, where they are LS. Pass --tone-scale fitzpatrick or --tone-scale monk."
         )
-        notes.append(Note(message, "warning"))
     groups = _WORDS | {text: LS if step <= top // 2 else DS for text, (step, _) in steps.items()}
     numbers = [float(steps[text][0]) if text in steps else math.nan for text in texts]
-    return [groups.get(text) for text in texts], numbers, scale, notes
+    return [groups.get(text) for text in texts], numbers, scale
+
+
+def fold_tones(values: Iterable[Any], tone_scale: str | None, where: str) -> list[str | None]:
+    """The groups of `read_tones`."""
+    return read_tones(values, tone_scale, where)[0]
+
+
+def check_tone(value: Any, tone_scale: str | None, where: str) -> None:
+    """Refuse a value that is no skin tone. Its scale may show only in the other values."""
+    text = _plain(value)
+    if text not in _BLANKS and text not in _WORDS:
+        read_tones([text], tone_scale or _step(text, where)[1] or FITZPATRICK, where)
 
 
 def check_tone_scale(tone_scale: str | None) -> None:

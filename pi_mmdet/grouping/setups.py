@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.arrays import Flags, Floats
+from pi_mmdet.core.doubts import Doubt, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import SETUPS
 from pi_mmdet.core.tables import Labels, Note
@@ -30,8 +31,8 @@ def people_in_setup(labels: Labels, people: People, name: str | None, notes: lis
             "Add it in a group table, as a share from 0 to 1, or choose another set-up."
         )
     if lacking:
-        text = f"{lacking:,} people have no {attribute}, so --setup {name} takes them as fully visible."
-        notes.append(Note(text, "warning"))
+        text = f"{lacking:,} people have no {attribute}, by which --setup {name} chooses. Add it in a group table."
+        notes += settle([Doubt(text, "fully-visible")], labels.assumed)
     visible = np.nan_to_num(visible, nan=1.0)
     if np.median(visible[people.countable]) > 2:
         raise InputError(f"--setup needs {attribute} as a share from 0 to 1, and {labels.origin} has larger values.")

@@ -148,7 +148,7 @@ def test_a_scheme_stays_and_cannot_change_under_its_votes(scenes):
 @pytest.mark.parametrize("name", BUILT_IN_SCHEMES)
 def test_built_in_schemes_fold_as_group_tables_do(name):
     group_of = load_scheme(name).group_of
-    assert fold_tones(group_of, name if name == "monk" else None, "")[0] == list(group_of.values())
+    assert fold_tones(group_of, name if name == "monk" else None, "") == list(group_of.values())
 
 
 @pytest.mark.parametrize(

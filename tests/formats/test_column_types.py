@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pi_mmdet import InputError
 from pi_mmdet.formats import load_labels
 
 LONG_IDS = [str(1523456789012345601 + step) for step in range(30)]
@@ -70,7 +71,6 @@ def test_ids_and_categories_stay_as_written(read, name, cells):
         ("glare", ["0.10", "0.25", "1.00"], [0.1, 0.25, 1], ""),
         ("drive", [f"{text}.0" for text in LONG_IDS], LONG_IDS, ""),
         ("site_id", ["1.0", "", "12.0"], ["1", None, "12"], ""),
-        ("drive", ["1.52346E+18", "1.52347E+18"], [1.52346e18, 1.52347e18], "lost its last digits"),
     ],
 )
 def test_measurements_stay_numbers_and_what_is_missing_is_counted(read, name, cells, expected, note):
@@ -79,11 +79,13 @@ def test_measurements_stay_numbers_and_what_is_missing_is_counted(read, name, ce
     assert note in notes if note else not notes
 
 
-def test_long_ids_given_as_integers_keep_their_digits_and_floats_get_a_warning():
+def test_long_ids_given_as_integers_keep_their_digits_and_floats_are_doubted():
     ids = list(map(int, LONG_IDS))
     frame = pd.DataFrame({"image": [f"{row}.jpg" for row in range(30)], "drive": ids})
     for labels in (load_labels(coco(30, "drive", ids)), load_labels(coco(30), frame)):
         assert labels.image_attributes["drive"].tolist() == LONG_IDS
     rounded = list(map(float, ids))
-    for labels in (load_labels(coco(30, "drive", rounded)), load_labels(coco(30), frame.assign(drive=rounded))):
-        assert "lost its last digits" in labels.notes[0].text
+    for sources in ([coco(30), frame.assign(drive=rounded)],):
+        with pytest.raises(InputError, match="lost its last digits"):
+            load_labels(*sources)
+        assert load_labels(*sources, assume="no-digits-are-lost").image_attributes["drive"].tolist() == rounded

@@ -53,6 +53,7 @@ LINES = {
     "rotated": lambda each: [index(each), *outline(each, 0), each.score],
     "score second": lambda each: [index(each), each.score, *fractions(each)],
     "score second in pixels": lambda each: [index(each), each.score, *each.corners(False)],
+    "kitti": lambda each: [each.category.title(), -1, -1, -10, *each.corners(False), *[-1] * 7, each.score],
     "named": lambda each: [each.category.replace("bike", "push bike"), each.score, *each.corners(False)],
 }
 
@@ -64,9 +65,13 @@ def text_folder(street, line, save, name):
     return path.parent
 
 
+def mot_box(each):
+    return np.add(each.box, [1, 1, 0, 0]).tolist()
+
+
 def mot_text(street, images=None):
     found = [each for each in street.people_found if images is None or each.image in images]
-    return "".join(f"{each.image + 1},-1,{','.join(map(str, each.box))},{each.score},-1,-1,-1\n" for each in found)
+    return "".join(f"{each.image + 1},-1,{','.join(map(str, mot_box(each)))},{each.score},-1,-1,-1\n" for each in found)
 
 
 def table(street):
@@ -149,12 +154,53 @@ def test_sizes_after_the_score_need_the_flag(save):
     street.assert_detections(read_detections(folder, load_labels(street.coco()), box_format="xywh"))
 
 
-def test_an_unusual_number_of_keypoints_is_a_warning(save):
+def test_an_unusual_number_of_keypoints_must_show_its_score(save):
     street = video(0)
-    folder = text_folder(street, lambda each: [index(each), *fractions(each), *[0.3] * 63, each.score], save, "a")
-    found = read_detections(folder, load_labels(street.coco()))
-    street.assert_detections(found)
-    assert "save_conf=True" in warnings_of(found)
+
+    def folder():
+        return text_folder(street, lambda each: [index(each), *fractions(each), *[0.3] * 63, each.score], save, "a")
+
+    with pytest.raises(InputError, match="save_conf=True"):
+        read_detections(folder(), load_labels(street.coco()))
+    street.assert_detections(read_detections(folder(), load_labels(street.coco(), assume="last-number-is-score")))
+    street.found.sort(key=lambda each: -each.score)
+    assert len(read_detections(folder(), load_labels(street.coco())).scores) == len(street.people_found)
+
+
+@pytest.mark.parametrize("layout", ["{}/{}", "labels/{}/{}", "{}/labels/{}"])
+@pytest.mark.parametrize("kind", ["plain", "kitti", "inferencer"])
+def test_cameras_that_share_names_have_a_folder_each(layout, kind, save, tmp_path):
+    street = video(0)
+    places = [("ab"[image // 6], f"{image % 6:04}") for image in range(12)]
+    street.names = ["{}/{}.jpg".format(*place) for place in places]
+    street.stems = [layout.format(*place) for place in places]
+    folder = tmp_path / "outputs"
+    inferencer_folder(street, save) if kind == "inferencer" else text_folder(street, LINES[kind], save, "outputs")
+    street.assert_detections(read_detections(folder, load_labels(street.coco())))
+
+
+def test_two_runs_in_one_folder_are_not_mixed(save, tmp_path):
+    street = video(0)
+    for run in ("predict", "predict2"):
+        text_folder(street, LINES["plain"], save, f"text/{run}/labels")
+        save(f"mot/{run}/data/clip.txt", mot_text(street))
+        save(f"voc/{run}/comp4_det_test_person.txt", "000001 0.5 1 1 9 9")
+    for kind, message in (("text", "could each be the image"), ("mot", "2 files for"), ("voc", "several runs")):
+        with pytest.raises(InputError, match=message):
+            read_detections(tmp_path / kind, load_labels(street.coco()))
+
+
+@pytest.mark.parametrize("name", ["comp4_det_test_{}.txt", "comp4_7f3a-11_det_val_{}.txt", "VOC2007/det_test_{}.txt"])
+def test_vocs_results_count_from_one(name, save, tmp_path):
+    street = video(0)
+    for category in ("car", "person", "rider"):
+        found = [each for each in street.found if each.category == category]
+        lines = [[street.stems[each.image], each.score, *np.add(each.corners(), 1)] for each in found]
+        save(name.format(category), "\n".join(" ".join(map(str, line)) for line in lines))
+    street.people_found.sort(key=lambda each: each.category)
+    street.assert_detections(read_detections(tmp_path, load_labels(street.coco())))
+    street.people_found = [each for each in street.people_found if each.category == "person"]
+    street.assert_detections(read_detections(tmp_path / name.format("person"), load_labels(street.coco())))
 
 
 @pytest.mark.parametrize("layout", ["{}/det/det.txt", "{}.txt"])
@@ -168,15 +214,35 @@ def test_mot_sequences_are_told_apart(layout, save, tmp_path):
 
 def test_a_trackers_other_classes_are_not_people(save):
     street = video(0)
-    lines = [[each.image + 1, 7, *each.box, each.score, index(each) + 1, -1] for each in street.found]
+    lines = [[each.image + 1, 7, *mot_box(each), each.score, index(each) + 1, -1] for each in street.found]
     path = save("run.txt", "\n".join(",".join(map(str, line)) for line in lines))
     street.assert_detections(read_detections(path, load_labels(street.coco())))
 
 
-def test_mot_frames_from_zero_are_a_warning(save):
+@pytest.mark.parametrize("name", ["{:06}.jpg", "frame_{:06}"])
+@pytest.mark.parametrize("first_label", [0, 1])
+@pytest.mark.parametrize("first_frame", [0, 1])
+@pytest.mark.parametrize("first_pixel", [0, 1])
+def test_frames_and_pixels_may_count_from_zero_or_one(name, first_label, first_frame, first_pixel, save):
+    street = video(0, images=30)
+    street.names = [name.format(first_label + image) for image in range(30)]
+    street.people_found = [each for each in street.people_found if each.image < 29 or not first_frame]
+    rows = [
+        [each.image + first_frame, 1, *np.add(each.box, [first_pixel, first_pixel, 0, 0]), each.score]
+        for each in street.people_found
+    ]
+    path = save("det.txt", "\n".join(",".join(map(str, row)) for row in rows))
+    street.assert_detections(read_detections(path, load_labels(street.coco())))
+
+
+def test_a_score_of_minus_one_is_none(save):
     street = video(0)
-    path = save("det.txt", "0,-1,10,10,30,80,0.5\n" + mot_text(street))
-    assert "MOT counts from 1" in warnings_of(read_detections(path, load_labels(street.coco())))
+    labels, scored = load_labels(street.coco()), street.people_found[0]
+    for each in street.found:
+        each.score = -1
+    assert set(read_detections(table(street), labels).scores) == {1}
+    scored.score = 0.25
+    assert set(read_detections(save("run.txt", mot_text(street)), labels).scores) == {0.25, 1}
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_saved_detections_read_back_exactly_whatever_the_flags(street, tmp_path)
     write_detections(tmp_path / "detections.json", saved, load_labels(street.coco()))
     options = {"person_ids": [5], "box_format": "xyxy", "box_scale": 2}
     found = read_detections(tmp_path / "detections.json", load_labels(street.release()), **options)
-    assert (found.name, found.notes) == ("mine", saved.notes[:1])
+    assert (found.name, found.notes[0]) == ("mine", saved.notes[0]) and saved.notes[1] not in found.notes
     for column in ("image", "boxes", "scores"):
         np.testing.assert_array_equal(getattr(found, column), getattr(saved, column))
 
@@ -174,7 +174,8 @@ def test_a_bad_record_is_named(change, message, street, save):
         ("0 0.5 0.5 0.1 0.2" + " 0.5 0.5" * 17 + " 3", "17 keypoints, with no score"),
         ("".join("0" + " 0.5 0.4" * points + "\n" for points in (5, 6, 7)), "outlines, with no score"),
         ("0 0.1 0.1 0.2 0.1 0.2 0.3 0.1 0.3", "with no score"),
-        ("Car 0 0 -1.5 599 156 629 189 2.8 2.6 12.3 0.4 1.4 69.4 -1.5 0.9", "no layout that is read here"),
+        ("Car 0 0 -1.5 599 156 629 189 2.8 2.6 12.3 0.4 1.4 69.4 -1.5", "no score, as in KITTI"),
+        ("0 0 0 -1.5 599 156 629 189 2.8 2.6 12.3 0.4 1.4 69.4 -1.5 0.9", "no layout that is read here"),
     ],
 )
 def test_bad_text_files_are_named(text, message, street, save):

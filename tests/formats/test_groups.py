@@ -71,7 +71,7 @@ def test_image_tables_give_numbers_flags_and_words(street, bare, save):
         "wet": ["true", "false", None, None],
         "region": ["NA", "EU", "EU", None],
     }
-    assert "1 of 4 rows match no box or image" in warnings_of(labels)
+    assert "1 of 4 rows match no box or image" in labels.notes[-1].text
 
 
 def test_a_dash_or_a_question_mark_makes_no_group(street, bare):
@@ -91,16 +91,15 @@ def test_tables_add_up_and_replace_the_labels_own_values(street, bare, save):
     street.assert_labels(load_labels(bare, halves))
     flipped = load_labels(street.coco(), save("g.csv", street.table(tones={"LS": "DS"})))
     assert "LS" not in values(flipped.attribute("skin_tone"))
-    assert "replaces the labels' own `skin_tone`" in warnings_of(flipped)
+    assert "replaces the labels' own `skin_tone`" in flipped.notes[-1].text
 
 
 def test_numbers_fold_by_their_scale_and_stay_available(street, bare, save):
     table = save("g.csv", street.table(tones={"LS": 3, "DS": 4}))
-    guessed = load_labels(bare, table)
-    street.assert_labels(guessed)
-    assert "--tone-scale monk" in warnings_of(guessed)
-    assert not warnings_of(load_labels(bare, table, tone_scale="fitzpatrick"))
-    assert set(guessed.attribute("fitzpatrick").dropna()) == {3, 4}
+    stated = load_labels(bare, table, tone_scale="fitzpatrick")
+    street.assert_labels(stated)
+    assert not warnings_of(stated)
+    assert set(stated.attribute("fitzpatrick").dropna()) == {3, 4}
 
     monk = street.table(tones={"LS": 5, "DS": 10})
     with pytest.raises(InputError, match=r"line \d+.*--tone-scale monk"):
@@ -116,8 +115,8 @@ def test_tones_as_people_type_them():
     typed |= {"Dark-skinned": "DS", "Fitzpatrick 1-3": "LS", "not-a-person": "not_person"}
     typed |= dict.fromkeys(["-1,0", "-1.00", "\N{MINUS SIGN}1"], "unknown")
     typed |= {-1: "unknown", "Not sure": "unknown", "Not a person": "not_person", "not_person": "not_person"}
-    assert fold_tones(typed, None, "votes") == (list(typed.values()), [])
-    assert fold_tones([5, 6], "monk", "votes") == (["LS", "DS"], [])
+    assert fold_tones(typed, None, "votes") == list(typed.values())
+    assert fold_tones([5, 6], "monk", "votes") == ["LS", "DS"]
     for bad, scale in (("medium", None), (0, None), (2.5, None), (11, "monk"), ("IV", "monk"), ("LS", "other")):
         with pytest.raises(InputError):
             fold_tones([bad], scale, "votes")
@@ -128,7 +127,7 @@ def test_a_table_for_another_label_version_is_refused(street, save):
     with pytest.raises(InputError, match="match no box.*another version"):
         load_labels(street.frames(ids=lambda number: number + 5000), table)
     # The same ids, given out in another order within each image.
-    with pytest.raises(InputError, match="not a person.*another version"):
+    with pytest.raises(InputError, match="off by one"):
         load_labels(street.frames(ids=lambda number: number ^ 1), table)
     with pytest.raises(InputError, match="none of its images.*same split"):
         load_labels(Street(1).frames(), table)

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,6 @@ def test_following_the_advice_mends_the_file(street, labels, save):
         street.results(box=lambda each: np.divide(each.box, [1280, 720] * 2)),
         street.submission(box=lambda each: each.box),
         street.results(COCO_MODEL_IDS),
-        street.results({name: number - 1 for name, number in CATEGORY_IDS.items()}),
         save("out.pkl", pickle.dumps(street.samples(np.array, COCO_MODEL_IDS))),
         [
             each | {"category": each["category"].replace("person", "human").replace("rider", "human")}
@@ -68,9 +68,11 @@ def test_letterboxed_boxes_are_refused_with_their_padding(scale, padding, street
     ).groups()
     assert float(amount) == pytest.approx(padding["xy".index(axis)], abs=1) != 0
     assert float(factor) * scale == pytest.approx(1, abs=0.01)
-    assert "letterboxed" in warnings_of(read_detections(source, labels, box_scale=1 / scale))
-    shifted = street.results(box=lambda each: np.add(each.box, [0, 280, 0, 0]))
-    assert "280 taken off each y, so" in warnings_of(read_detections(shifted, labels))
+    with pytest.raises(InputError, match="letterboxed"):
+        read_detections(source, labels, box_scale=1 / scale)
+    with pytest.raises(InputError, match="280 taken off each y, so"):
+        read_detections(street.results(box=lambda each: np.add(each.box, [0, 280, 0, 0])), labels)
+    assert "No gate passes" in warnings_of(read_detections(source, labels, box_scale=1))
     assert "letterboxed" not in warnings_of(read_detections(street.results(), labels))
 
 
@@ -106,19 +108,17 @@ def test_numbered_images_are_never_matched_by_order(street):
         read_detections(street.results(), load_labels(street.frames()))
 
 
-def test_images_on_one_side_only_are_reported(street, labels):
+def test_detections_in_images_without_labels_are_counted(street):
     fewer = read_detections(street.submission(), load_labels(street.frames()[:20]))
     left_out = sum(each.image >= 20 for each in street.found)
-    assert f"{left_out} of {len(street.found)} detections are left out, because their 10 images" in warnings_of(fewer)
-    part = [each for each in street.results() if each["image_id"] < 10]
-    assert "nothing for 20 of the 30 images" in warnings_of(read_detections(part, labels))
+    assert f"{left_out} of {len(street.found)} detections are left out, because their 10 images" in fewer.notes[0].text
 
 
 def test_a_coco_model_on_labels_that_number_no_class(street):
     frames, source = load_labels(street.frames()), street.results(COCO_MODEL_IDS, street.stems.__getitem__)
     found = read_detections(source, frames)
     street.assert_detections(found)
-    assert "--person-ids 1" in warnings_of(found)
+    assert "Class 1 lies on the labelled people" in found.notes[0].text
     with pytest.raises(InputError, match="Pass --person-ids"):
         read_detections([each | {"bbox": [1, 1, 9, 9]} for each in source], frames)
     with pytest.raises(InputError, match="no detection of --person-ids 5"):
@@ -136,23 +136,45 @@ def test_a_coco_model_on_labels_of_people_alone(street):
     assert advised(source, labels) == {"person_ids": "1"}
 
 
-def test_ids_that_are_one_too_high_are_reported(street, labels):
+def test_ids_that_are_one_too_high_are_refused(street, labels):
     source = street.results({name: number + 1 for name, number in CATEGORY_IDS.items()})
-    assert "--person-ids 6,7" in warnings_of(read_detections(source, labels))
+    assert advised(source, labels) == {"person_ids": "6,7"}
+    street.assert_detections(read_detections(source, labels, person_ids="6,7"))
 
 
-def test_a_high_cut_off_and_odd_scores_are_warnings(street, labels):
+@pytest.mark.parametrize("names", [("person", "rider", "car", "bike"), ("car", "person", "rider", "bike")])
+@pytest.mark.parametrize("first_id", [0, 1, 10])
+@pytest.mark.parametrize("first_number", [0, 1])
+def test_ultralytics_counts_the_labels_classes_from_zero_or_one(names, first_id, first_number, street):
+    labels = load_labels(street.coco({name: first_id + place for place, name in enumerate(names)}))
+    source = street.results({name: first_number + place for place, name in enumerate(names)})
+    street.assert_detections(read_detections(source, labels))
+
+
+def test_a_named_class_of_people_that_the_labels_lack(street, labels):
+    source = [each | {"category": each["category"].replace("rider", "cyclist")} for each in street.submission()]
+    street.assert_detections(read_detections(source, labels, **advised(source, labels)))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_image_ids_that_are_off_by_one(first, street, labels):
+    labels = replace(labels, images=labels.images.assign(id=labels.images["id"] + first))
+    source = street.results(image_id=lambda image: image + 1 - first)
+    street.assert_detections(read_detections(source, labels))
+    # With no id beyond the labels', a tracker that lags by a frame would look the same.
+    with pytest.raises(InputError, match="off by one.*--assume image-numbers-are-right"):
+        read_detections([each for each in source if 0 < each["image_id"] < 30], labels)
+
+
+def test_a_high_cut_off_is_a_warning(street, labels):
     high = [each for each in street.results() if each["score"] >= 0.5]
     assert "cut off" in warnings_of(read_detections(high, labels))
-    percent = [each | {"score": 100 * each["score"]} for each in street.results()]
-    assert "not 0 to 1" in warnings_of(read_detections(percent, labels))
 
 
-def test_a_run_that_was_saved_twice_is_a_warning(street, labels):
-    once = read_detections(street.results(), labels)
-    twice = read_detections(street.results() * 2, labels)
-    assert "repeat" not in warnings_of(once)
-    assert f"{len(once.scores)} of {len(twice.scores)} detections of people repeat" in warnings_of(twice)
+def test_a_run_that_was_saved_twice_counts_once(street, labels):
+    street.assert_detections(read_detections(street.results() * 2, labels))
+    own_repeat = read_detections(street.results() + street.results()[:1], labels)
+    assert len(own_repeat.scores) == len(street.people_found) + 1
 
 
 def test_people_who_are_labelled_twice_are_a_warning(street, labels):
@@ -179,9 +201,11 @@ def test_ids_that_partly_miss_cast_doubt_on_the_rest():
     frames = [{"name": f"{number}.jpg", "labels": people} for number in range(20)]
     rows = [(frame["name"], row + 1, "LS") for frame in frames for row in range(4)]
     table = pd.DataFrame(rows, columns=["image", "label_id", "skin_tone"])
-    assert re.search("20 of 80 rows.*wrong people.*another version", warnings_of(load_labels(frames, table)))
-    one_lost = table[(table["label_id"] < 4) | (table["image"] == "0.jpg")]
-    assert "wrong people" not in warnings_of(load_labels(frames, one_lost))
+    with pytest.raises(InputError, match="1 is taken off each id"):
+        load_labels(frames, table)
+    # These ids are places in a list, so the others may have moved up.
+    with pytest.raises(InputError, match="1 of 61 rows.*so may the rest"):
+        load_labels(frames, pd.concat([table.assign(label_id=table["label_id"] - 1).query("label_id < 3"), table[3:4]]))
 
 
 @pytest.mark.parametrize("seed", range(12))

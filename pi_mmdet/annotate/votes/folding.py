@@ -38,7 +38,12 @@ def fold_answers(
     read = {answer: tone for answer, tone in tones.items() if tone}
     notes: list[Note] = []
     if tone_scale is None and scheme.name == DEFAULT_SCHEME:
-        notes = fold_tones(read, None, where)[1]
+        if any(_tone(answer, "monk") not in (None, tone) for answer, tone in read.items()):
+            message = (
+                f"{where}: skin tones are numbers up to 6, and were read as Fitzpatrick types (1-3 LS, 4-6 DS). "
+                "If they are Monk tones, pass --tone-scale monk; --tone-scale fitzpatrick silences this."
+            )
+            notes.append(Note(message, "warning"))
         monk_only = Counter({a: answers[a] for a, tone in tones.items() if not tone and _tone(a, "monk")})
         # If the other answers are words, a few stray numbers do not make their scale ambiguous.
         threshold = _STRAY_SHARE if notes else 0.5
@@ -52,6 +57,6 @@ def fold_answers(
 
 def _tone(answer: str, scale: str) -> str | None:
     try:
-        return fold_tones([answer], scale, "")[0][0]
+        return fold_tones([answer], scale, "")[0]
     except InputError:
         return None

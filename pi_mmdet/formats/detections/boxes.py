@@ -6,27 +6,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
-from pi_mmdet.formats.boxes import BOX_FORMATS, CXCYWH, XYWH, XYXY, XYXY_INCLUSIVE, Boxes, Rows, to_xywh
-from pi_mmdet.formats.detections.fit_sample import SCALE_BIN, SIZE_SLACK, FitSample, commonest
+from pi_mmdet.formats.boxes import BOX_FORMATS, CXCYWH, XYWH, XYXY, XYXY_INCLUSIVE, Boxes, Rows, paired_iou, to_xywh
+from pi_mmdet.formats.detections.doubts import POOR, WeakDoubt
+from pi_mmdet.formats.detections.fit_sample import MIN_GAIN, SCALE_BIN, SIZE_SLACK, FitSample, commonest
 from pi_mmdet.formats.detections.letterbox import likely_letterboxes
 from pi_mmdet.formats.image_names import path_parts
-from pi_mmdet.formats.readers.labels import coco
+from pi_mmdet.formats.readers.labels import coco, mot
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 
 NORMALISED = "normalised"
 
 _BDD100K_SIZE = (1280.0, 720.0)
 _BDD100K_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{8}(-[0-9]+)?")
-#: The smallest gain in `FitSample.fit` that counts. That is three boxes going from no match to IoU 0.75.
-_MIN_GAIN = 6
 #: How many times better boxes must fit with padding taken off than as they are, and than at any other scale.
 _LETTERBOX_GAIN, _GAIN_OVER_SCALING = 1.15, 1.02
+#: Any model turns a few boxes inside out, where it clips them to the image.
+_STRAY_SHARE = 0.01
 
 
 class Resized(NamedTuple):
-    #: The smallest gain in `FitSample.fit` that counts: three boxes that go from no match to an IoU of 0.75.
+    """Images were scaled to fit these sides."""
 
     long_side: float
     short_side: float
@@ -101,32 +103,35 @@ def pixel_scale(
 
 
 def check_reading(
-    sample: FitSample, numbers: Boxes, box_format: str, scale: Boxes | None, flags: set[str], where: str
+    sample: FitSample, numbers: Boxes, box_format: str, scale: Boxes | None, confirmed: set[str], where: str
 ) -> list[Note]:
-    """Refuse boxes that fit the labels far better when read another way. `flags` are those the user has set."""
+    """Doubt boxes that fit the labels far better when read another way.
+
+    Args:
+        confirmed: the flags by which the user asks for the boxes as they are, such as `--box-scale 1`.
+    """
     boxes = to_xywh(numbers, box_format, scale)
     fit = sample.fit(boxes)
     if fit > sample.best_fit / 2:
-        return _check_letterbox(sample, boxes, _LETTERBOX_GAIN * fit, where, may_refuse=False)
+        return _check_letterbox(sample, boxes, _LETTERBOX_GAIN * fit, confirmed, where)
     readings = [
         (sample.fit(other), other, fix) for other, fix in _other_interpretations(sample, numbers, box_format, scale)
     ]
     best, other, fix = max(readings, key=lambda reading: reading[0])
     # Unequal factors for x and y also undo some padding, but advising them would leave the boxes slightly wrong.
     fit_to_beat = max(_LETTERBOX_GAIN * fit, _GAIN_OVER_SCALING * best)
-    if padded := _check_letterbox(sample, boxes, fit_to_beat, where, may_refuse=not flags):
+    if padded := _check_letterbox(sample, boxes, fit_to_beat, confirmed, where):
         return padded
     # A file with one or two boxes cannot gain that much, so going from no fit to a perfect fit also gives a warning.
     fixes_all = fit == 0 < best == sample.best_fit
-    if best < max(2 * fit, fit + _MIN_GAIN, sample.best_fit_on_people / 10) and not fixes_all:
+    if best < max(2 * fit, fit + MIN_GAIN, sample.best_fit_on_people / 10) and not fixes_all:
         return []
     message = f"{where}: its boxes fit the labels poorly, and far better with other flags. Pass {' '.join(fix)}"
-    as_it_is = {"--box-format": f"--box-format {box_format}", "--box-scale": "--box-scale 1"}
     # Large boxes in common positions can fit better by chance, but then they also fit other images' labels better.
-    convincing = best >= max(sample.best_fit_on_people / 4, 2 * sample.fit_by_chance(other) + _MIN_GAIN)
-    if not convincing or flags & set(fix):
-        return [Note(f"{message} if that is how they were written.", "warning")]
-    raise InputError(f"{message}, or {as_it_is[fix[0]]} to score them as they are.")
+    convincing = best >= max(sample.best_fit_on_people / 4, 2 * sample.fit_by_chance(other) + MIN_GAIN)
+    if not convincing or confirmed & set(fix):
+        return [WeakDoubt(f"{message} if that is how they were written.")]
+    return [Doubt(f"{message}.", POOR)]
 
 
 def check_sizes(boxes: Boxes, box_format: str, where: str) -> list[Note]:
@@ -140,22 +145,31 @@ def check_sizes(boxes: Boxes, box_format: str, where: str) -> list[Note]:
     if inverted.mean() > 0.5 and box_format in (XYXY, XYXY_INCLUSIVE):
         raise InputError(f"{message}. If they hold a width and height, pass --box-format {XYWH} or {CXCYWH}.")
     boxes[inverted, 2:] = 0
-    return [Note(f"{message}. They count as false positives.", "warning")]
+    message = f"{message}, and count as false positives."
+    return [WeakDoubt(f"{message} Check --box-format.") if inverted.mean() > _STRAY_SHARE else Note(message)]
 
 
-def _check_letterbox(sample: FitSample, boxes: Boxes, fit_to_beat: float, where: str, may_refuse: bool) -> list[Note]:
+def from_first_pixel(sample: FitSample, boxes: Boxes, labels: Labels) -> int:
+    """The number of a MOT file's first pixel. MOTChallenge counts from 1, and many trackers from 0."""
+    found, true = boxes[sample.pairs[0]], sample.true_boxes[sample.pairs[1]]
+    offsets = (found[:, :2] - true[:, :2] + (found[:, 2:] - true[:, 2:]) / 2)[paired_iou(found, true) >= 0.5]
+    # The benchmark compares the numbers as they are, so against its own labels only an exact fit overrules it.
+    is_benchmark = bool(labels.sources) and labels.sources[0].format == mot.FORMAT
+    return int(not len(offsets) or (np.median(offsets) != 0 if is_benchmark else offsets.mean() > 0.5))
+
+
+def _check_letterbox(
+    sample: FitSample, boxes: Boxes, fit_to_beat: float, confirmed: set[str], where: str
+) -> list[Note]:
     for letterbox in likely_letterboxes(sample, boxes):
         undone = letterbox.undone(boxes)
-        least = max(fit_to_beat, 2 * sample.fit_by_chance(undone)) + _MIN_GAIN
+        least = max(fit_to_beat, 2 * sample.fit_by_chance(undone)) + MIN_GAIN
         if sample.fit(undone) >= max(least, sample.best_fit_on_people / 4):
             message = (
                 f"{where}: its boxes fit the labels far better {letterbox}, so they look left in a padded "
                 "(letterboxed) image. Save them in the original image's pixels."
             )
-            # A shift alone may be the detector's own fault.
-            if may_refuse and letterbox.is_scaled:
-                raise InputError(f"{message} Or pass --box-scale 1 to score them as they are.")
-            return [Note(message, "warning")]
+            return [WeakDoubt(message) if "--box-scale" in confirmed else Doubt(message, POOR)]
     return []
 
 
@@ -209,7 +223,7 @@ def _likely_scale(sample: FitSample, boxes: Boxes) -> Boxes | None:
         by_size = np.log(true[:, 2:] / found[:, 2:])
         consistent = (np.abs(by_centre - by_size) < SIZE_SLACK).all(axis=1)
     by_centre, by_size = by_centre[consistent], by_size[consistent]
-    if len(by_centre) < _MIN_GAIN / 2:
+    if len(by_centre) < MIN_GAIN / 2:
         return None
     near = commonest(by_centre / SCALE_BIN)
     ratio, size_ratio = np.median(by_centre[near], axis=0), np.median(by_size[near], axis=0)

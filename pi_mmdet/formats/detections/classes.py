@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pi_mmdet.core.class_names import DUMMY_PARENT, looks_like_people, with_source_classes
+from pi_mmdet.core.doubts import CLASSES_ARE_RIGHT, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import CLASS_SYNONYMS
 from pi_mmdet.formats.boxes import Boxes
+from pi_mmdet.formats.detections.doubts import WeakDoubt
 from pi_mmdet.formats.detections.fit_sample import FitSample
-from pi_mmdet.formats.detections.unmatched import unmatched_notes
 from pi_mmdet.formats.image_names import as_number, examples, id_text
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 from pi_mmdet.formats.readers.shared.label_parts import class_name
@@ -55,22 +56,6 @@ def person_classes(
     where: str,
 ) -> tuple[Mask, list[Note]]:
     """Which of `parts.classes` are people."""
-    chosen, notes = _choose_classes(parts, sample, sample_boxes, categories, classes, person_ids, where)
-    if any(map(looks_like_people, classes)):
-        scores, of_people = parts.scores[sample.detections], chosen[parts.category[sample.detections]]
-        notes += unmatched_notes(sample, sample_boxes, scores, of_people, where)
-    return chosen, notes
-
-
-def _choose_classes(
-    parts: DetectionParts,
-    sample: FitSample,
-    sample_boxes: Boxes,
-    categories: Mapping[int | str, str],
-    classes: Sequence[str],
-    person_ids: Any,
-    where: str,
-) -> tuple[Mask, list[Note]]:
     keys = [class_name(id_text(value)) for value in parts.classes]
     if not keys or list(parts.classes) == [None]:
         return np.ones(len(keys), bool), []
@@ -87,6 +72,16 @@ def _choose_classes(
         return hits, DUMMY_PARENT not in names
 
     numbering = max(_numberings(categories, parts.indexed), key=fit)
+    notes: list[Note] = []
+    # Ultralytics' predictions.json has counted a model's classes from 0 in some releases, and from 1 in others.
+    for first in (0, 1) if numbered and not parts.indexed else ():
+        places = {str(int(place) + first): name for place, name in _numberings(categories, True)[-1].items()}
+        if places.keys() >= set(keys) and fit(places) > fit(numbering):
+            gained = np.array([places[key] in people and numbering.get(key) not in people for key in keys])
+            # A COCO model's bicycles lie on their riders too, but less often than its people do.
+            if (evidence.person_rate[gained] > evidence.person_rate.max() / 2).all():
+                numbering = places
+                notes = [Note(f"{where}: its class numbers are read as places in the labels' classes, from {first}.")]
     expected = {key for key, name in numbering.items() if name in people}
     stated = set() if person_ids is None else _parse_person_ids(person_ids)
     # Numeric ids may be meant for another file of the same audit, so a file with class names ignores them.
@@ -107,10 +102,12 @@ def _choose_classes(
         )
     if not chosen.any():
         message = f"{where}: its classes ({examples(sorted(keys), 10)}) do not include {basis}, so AP is 0."
-        return chosen, [Note(f"{message} If one of them is people, pass --person-ids. {_NUMBERING_HINT}", "warning")]
+        return chosen, [WeakDoubt(f"{message} If one of them is people, pass --person-ids. {_NUMBERING_HINT}")]
     if numbered:
-        return chosen, _check_numbering(keys, chosen, set(numbering), evidence, where)
-    return chosen, []
+        return chosen, notes + _check_numbering(keys, chosen, set(numbering), evidence, where)
+    # Whether a class of the labels counts is for --classes to say.
+    own = np.array([looks_like_people(key) and key not in sample.true_classes for key in keys])
+    return chosen, _left_out_doubts(keys, chosen, own & ~chosen & evidence.may_find_people, where)
 
 
 def _parse_person_ids(person_ids: Any) -> set[str]:
@@ -165,11 +162,11 @@ def _from_person_ids(keys: list[str], stated: set[str], evidence: _Evidence, whe
         )
         if evidence.finds_people.any():
             raise InputError(f"{message} Pass --person-ids {_keys(keys, evidence.finds_people)}.")
-        return chosen, [Note(message, "warning")]
+        return chosen, [WeakDoubt(message)]
     if not _is_mismatch(chosen, evidence):
         return chosen, []
     message = f"{where}: class {_keys(keys, evidence.finds_people)} finds people far better than --person-ids does."
-    return chosen, [Note(f"{message} {_NUMBERING_HINT}", "warning")]
+    return chosen, [WeakDoubt(f"{message} {_NUMBERING_HINT}")]
 
 
 def _from_overlaps(keys: list[str], evidence: _Evidence, where: str) -> tuple[Mask, list[Note]]:
@@ -179,11 +176,10 @@ def _from_overlaps(keys: list[str], evidence: _Evidence, where: str) -> tuple[Ma
         return np.ones(1, bool), [Note(f"{message} Its only class, {keys[0]}, was taken as people.")]
     chosen = evidence.finds_people
     if chosen.any() and evidence.may_find_people.sum() == 1:
-        found = _keys(keys, chosen)
-        advice = (
-            f"Class {found} lies on the labelled people, and was taken as people: confirm with --person-ids {found}"
-        )
-        return chosen, [Note(f"{message} {advice}, adding any rarer class such as riders.", "warning")]
+        # A class that is too rare to show what it finds may be riders.
+        unclear = ~chosen & (evidence.person_hits > 1) & (evidence.person_rate > 0.5)
+        taken = Note(f"{message} Class {_keys(keys, chosen)} lies on the labelled people, and was taken as people.")
+        return chosen, [taken, *_left_out_doubts(keys, chosen, unclear, where)]
     if evidence.may_find_people.any():
         hint = f"Boxes of class {_keys(keys, evidence.may_find_people)} lie on labelled people. {_RIDER_HINT}"
     else:
@@ -194,11 +190,7 @@ def _from_overlaps(keys: list[str], evidence: _Evidence, where: str) -> tuple[Ma
 def _check_numbering(keys: list[str], chosen: Mask, known: set[str], evidence: _Evidence, where: str) -> list[Note]:
     """Two numberings can agree on `person` and differ on the rest: COCO's bicycle has the id of det_20's rider."""
     if (left_out := evidence.finds_people & ~chosen & (evidence.person_hits >= 10)).any():
-        message = (
-            f"{where}: class {_keys(keys, left_out)} also lies on people, and is left out. If the model has its "
-            f"own numbering, pass --person-ids {_keys(keys, evidence.finds_people)}."
-        )
-        return [Note(message, "warning")]
+        return _left_out_doubts(keys, chosen, left_out, where)
     on_others = evidence.other_hits >= np.maximum(10, 3 * evidence.person_hits)
     doubtful = chosen & ~evidence.may_find_people
     right = chosen & ~doubtful
@@ -212,7 +204,15 @@ def _check_numbering(keys: list[str], chosen: Mask, known: set[str], evidence: _
     if foreign or (doubtful & on_others & (evidence.other_rate > 0.4)).any():
         hint = f" (it also has the classes {examples(foreign)}, which the labels lack)" if foreign else ""
         raise InputError(f"{message}{hint}; if not, --person-ids {_keys(keys, chosen)}.")
-    return [Note(f"{message}.", "warning")] if (doubtful & on_others).any() else []
+    return [WeakDoubt(f"{message}.")] if (doubtful & on_others).any() else []
+
+
+def _left_out_doubts(keys: list[str], chosen: Mask, left_out: Mask, where: str) -> list[Note]:
+    message = (
+        f"{where}: class {_keys(keys, left_out)} also lies on people, and is left out. If it is people, pass "
+        f"--person-ids {_keys(keys, chosen | left_out)}. {_RIDER_HINT}"
+    )
+    return [Doubt(message, CLASSES_ARE_RIGHT)] if left_out.any() else []
 
 
 def _keys(keys: list[str], chosen: Mask) -> str:

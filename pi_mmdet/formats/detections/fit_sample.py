@@ -1,5 +1,7 @@
 """A sample of images, used to test quickly how well an interpretation of the detections fits the labels."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,11 +10,20 @@ from pi_mmdet.formats.boxes import Boxes, Rows, paired_iou, same_image_pairs
 
 #: As log ratios: the bin width when voting for a scale, and how far a box's size ratio may be from its position's.
 SCALE_BIN, SIZE_SLACK = 0.02, 0.25
+#: The smallest gain in `FitSample.fit` that counts. That is three boxes going from no match to IoU 0.75.
+MIN_GAIN = 6
 
 _MAX_IMAGES = 300
 _MAX_PAIRS = 100_000
 _MAX_BOXES_PER_IMAGE = 150
 _SPARE_DETECTIONS = 20
+
+
+class Fit(NamedTuple):
+    """A `FitSample.fit`, and its share of the best, which can be compared between samples."""
+
+    matches: int
+    share: float
 
 
 class FitSample:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pi_mmdet.core.class_names import looks_like_people
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
@@ -16,15 +16,17 @@ from pi_mmdet.formats.boxes import XYWH, Rows, repeated_rows, to_xywh, unusable
 from pi_mmdet.formats.detections import boxes as detection_boxes
 from pi_mmdet.formats.detections import images as detection_images
 from pi_mmdet.formats.detections.classes import person_classes
-from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.detections.coverage import coverage_notes
+from pi_mmdet.formats.detections.doubts import WeakDoubt, settled
+from pi_mmdet.formats.detections.fit_sample import Fit, FitSample
+from pi_mmdet.formats.detections.scores import check_score_scale, cut_off_notes, read_scores
+from pi_mmdet.formats.detections.unmatched import unmatched_notes
 from pi_mmdet.formats.image_names import NO_ROW
+from pi_mmdet.formats.readers.detections import mot_detections
 from pi_mmdet.formats.readers.detections.detection_files import read_detection_source
-from pi_mmdet.formats.readers.shared import in_memory
+from pi_mmdet.formats.readers.detections.folders import OUTPUT_FOLDERS
+from pi_mmdet.formats.readers.shared import image_dicts, in_memory
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
-
-#: Evaluation keeps scores down to 0.05 or less; tools that draw boxes cut them at 0.25 or more.
-_HIGH_THRESHOLD = 0.2
-_MIN_SCORES_TO_CHECK = 20
 
 
 def read_detections(
@@ -37,8 +39,9 @@ def read_detections(
     person_ids: Any = None,
     box_format: str | None = None,
     box_scale: Any = None,
+    score_scale: str | None = None,
 ) -> Detections:
-    """Read one run's detections of people, in any of the formats in docs/formats.md.
+    """Read one run's detections of people, in any of the formats in docs/detections.md.
 
     Args:
         source: a file, a folder with one file per image, loaded JSON, a dict of arrays per image, a DataFrame
@@ -49,14 +52,16 @@ def read_detections(
         person_ids: the detector's own ids, indices or names for people, as a list or as `"1,2"`.
         box_format: `xywh`, `xyxy`, `xyxy-inclusive` or `cxcywh`, where it is not the format's own.
         box_scale: the scale of the boxes: a factor, one each for x and y, `normalised`, or `resized=1333,800`.
+        score_scale: `percent`, `logit` or `raw`, for scores that are not from 0 to 1.
 
     Raises:
-        InputError: for a malformed file, or one that clearly needs another flag. The message names that flag.
+        InputError: for a malformed file, or a doubt that `labels.assumed` does not settle. It names the flag.
     """
     if isinstance(source, Detections) and source.sources:
         return _already_read(source, labels, name, box_format, box_scale)
     stated_format = detection_boxes.parse_box_format(box_format)
     stated_scale = detection_boxes.parse_box_scale(box_scale)
+    check_score_scale(score_scale)
     parts, origin = in_memory.read_detections(source, labels) or read_detection_source(source)
     where = origin.path
     _check_numbers(parts, where)
@@ -69,18 +74,20 @@ def read_detections(
         scale = detection_boxes.pixel_scale(parts, stated_scale, image, labels, where, notes)
         return sample, scale, scale if scale is None or scale.ndim == 1 else scale[sample.detections]
 
-    def fit(rows: Rows, parts: DetectionParts = parts) -> int:
+    def fit(rows: Rows, parts: DetectionParts = parts) -> Fit:
         sample, _, scale = sampled(parts, rows, [])
-        return sample.fit(to_xywh(parts.numbers[sample.detections], stated_format or parts.box_format, scale))
+        matches = sample.fit(to_xywh(parts.numbers[sample.detections], stated_format or parts.box_format, scale))
+        return Fit(matches, matches / max(sample.best_fit, 1))
 
     numbering = None if image_ids is None or parts.trusted else detection_images.Numbering(image_ids)
-    rows, by_id = detection_images.image_rows(parts, labels, numbering, fit, where)
-    parts = _better_reading(parts, lambda reading: fit(rows, reading), where)
+    rows, by_id, notes = detection_images.image_rows(parts, labels, numbering, fit, where)
+    parts = _better_reading(parts, lambda reading: fit(rows, reading).matches, where)
     if labels.sources and labels.sources[0].format in in_memory.FORMATS:
         # Such labels list only the classes that they use, so a position in that list means nothing.
         parts = replace(parts, indexed=False)
-    layout, notes = stated_format or parts.box_format, list(parts.notes)
-    notes += detection_images.coverage_notes(parts, rows, labels, is_person, where)
+    layout, notes = stated_format or parts.box_format, [*parts.notes, *notes]
+    if not isinstance(source, Detections):
+        notes += coverage_notes(parts, rows, labels, is_person, where)
     if parts.trusted:
         # Flags that are meant for another file of the same audit must not change this one.
         layout, stated_scale = parts.box_format, None
@@ -88,32 +95,46 @@ def read_detections(
     sample_numbers = parts.numbers[sample.detections]
     sample_boxes = to_xywh(sample_numbers, layout, sample_scale)
     if not parts.trusted:
-        flags = {
-            flag for flag, value in (("--box-format", box_format), ("--box-scale", box_scale)) if value is not None
-        }
-        notes += detection_boxes.check_reading(sample, sample_numbers, layout, sample_scale, flags, where)
-        notes += detection_images.chance_notes(
-            sample.fit(sample_boxes),
-            sample.fit_by_chance(sample_boxes),
-            sample.best_fit_on_people,
-            foreign_ids=by_id and bool((rows == NO_ROW).mean() > 0.05) if len(rows) else False,
-            by_id=by_id,
-            where=where,
-        )
+        as_they_are = {"--box-format": stated_format == parts.box_format, "--box-scale": np.all(stated_scale == 1)}
+        confirmed = {flag for flag, is_given in as_they_are.items() if is_given}
+        notes += detection_boxes.check_reading(sample, sample_numbers, layout, sample_scale, confirmed, where)
+    # Until the images and boxes are right, the other checks would blame the wrong thing.
+    never_stop = parts.format == image_dicts.FORMAT and not isinstance(source, str | os.PathLike)
+    notes = settled(notes, labels.assumed, never_stop=never_stop)
+
+    by_chance = detection_images.chance_notes(
+        sample.fit(sample_boxes),
+        sample.fit_by_chance(sample_boxes),
+        sample.best_fit_on_people,
+        foreign_ids=by_id and bool((rows == NO_ROW).mean() > 0.05) if len(rows) else False,
+        by_id=by_id,
+        where=where,
+    )
     categories = numbering.categories if numbering and numbering.categories else labels.categories
     chosen, class_notes = person_classes(parts, sample, sample_boxes, categories, classes, person_ids, where)
+    if not by_chance and any(map(looks_like_people, classes)):
+        of_people = chosen[parts.category[sample.detections]]
+        class_notes += unmatched_notes(sample, sample_boxes, parts.scores[sample.detections], of_people, classes, where)
+    notes += by_chance + class_notes
 
     kept = np.flatnonzero(chosen[parts.category] & (rows != NO_ROW)[parts.image])
+    if not (parts.trusted or never_stop or isinstance(source, Detections)):
+        kept = _without_second_copy(parts, kept, notes, where)
     boxes = to_xywh(
         parts.numbers.take(kept, axis=0), layout, scale if scale is None or scale.ndim == 1 else scale[kept]
     )
-    notes += class_notes + detection_boxes.check_sizes(boxes, layout, where) + _score_notes(parts.scores, where)
-    notes += _repeat_notes(parts, kept, where)
+    if parts.format == mot_detections.FORMAT:
+        boxes[:, :2] -= detection_boxes.from_first_pixel(sample, sample_boxes, labels)
+    scores, score_notes = read_scores(parts.scores, score_scale, where)
+    notes += detection_boxes.check_sizes(boxes, layout, where) + score_notes + cut_off_notes(scores, where)
+    if not len(scores):
+        notes.append(WeakDoubt(f"{where} holds no detections, so AP is 0."))
+    notes = settled(notes, labels.assumed, never_stop=never_stop)
     return Detections(
         name=name or _default_name(source, parts),
         image=rows[parts.image[kept]],
         boxes=boxes,
-        scores=parts.scores[kept],
+        scores=scores[kept],
         sources=(origin, numbering.source) if numbering else (origin,),
         notes=tuple(notes),
         skips_uncounted=isinstance(source, Detections) and source.skips_uncounted,
@@ -143,7 +164,7 @@ def _better_reading(parts: DetectionParts, fit: Callable[[DetectionParts], int],
         f"{where}: its lines are read as `class cx cy w h score`, but they fit the labels about as well with the score "
         "second. If that is where it is, move it to the end."
     )
-    return replace(parts, notes=[*parts.notes, Note(message, "warning")])
+    return replace(parts, notes=[*parts.notes, WeakDoubt(message)])
 
 
 def _default_name(source: Any, parts: DetectionParts) -> str:
@@ -151,7 +172,7 @@ def _default_name(source: Any, parts: DetectionParts) -> str:
         return parts.name or "detections"
     path = Path(os.path.abspath(source))
     if path.is_dir():
-        return path.parent.name if path.name in ("labels", "preds") else path.name
+        return path.parent.name if path.name in OUTPUT_FOLDERS else path.name
     stem = Path(path.name.removesuffix(".gz").removesuffix(".zip")).stem.removesuffix(".bbox")
     return parts.name if parts.name and stem == "detections" else stem
 
@@ -174,35 +195,21 @@ def _check_numbers(parts: DetectionParts, where: str) -> None:
             )
 
 
-def _repeat_notes(parts: DetectionParts, kept: Rows, where: str) -> list[Note]:
-    """Ultralytics appends to the text files of an earlier run, and ranks that pad their last batch repeat images."""
-    repeats = repeated_rows(kept, parts.image, parts.scores, *parts.numbers.T)
+def _without_second_copy(parts: DetectionParts, kept: Rows, notes: list[Note], where: str) -> Rows:
+    """Ultralytics appends to the text files of an earlier run, and ranks that pad their last batch repeat images.
+
+    Both repeat all of an image's boxes. Any other repeat is the model's own false positive.
+    """
+    columns = (parts.image, parts.scores, *parts.numbers.T, parts.category)
+    repeats = repeated_rows(kept, *columns)
     if not len(repeats):
-        return []
-    message = (
-        f"{where}: {len(repeats):,} of {len(kept):,} detections of people repeat another's box and score (the first is "
-        f"in image {parts.images[parts.image[repeats[0]]]!r:.80}). A repeat counts as a false positive, which lowers "
-        "AP. If a run was saved twice into one place, save it once."
-    )
-    return [Note(message, "warning")]
-
-
-def _score_notes(scores: NDArray[np.float64], where: str) -> list[Note]:
-    if not len(scores):
-        return [Note(f"{where} holds no detections, so AP is 0.", "warning")]
-    low, high = scores.min(), scores.max()
-    if low < 0 or high > 1 + 1e-6:
+        return kept
+    lone = np.setdiff1d(kept, np.union1d(repeats, repeated_rows(kept[::-1], *columns)))
+    copies = repeats[~np.isin(parts.image[repeats], parts.image[lone])]
+    if len(copies):
+        first = parts.images[parts.image[copies[0]]]
         message = (
-            f"scores run from {low:.3g} to {high:.3g}, not 0 to 1. AP is unaffected, but the miss rate needs a "
-            "confidence threshold (--score) on that scale."
+            f"{len(copies):,} detections are left out, because their images were saved twice, as {first!r:.80} was"
         )
-    elif len(scores) < _MIN_SCORES_TO_CHECK or low < _HIGH_THRESHOLD:
-        return []
-    elif low == high:
-        message = f"every score is {low:.3g}, so AP depends on the order of the file. Save the model's own scores."
-    else:
-        message = (
-            f"no score is below {low:.3g}, so the detections look cut off. That lowers AP and recall, most for a group "
-            "that scores low. If you can, save them again with a threshold of 0.05 or less."
-        )
-    return [Note(f"{where}: {message}", "warning")]
+        notes.append(Note(f"{where}: {message}."))
+    return np.setdiff1d(kept, copies)

@@ -14,7 +14,7 @@ from pi_mmdet.formats.attributes import attribute_name, fold_skin_tone
 from pi_mmdet.formats.boxes import MAX_COORDINATE, XYWH, XYXY, Boxes, to_xywh
 from pi_mmdet.formats.column_types import PLACEHOLDERS, ROUNDED_ID, column_of
 from pi_mmdet.formats.image_names import examples, id_text
-from pi_mmdet.formats.tones import TONE_SCALES, read_tones
+from pi_mmdet.formats.tones import TONE_SCALES, check_tone
 from pi_mmdet.io.json_file import LOADED
 from pi_mmdet.io.numbers import is_number, parse_numbers, refuse_unclear_points
 from pi_mmdet.io.spreadsheet import csv_text, parse_table, plain_key
@@ -150,7 +150,7 @@ def _attribute(name: str, cells: pd.Series, tone_scale: str | None, where: str, 
     if name == SKIN_TONE or name in TONE_SCALES:
         # Values are checked one at a time, so that the message can name the line.
         for line, text in cells.drop_duplicates().items():
-            read_tones([text], tone_scale if name == SKIN_TONE else name, f"{where}, line {line}")
+            check_tone(text, tone_scale if name == SKIN_TONE else name, f"{where}, line {line}")
     elif column.dtype == np.float64:
         refuse_unclear_points(set(cells), f"{where}, `{name}`")
     elif name != VIDEO and not is_id_name(name):

@@ -6,6 +6,7 @@ from pathlib import Path
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections
 from pi_mmdet.formats import read_detections
+from pi_mmdet.formats.detections.coverage import ALL_RAN
 from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
 from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
@@ -22,7 +23,9 @@ def read_baseline(path: Path, truth: GroundTruth) -> Detections:
             f"The metric's baseline {path} is not a file. Give the {DETECTIONS_FILE} that testing the earlier model "
             "wrote to its WORK_DIR/audit."
         )
-    baseline = read_detections(path, truth.labels, name=BASELINE, classes=truth.source.person_classes)
+    # A run that skipped the same images as the candidate's is fair, so its coverage is checked below.
+    labels = replace(truth.labels, assumed=truth.labels.assumed | {ALL_RAN}) if truth.skips_uncounted else truth.labels
+    baseline = read_detections(path, labels, name=BASELINE, classes=truth.source.person_classes)
     if not len(baseline.scores):
         raise InputError(f"The metric's baseline {path} holds no detection of a person. Give a working model's file.")
     partial = next((note for note in baseline.notes if note.text.startswith(PARTIAL_RUN)), None)

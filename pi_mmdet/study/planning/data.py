@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Labels
 from pi_mmdet.core.vocabulary import ALL
+from pi_mmdet.formats.detections.coverage import ALL_RAN
 from pi_mmdet.formats.labels.source import LabelSource
 from pi_mmdet.grouping.factors import find_attribute
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
@@ -148,6 +149,8 @@ class DataSetCache:
         files = {info["image_row"]: Path(info["img_path"]) for info in _entries(dataset)}
         rows = sorted(files)
         labels = only_images(dataset.labels, np.array(rows, np.int64))
+        # These are the images that the study runs each model on.
+        labels = replace(labels, assumed=labels.assumed | {ALL_RAN})
         names = labels.images["name"].tolist()
         data = DataSet(
             labels=labels,

@@ -23,7 +23,7 @@ def main() -> None:
     args = parser.parse_args()
 
     labels, groups = read_json(args.labels), pd.read_csv(args.groups)
-    tones, _ = fold_tones(groups["fitzpatrick"], FITZPATRICK, str(args.groups))
+    tones = fold_tones(groups["fitzpatrick"], FITZPATRICK, str(args.groups))
     darker = groups["image"][pd.Series(tones) == DS].value_counts()
     images = [image for image in labels["images"] if (args.folder / "images" / image["file_name"]).is_file()]
     # Dealing them out in this order gives each half about as many of the few DS faces.

@@ -59,6 +59,7 @@ def read_detections(data: bytes, where: str) -> DetectionParts:
         box_format=XYXY,
         named=named,
         indexed=True,
+        lists_every_image=True,
     )
 
 

@@ -19,6 +19,7 @@ from pi_mmdet.io.number_lines import are_numbers, number_lines
 FORMAT = "mot"
 
 _LAYOUT = "`frame, id, x, y, w, h, score`"
+_HEADER = ["frame", "id", "bb_left", "bb_top", "bb_width", "bb_height", "conf", "x", "y", "z"]
 _EMPTY_CELL = re.compile(r"[0-9] *([,;\t]) *\1+ *-?[0-9]")
 _SCORE, _CLASS, _GROUND_TRUTH_WIDTH, _WIDEST = 6, 7, 9, 10
 
@@ -31,6 +32,12 @@ def is_mot(text: str) -> bool:
     frame, *box = map(float, [cells[0], *cells[2:_SCORE]])
     is_id = not are_numbers(cells[1:2]) or float(cells[1]).is_integer()
     return frame.is_integer() and is_id and max(box) > 1.5
+
+
+def is_sequence(text: str) -> bool:
+    """Lines of `class cx cy w h score id` in pixels look like MOT's, but they do not run through the frames."""
+    starts = [cells[0] for _, cells in number_lines(text)] if "," in text and is_mot(text) else [""]
+    return starts[0] != starts[-1]
 
 
 def read_detections(text: str, where: str) -> DetectionParts:
@@ -56,7 +63,12 @@ def read_detections(text: str, where: str) -> DetectionParts:
     numbers, category = np.unique(rows[:, _CLASS], return_inverse=True)
     # The eighth column is -1, a position in the world or, from a tracker of several classes, the class.
     has_classes = len(numbers) > 1 and all(number.is_integer() and 0 <= number < 1000 for number in numbers)
-    message = f"{where} has a frame 0, and MOT counts from 1. Check that the images' names count from 0 too."
+    # -1 stands for an unknown value in every column, but a detector such as DPM also has scores below 0.
+    scores, unscored = rows[:, _SCORE], rows[:, _SCORE] == -1
+    notes = []
+    if unscored.any() and (unscored | ((scores >= 0) & (scores <= 1))).all():
+        scores = np.where(unscored, 1.0, scores)
+        notes.append(Note(f"{where}: {unscored.sum():,} boxes have -1 for no score, and count at every threshold."))
     return DetectionParts(
         format=FORMAT,
         images=list(map(str, frames)),
@@ -64,10 +76,11 @@ def read_detections(text: str, where: str) -> DetectionParts:
         classes=numbers.astype(int).tolist() if has_classes else [None],
         category=category if has_classes else np.zeros(len(rows), np.int64),
         numbers=rows[:, 2:_SCORE],
-        scores=rows[:, _SCORE],
+        scores=scores,
         box_format=XYWH,
         indexed=bool(has_classes and numbers[0] == 0),
-        notes=[Note(message, "warning")] if 0 in frames else [],
+        are_frames=True,
+        notes=notes,
     )
 
 
@@ -94,5 +107,10 @@ def joined_sequences(sequences: Mapping[str, DetectionParts]) -> DetectionParts:
 
 
 def _below_title(text: str) -> Iterator[tuple[int, list[str]]]:
-    """A title has few words. A header has more, and makes the file a table."""
-    return dropwhile(lambda line: len(line[1]) < _SCORE and not are_numbers(line[1][:1]), number_lines(text))
+    """A title has few words. A header has more, and makes the file a table unless it is MOTChallenge's own."""
+
+    def is_above(line: tuple[int, list[str]]) -> bool:
+        cells = [cell.lower() for cell in line[1]]
+        return cells in (_HEADER, _HEADER[:_CLASS]) or (len(cells) < _SCORE and not are_numbers(cells[:1]))
+
+    return dropwhile(is_above, number_lines(text))

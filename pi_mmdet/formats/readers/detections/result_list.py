@@ -36,7 +36,7 @@ def read_detections(records: Sequence[Raw], where: str) -> DetectionParts:
     if records and not (keys & {"image_id", *_NAME_KEYS} and keys & {*_BOX_KEYS, "segmentation"}):
         raise InputError(
             f"{where} is not a detection file: its records have the keys {examples(spelled, 8)}. Expected "
-            "`image_id`, `category_id`, `bbox` and `score`, or one of the other formats in docs/formats.md."
+            "`image_id`, `category_id`, `bbox` and `score`, or one of the other formats in docs/detections.md."
         )
     is_submission = "name" in keys and not keys & {"image_id", "file_name"}
     # When a record also has an image id, `name` is more often the name of the class than of the image.

@@ -30,10 +30,14 @@ class _Record(msgspec.Struct, gc=False):
 
 
 def write_detections(path: PathLike, detections: Detections, labels: Labels) -> None:
-    """Save detections atomically. `read_detections` gives back the same numbers, order and warnings."""
+    """Save a run on all of the labels' images. `read_detections` gives back the same numbers, order and warnings."""
     names = labels.images["name"].to_numpy()
     warnings = [note.text for note in detections.notes if note.level == "warning"]
-    head = msgspec.json.encode({"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings})
+    facts = {"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings}
+    is_partial = detections.skips_uncounted or any(text.startswith(PARTIAL_RUN) for text in warnings)
+    if not is_partial:
+        facts["empty_images"] = np.delete(names, detections.image).tolist()
+    head = msgspec.json.encode(facts)
     with replacing(path) as scratch, scratch.open("wb") as stream, within_limits(str(path)):
         stream.write(head[:-1] + b',"detections":[')
         for start in range(0, len(detections.scores), _RECORDS_PER_WRITE):
@@ -60,4 +64,14 @@ def read_detections(document: JsonDocument) -> DetectionParts:
         raise InputError(f"{document.where} has no `detections`. Save it again.")
     parts = result_list.read_detections(document.records("detections"), document.where)
     notes = [Note(text, "warning") for text in document.part("warnings", list[str], [])]
-    return replace(parts, format=FORMAT, trusted=True, name=document.part("name", str), notes=notes)
+    empty = document.part("empty_images", list[str])
+    return replace(
+        parts,
+        format=FORMAT,
+        images=[*parts.images, *(empty or ())],
+        named=True,
+        lists_every_image=empty is not None or any(note.text.startswith(PARTIAL_RUN) for note in notes),
+        trusted=True,
+        name=document.part("name", str),
+        notes=notes,
+    )

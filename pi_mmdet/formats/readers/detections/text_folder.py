@@ -1,41 +1,34 @@
 """Detections as a folder with one text file per image, such as Ultralytics' `save_txt` writes."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.boxes import CXCYWH, XYXY, Boxes, Rows
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.io.number_lines import are_numbers, number_lines
-from pi_mmdet.io.raw_file import files_in
 
 Floats = NDArray[np.float64]
 
 _LAYOUTS = "Each line is `class cx cy w h score` (Ultralytics), `class score` and a box, or `score x1 y1 x2 y2`."
 _NO_SCORE = "with no score. Predict with `save_conf=True`, or give the labels first if these are labels."
-_NOT_IMAGES = ("classes", "readme")
 _BOX, _BOX_AND_SCORE, _TRACKED = 4, 5, 6
 #: How many numbers COCO's 17 keypoints take, with and without their own confidence.
 _KEYPOINTS = (51, 34)
+#: Other numbers fall this many times in a row once in a thousand files.
+_FALLS_OF_A_SCORE = 10
 #: A rotated box is four corners and a score.
 _ROTATED = 9
 #: Fractions of the image may reach a little past its edge.
 _LARGEST_FRACTION = 1.5
-
-
-def text_files(folder: Path) -> list[Path]:
-    """The text files in the folder, or in the `labels` folder of an Ultralytics run."""
-    for pattern in ("labels/*.[tT][xX][tT]", "*.[tT][xX][tT]"):
-        if paths := [path for path in files_in(folder, pattern) if path.stem.lower() not in _NOT_IMAGES]:
-            return paths
-    return []
 
 
 class _Lines:
@@ -45,7 +38,8 @@ class _Lines:
         values: the numbers of all lines. Those of line `i` are the `widths[i]` from `starts[i]`.
     """
 
-    def __init__(self, files: Iterable[tuple[Path, str]]) -> None:
+    def __init__(self, files: Iterable[tuple[Path, str]], names: Sequence[str]) -> None:
+        self.names = names
         self.paths: list[Path] = []
         values, places = array("d"), array("q")
         self.first = Codes()
@@ -86,9 +80,9 @@ class _Lines:
             raise InputError(f"{place}: {text[:80]!r} is not {expected}. {_LAYOUTS}")
 
 
-def read_detections(files: Iterable[tuple[Path, str]], where: str) -> DetectionParts:
-    """The detections in the text of each file."""
-    lines = _Lines(files)
+def read_detections(files: Iterable[tuple[Path, str]], names: Sequence[str], where: str) -> DetectionParts:
+    """The detections in the text of each file, whose images are `names`."""
+    lines = _Lines(files, names)
     if not len(lines.widths) or lines.widths[0] <= _BOX:
         return _score_first(lines, where)
     lines.require(lines.widths > _BOX, f"{lines.widths[0] + 1} numbers")
@@ -117,8 +111,9 @@ def _score_first(lines: _Lines, where: str) -> DetectionParts:
     scores, boxes = lines.first.mapped(float, np.float64), lines.columns(0)
     if len(scores) and (scores == np.floor(scores)).all() and _are_fractions(boxes):
         raise InputError(f"{where}: its lines are `class cx cy w h`, {_NO_SCORE}")
-    stems = [path.stem for path in lines.paths]
-    return DetectionParts("text", stems, lines.image, [None], np.zeros(len(scores), np.int64), boxes, scores, XYXY)
+    return DetectionParts(
+        "text", lines.names, lines.image, [None], np.zeros(len(scores), np.int64), boxes, scores, XYXY
+    )
 
 
 def _with_points(lines: _Lines, where: str) -> DetectionParts:
@@ -140,12 +135,21 @@ def _with_points(lines: _Lines, where: str) -> DetectionParts:
         if width - _BOX in _KEYPOINTS:
             raise InputError(f"{where}: its lines are a box and 17 keypoints, {_NO_SCORE}")
         parts = _parts(lines, lines.columns(0), scores, CXCYWH, where)
-        if width - _BOX_AND_SCORE not in _KEYPOINTS:
-            message = f"{where}: its lines are read as `class cx cy w h`, keypoints and a score. Check that the model"
-            parts.notes.append(Note(f"{message} ran with `save_conf=True`, so that they have a score.", "warning"))
+        if width - _BOX_AND_SCORE not in _KEYPOINTS and not _ends_in_score(lines, width - _BOX, scores):
+            message = (
+                f"{where}: its lines are `class cx cy w h` and keypoints, and their last number may be a keypoint's "
+                "and not a score. Predict with `save_conf=True`."
+            )
+            parts.notes.append(Doubt(message, "last-number-is-score"))
     if not parts.normalised or scores.max() > 1:
         raise InputError(f"{where}: its lines have {width + 1} values, in no layout that is read here. {_LAYOUTS}")
     return parts
+
+
+def _ends_in_score(lines: _Lines, after_box: int, last: Floats) -> bool:
+    """A keypoint takes two numbers or three, and Ultralytics writes an image's best detection first."""
+    steps = np.diff(last)[np.diff(lines.image) == 0]
+    return bool(after_box % 2 and after_box % 3) or bool((steps <= 0).all() and (steps < 0).sum() >= _FALLS_OF_A_SCORE)
 
 
 def _is_pose_with_id(lines: _Lines) -> bool:
@@ -169,7 +173,7 @@ def _parts(lines: _Lines, boxes: Boxes, scores: Floats, box_format: str, where: 
     distinct = list(dict.fromkeys(classes))
     return DetectionParts(
         format="ultralytics-text",
-        images=[path.stem for path in lines.paths],
+        images=lines.names,
         image=lines.image,
         classes=distinct,
         category=np.array([distinct.index(value) for value in classes])[lines.first.codes],

@@ -85,6 +85,7 @@ def read_detections(frame: pd.DataFrame, where: str) -> DetectionParts:
         named=table.image_key not in _ID_KEYS and not are_numbers,
         indexed=table.class_key != "category_id" and are_indices(classes.values),
         fallback_ids=table.ids(),
+        are_frames=table.image_key == "frame",
         notes=table.class_notes(),
     )
 

@@ -23,6 +23,8 @@ class DetectionParts:
         indexed: class numbers are positions in a class list, from 0, and not category ids.
         fallback_ids: an id for each of `images`, to try if none of the names is known.
         by_position: the images have no names or ids, and are those of labels in memory, in the same order.
+        are_frames: the images are the numbers of a video's frames.
+        lists_every_image: `images` are all that the model ran on, including those in which it found nothing.
         other_reading: what the same file holds if its columns have another order, for the labels to decide between.
         trusted: pi_mmdet wrote the file, so its box format and scale are not checked.
     """
@@ -40,6 +42,8 @@ class DetectionParts:
     indexed: bool = False
     fallback_ids: Sequence[Any] | None = None
     by_position: bool = False
+    are_frames: bool = False
+    lists_every_image: bool = False
     other_reading: "DetectionParts | None" = None
     trusted: bool = False
     name: str | None = None
