@@ -19,6 +19,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.core.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
 from pi_mmdet.formats import load_labels
+from pi_mmdet.grouping.left_out import left_out_notes
 from pi_mmdet.io.atomic import write_files
 
 
@@ -42,6 +43,7 @@ def prepare_tasks(
     sample: int | None = None,
     seed: int = 0,
     scheme: str | Path | None = None,
+    assume: Sequence[str] = (),
 ) -> tuple[TaskSet, list[Note]]:
     """Crop the people of at least `min_area` pixels, or a `sample` of them, into the task folder `out`.
 
@@ -56,9 +58,11 @@ def prepare_tasks(
         raise InputError(f"--images must be the folder of images, and {images} is not a folder.")
     earlier = read_tasks(out) if (out / TASKS_NAME).exists() else None
     chosen_scheme = _scheme(scheme, earlier, out)
-    truth = load_labels(labels, classes=classes, images=images)
+    truth = load_labels(labels, classes=classes, images=images, assume=assume)
+    left_out = left_out_notes(truth, tuple(classes), None)
     known = {item.item: item for item in earlier.items + earlier.retired} if earlier else {}
     people, notes = _people(truth, classes, labels.stem)
+    notes += left_out
     if known and not known.keys() & people.keys():
         raise InputError(f"{out} holds the tasks of other labels: none of its boxes is in {labels}. Use another --out.")
 

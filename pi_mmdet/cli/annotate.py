@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="the classes that count as people (default: %(default)s)",
     )
+    add("--assume", action="append", default=[], metavar="NAME,NAME", help="settle a doubt that stopped the command")
     add("--sample", type=int, metavar="N", help="take a random sample of this many people (default: all)")
     add("--seed", type=int, default=0, help="the random seed of the sample (default: %(default)s)")
     add("--scheme", help=f"{', '.join(BUILT_IN_SCHEMES)} or a TOML file (default: the folder's, or {DEFAULT_SCHEME})")
@@ -112,6 +113,7 @@ def _prepare(args: argparse.Namespace) -> None:
         args.out,
         min_area=args.min_area,
         classes=_names(args.classes),
+        assume=args.assume,
         sample=args.sample,
         seed=args.seed,
         scheme=args.scheme,

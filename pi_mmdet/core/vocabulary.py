@@ -3,8 +3,6 @@
 PERSON_CLASSES = ("person", "pedestrian", "rider")
 #: BDD100K's 2018 and 2020 labels have these two names for one class.
 CLASS_SYNONYMS = {"person": "pedestrian", "pedestrian": "person"}
-#: The words of a reader's note on labels that are shapes without a box.
-NO_BOX = "have no `box2d`"
 
 SKIN_TONE = "skin_tone"
 LS = "LS"

@@ -43,6 +43,14 @@ def enclosing_boxes(boxes: Boxes, degrees: NDArray[np.float64]) -> Boxes:
     return np.hstack([boxes[:, :2] + (sizes - enclosing) / 2, enclosing])
 
 
+def clipped(boxes: Boxes, sizes: Boxes) -> Boxes:
+    """The part of each `xywh` box that is inside an image of its row's size. A size of NaN leaves a box whole."""
+    starts, ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    is_cut = ((starts < 0) | (ends > sizes)).any(axis=1) & np.isfinite(sizes).all(axis=1)
+    starts, ends = starts.clip(0, sizes), ends.clip(0, sizes)
+    return np.where(is_cut[:, None], np.hstack([starts, ends - starts]), boxes)
+
+
 def unusable(boxes: Boxes) -> NDArray[np.bool_]:
     """Which boxes are not four finite numbers within the coordinate limit."""
     if boxes.min(initial=0) > -MAX_COORDINATE and boxes.max(initial=0) < MAX_COORDINATE:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,13 @@ _WHOLE_NUMBER = re.compile(r"([0-9]{1,30})(?:[.,]0*)?")
 _UPLOADED = re.compile(r"(.*[/\\])?([0-9a-f]{8})-([^/\\]+)")
 #: What follows eight hex digits in the names of BDD100K's images and frames, and in a UUID.
 _REST_OF_HEX_NAME = re.compile(r"([0-9a-f]{8}(-[0-9]{7})?|([0-9a-f]{4}-){3}[0-9a-f]{12})(\.\w+)?")
+_ROBOFLOW = re.compile(r"(.+?)(?:_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{20,32}(\.\w+)?", re.IGNORECASE)
+
+
+def original_names(names: Sequence[str]) -> dict[str, str]:
+    """The original of each name that Roboflow or Label Studio changed, as `a.png` for `a_png.rf.HASH.jpg`."""
+    matches = (_ROBOFLOW.fullmatch(name) for name in names if ".rf." in name)
+    return without_upload_prefix(names) | {match[0]: f"{match[1]}.{match[2] or 'jpg'}" for match in matches if match}
 
 
 def without_upload_prefix(names: Sequence[str]) -> dict[str, str]:
@@ -41,8 +49,8 @@ def without_upload_prefix(names: Sequence[str]) -> dict[str, str]:
 
 
 def path_parts(name: str) -> tuple[str, ...]:
-    """A name's folders and stem: in lower case, without the extension, and with either kind of slash."""
-    name = unicodedata.normalize("NFC", name.strip()).lower().replace("\\", "/")
+    """A name's folders and stem: in lower case, without the extension or `%20`, with either kind of slash."""
+    name = unicodedata.normalize("NFC", unquote(name.strip(), errors="surrogateescape")).lower().replace("\\", "/")
     if name.endswith(IMAGE_SUFFIXES):
         name = name.rpartition(".")[0]
     return tuple(part for part in name.split("/") if part not in ("", ".")) or ("",)
@@ -94,7 +102,7 @@ class ImageIndex:
         rows = {name: self._by_name.get(name) for name in names}
         callers: dict[int, dict[str, bool]] = defaultdict(dict)
         inexact = [name for name, row in rows.items() if row is None]
-        originals = without_upload_prefix(inexact)
+        originals = original_names(inexact)
         for name in inexact:
             row, same_folder = self._nearest(name, where)
             # Only one side may lose its prefix, so that two uploads of one name stay two images.
@@ -124,8 +132,8 @@ class ImageIndex:
 
     @cached_property
     def _before_upload(self) -> _Endings:
-        """`_by_ending` for the names as they were before Label Studio's prefix; empty if no name has one."""
-        originals = without_upload_prefix(self.names)
+        """`_by_ending` for the names as they were before a tool changed them; empty if none did."""
+        originals = original_names(self.names)
         return _endings([originals.get(name, name) for name in self.names] if originals else [])
 
     def _nearest(self, name: str, where: str, endings: _Endings | None = None) -> tuple[int, bool]:

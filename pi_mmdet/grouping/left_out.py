@@ -1,4 +1,4 @@
-"""Say why people of a label set are not counted: their class, or a crowd flag."""
+"""Stop where people of a label set may be left out by mistake: by their class, or by a crowd flag."""
 
 import re
 import shlex
@@ -7,29 +7,32 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.arrays import Flags
-from pi_mmdet.core.class_names import IGNORE_REGION, looks_like_people
+from pi_mmdet.core.class_names import IGNORE_REGION, looks_like_people, misspelt, other_people
+from pi_mmdet.core.doubts import CLASSES_ARE_RIGHT, CROWDS_ARE_CROWDS, CROWDS_ARE_PEOPLE, Doubt, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
-from pi_mmdet.core.vocabulary import NO_BOX, NO_GROUP, PERSON_CLASSES, SKIN_TONE
+from pi_mmdet.core.vocabulary import NO_GROUP, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.grouping.factors import find_attribute
 
 Classes = tuple[str, ...]
 
-_MASK_HINT = "CVAT exports every mask with `iscrowd` 1. If each is one person, set `iscrowd` to 0."
+_MASK_HINT = f"CVAT exports every mask with `iscrowd` 1. If each is one person, pass --assume {CROWDS_ARE_PEOPLE}."
 #: These describe a crowd's box as well as a person's.
 _OF_ANY_BOX = {"occluded", "occlusion", "truncated", "truncation", "height", "width", "area", "vis_ratio", "visibility"}
 
 
 def require_people(labels: Labels, classes: Classes) -> None:
-    """Refuse labels with nobody to count, and name the cause."""
+    """Refuse labels with nobody to count, or with a doubt that is not settled, and name the cause."""
     crowd, ignore = (labels.boxes[flag].to_numpy(bool) for flag in ("crowd", "ignore"))
     person = labels.is_person(classes)
     if (person & ~crowd & ~ignore).any():
+        settle([*labels.notes, *_class_notes(labels, classes, "--classes")], labels.assumed)
         return
     person &= (labels.boxes["category"] != IGNORE_REGION).to_numpy()
     others = _class_counts(labels, ~person & ~crowd & ~ignore)
     alike = [name for name in others if looks_like_people(name)]
-    boxless = [note for note in labels.notes if NO_BOX in note.text and (note.level == "warning" or not others)]
+    if not person.any() and not alike:
+        settle(labels.notes, labels.assumed)
     if person.any() and not alike:
         crowds, ignored = np.count_nonzero(person & crowd), np.count_nonzero(person & ~crowd)
         if not ignored:
@@ -39,11 +42,6 @@ def require_people(labels: Labels, classes: Classes) -> None:
                 f"Of their boxes, {ignored:,} are marked `ignore` or `difficult`, and the other {crowds:,} are crowds. "
                 "Clear those flags on the people who should count."
             )
-    elif boxless and not alike:
-        cause = (
-            f"It has only polygons or other shapes for them: {boxless[0].text.removeprefix(f'{labels.origin}: ')} "
-            "Export a box for each person."
-        )
     elif others:
         example = f", as in --classes {_argument(alike)}" if alike else ""
         cause = f"Its classes are: {_listed(others)}. Name those that are people with --classes{example}."
@@ -53,34 +51,63 @@ def require_people(labels: Labels, classes: Classes) -> None:
 
 
 def left_out_notes(labels: Labels, classes: Classes, attribute: str | None, option: str = "--classes") -> list[Note]:
-    """Warn of people who seem to be left out by mistake. `option` is how the user sets `classes`."""
-    person, crowd = labels.is_person(classes), labels.boxes["crowd"].to_numpy(bool)
-    notes = []
-    others = _class_counts(labels, ~person & ~crowd)
-    alike = {name: count for name, count in others.items() if looks_like_people(name) and name not in PERSON_CLASSES}
-    if alike and any(map(looks_like_people, classes)):
-        wanted = _argument([*_class_counts(labels, person & ~crowd), *alike])
-        message = (
-            f"{labels.origin}: {sum(alike.values()):,} boxes are left out, although their class looks like people: "
-            f"{_listed(alike)}. They are not counted, and a detection of a person on one is a false positive. To "
-            f"count them, set {option} to {wanted}."
-        )
-        # Somebody who names the classes has probably left these out on purpose.
-        notes.append(Note(message, "warning" if classes == PERSON_CLASSES else "info"))
+    """Say who is left out, or raise the doubts that are not settled. `option` is how the user sets `classes`."""
+    notes = [*_class_notes(labels, classes, option), *_crowd_doubts(labels, classes, attribute)]
+    return settle([*labels.notes, *notes], labels.assumed)[len(labels.notes) :]
 
-    grouped = person & crowd
-    names = _own_attributes(labels, attribute or SKIN_TONE) if grouped.any() else []
+
+def _class_notes(labels: Labels, classes: Classes, option: str) -> list[Note]:
+    person, crowd = labels.is_person(classes), labels.boxes["crowd"].to_numpy(bool)
+    counted = _class_counts(labels, person & ~crowd)
+    others = _class_counts(labels, ~person & ~crowd & ~labels.boxes["ignore"].to_numpy(bool))
+    known = {*labels.categories.values(), *labels.category_codes()[1]}
+    asked = [name.lower() for name in classes]
+    notes: list[Note] = []
+
+    # The default lists the names of several data sets, of which any one file has only some.
+    for name in [name for name in asked if name not in known and name not in PERSON_CLASSES]:
+        text = f"{option} names `{name:.40}`, and {labels.origin} has no such class."
+        meant = misspelt(name, others)
+        fix = f"Is it `{meant:.40}`?" if meant else f"Its other classes are: {_listed(others)}. Correct {option}."
+        notes.append(Doubt(f"{text} {fix}", CLASSES_ARE_RIGHT) if others else Note(text))
+
+    def left_out(names: list[str], reason: str) -> str:
+        return (
+            f"{labels.origin}: {sum(others[name] for name in names):,} boxes are left out, although their class "
+            f"{reason}: {_listed({name: others[name] for name in names})}. To count them, set {option} to "
+            f"{_argument([*counted, *names])}."
+        )
+
+    alike = other_people(others, known) if any(map(looks_like_people, classes)) else []
+    if alike:
+        text = left_out(alike, "looks like people")
+        # Somebody who names the classes has chosen among them, but cannot have meant a misspelling.
+        notes.append(Doubt(text, CLASSES_ARE_RIGHT) if tuple(classes) == PERSON_CLASSES else Note(text))
+    slips = [name for name in others if name not in PERSON_CLASSES and misspelt(name, asked)]
+    if slips := [name for name in slips if tuple(classes) != PERSON_CLASSES or name not in alike]:
+        notes.append(Doubt(left_out(slips, "looks misspelt"), CLASSES_ARE_RIGHT))
+    if "cyclist" in others and "cyclist" not in alike and "pedestrian" in counted:
+        notes.append(Note(left_out(["cyclist"], "is of people, since KITTI and others score it apart")))
+    return notes
+
+
+def _crowd_doubts(labels: Labels, classes: Classes, attribute: str | None) -> list[Note]:
+    """A crowd has no skin tone or age, so a box that has one is probably one person."""
+    if "iscrowd" not in labels.boxes or not labels.boxes["iscrowd"].any():
+        return []
+    grouped = labels.is_person(classes) & labels.boxes["iscrowd"].to_numpy(bool)
+    names = _own_attributes(labels, attribute or SKIN_TONE)
     for name in names:
         values = labels.box_attributes[name]
         grouped &= (values.notna() & ~values.isin(NO_GROUP)).to_numpy()
-    if names and (grouped := grouped & (labels.boxes["category"] != IGNORE_REGION).to_numpy()).any():
-        first = labels.images["name"].iloc[labels.boxes["image"].iloc[int(grouped.argmax())]]
-        message = (
-            f"{labels.origin}: {grouped.sum():,} people with a group ({'+'.join(names)}) are marked as crowds, so "
-            f"they are not counted (the first is in image {first!r:.80}). {_MASK_HINT}"
-        )
-        notes.append(Note(message, "warning"))
-    return notes
+    if not names or not grouped.any():
+        return []
+    first = labels.images["name"].iloc[labels.boxes["image"].iloc[int(grouped.argmax())]]
+    message = (
+        f"{labels.origin}: {grouped.sum():,} people with a group ({'+'.join(names)}) are marked as crowds, so "
+        f"they are not counted (the first is in image {first!r:.80}). {_MASK_HINT}"
+    )
+    return [Doubt(message, CROWDS_ARE_CROWDS)]
 
 
 def _own_attributes(labels: Labels, spec: str) -> list[str]:

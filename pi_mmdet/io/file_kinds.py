@@ -1,7 +1,8 @@
-"""Name a binary file by its first bytes, so that a refusal can say what it is."""
+"""Tell what a file is by its first bytes."""
 
 import re
 
+_START_BYTES = 65_536
 _KINDS = {
     rb"MATLAB \d": "a MATLAB file",
     rb"PAR1": "a Parquet table",
@@ -17,6 +18,12 @@ _KINDS = {
     rb".{257}ustar|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh[1-9]1AY": "an archive that must be unpacked first",
     rb".{4}\0{4}.{4}\n": "a TFRecord file",
 }
+
+
+def ascii_start(data: bytes) -> str:
+    """A file's start, good only for recognising a format by its ASCII, in any encoding and with any line ends."""
+    start = data[:_START_BYTES].translate(None, b"\0").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")
+    return re.sub("\r\n?", "\n", start).lstrip()
 
 
 def binary_kind(data: bytes) -> str | None:

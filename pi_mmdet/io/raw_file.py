@@ -1,11 +1,11 @@
 """Reading a file's bytes, unpacking gzip and zip, and decoding text."""
 
-import codecs
 import gzip
 import hashlib
 import io
 import math
 import os
+import re
 import zipfile
 import zlib
 from contextlib import suppress
@@ -22,10 +22,11 @@ ZIP_MAGIC = b"PK\x03\x04"
 ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 4 * limits.MEGABYTE
-# Latin-1 takes the five bytes that Windows-1252 leaves undefined.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-# UTF-16 with no byte order mark is also valid UTF-8. Only the position of its first zero byte tells them apart.
-_ENCODINGS_BY_FIRST_ZERO = {0: ["utf_16_be", "utf_32"], 1: ["utf_16_le"]}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+#: Bytes that no Western text has: three accents or signs in a row, a cell of nothing else, or a sign that nobody types.
+_NOT_WESTERN = re.compile(
+    rb'[\x80-\x9f\xa1-\xff]{3}|(?<![^,;|"\t\r\n])([\x80-\xff]{2}|[\xc0-\xff])(?![^,;|"\t\r\n])|[\xa4\xa6\xa8]'
+)
 _BROKEN_ARCHIVE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 
@@ -111,20 +112,21 @@ def files_below(root: Path) -> list[str]:
 
 
 def decode_text(data: bytes, where: str) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252 text."""
+    """Decode UTF-8, Windows-1252, or UTF-16 or UTF-32 with a byte order mark. Any other encoding is refused."""
     from charset_normalizer import from_bytes
 
-    encodings = (
-        ["utf_8"] if data.startswith(codecs.BOM_UTF8) else _ENCODINGS_BY_FIRST_ZERO.get(data[:2].find(0), _ENCODINGS)
-    )
-    # These settings take the first encoding that is valid. By default the library judges how natural the text looks,
-    # and then misreads short tables with one accented name.
+    # These settings take the first encoding that is valid. Left to judge how natural a short table looks, the library
+    # misreads even valid UTF-8, such as a group named `≥65`.
     match = from_bytes(
-        data, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
     ).best()
     # DOS ended files with Ctrl-Z, and a file that is saved twice can gain a second byte order mark.
-    if match is None or "\0" in (text := str(match).lstrip("\ufeff").rstrip("\x1a\0")):
-        raise InputError(f"{where} is not a text file, or mixes encodings. Check the path, or save it as UTF-8.")
+    text = "" if match is None else str(match).lstrip("\ufeff").rstrip("\x1a\0")
+    if match is None or "\0" in text or (match.encoding == "cp1252" and _NOT_WESTERN.search(data)):
+        raise InputError(
+            f"{where} is not text, or its encoding is neither Unicode nor Western, as with Shift-JIS, GBK or "
+            'Windows-1251. Check the path, or save it as UTF-8 (in Excel, "CSV UTF-8").'
+        )
     return text
 
 

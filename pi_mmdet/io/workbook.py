@@ -2,8 +2,10 @@
 
 import datetime
 import io
+import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from typing import Any
 
 from pi_mmdet.core.errors import InputError
@@ -11,6 +13,7 @@ from pi_mmdet.io import limits
 from pi_mmdet.io.raw_file import ZIP_MAGIC, ZIP_METHODS
 
 _EXCEL_ROWS = 1_048_576
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+[0-9]+:[A-Z]+[0-9]+)")
 
 
 def is_workbook(data: bytes) -> bool:
@@ -67,7 +70,26 @@ def _visible_rows(book: Any, where: str) -> dict[str, list[tuple[int, list[str]]
                 )
             if values:
                 rows.append((line, [_cell_text(value) for value in values]))
+        _fill_merged_cells(sheet, rows)
     return sheets
+
+
+def _fill_merged_cells(sheet: Any, rows: list[tuple[int, list[str]]]) -> None:
+    """Give a merged cell's value to each row that it spans. It stays in one column, so that a title is no header."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl lists merged cells only when it loads a whole workbook, which it does with no limit on their size.
+    with sheet._get_source() as source:
+        ranges = sorted({range_boundaries(found.decode()) for found in _MERGED.findall(source.read())})
+    filled = [(line, cells) for line, cells in rows if any(cells)]
+    lines, reached = [line for line, _ in filled], (0, 0)
+    for column, top, _, bottom in ranges:
+        spanned = filled[bisect_left(lines, top) : bisect_right(lines, bottom)] if (column, top) > reached else []
+        reached = max(reached, (column, bottom))
+        if spanned and spanned[0][0] == top and column <= len(first := spanned[0][1]):
+            for _, cells in spanned[1:]:
+                cells += [""] * (column - len(cells))
+                cells[column - 1] = first[column - 1]
 
 
 def _cell_text(value: Any) -> str:

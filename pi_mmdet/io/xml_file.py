@@ -10,7 +10,7 @@ from defusedxml.ElementTree import iterparse
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io import limits
-from pi_mmdet.io.raw_file import decode_text, unpack
+from pi_mmdet.io.raw_file import unpack
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class XmlDocument:
 
 def read_xml(stored: bytes, where: str) -> XmlDocument:
     """Start to parse a file's bytes. An error further on is raised when `children` reaches it."""
-    elements = _elements(decode_text(unpack(stored, where), where).lstrip(), where)
+    elements = _elements(unpack(stored, where).lstrip(), where)
     return XmlDocument(where, next(elements).tag, elements)
 
 
@@ -33,11 +33,11 @@ def text_of(element: Element | None, path: str = ".") -> str:
     return "" if element is None else (element.findtext(path) or "").strip()
 
 
-def _elements(text: str, where: str) -> Iterator[Element]:
+def _elements(data: bytes, where: str) -> Iterator[Element]:
     """The root as soon as it opens, and then each of its children as it closes."""
     open_elements: list[Element] = []
     try:
-        for event, element in iterparse(io.StringIO(text), ("start", "end"), forbid_dtd=True):
+        for event, element in iterparse(io.BytesIO(data), ("start", "end"), forbid_dtd=True):
             if event == "start":
                 element.tag = element.tag.rpartition("}")[2].lower()
                 open_elements.append(element)
@@ -53,5 +53,13 @@ def _elements(text: str, where: str) -> Iterator[Element]:
     except DefusedXmlException:
         raise InputError(f"{where} has a DOCTYPE, whose entities are never resolved. Remove it.") from None
     except ParseError as error:
-        fix = "It ends early: copy or export it again." if "no element" in str(error) else "Fix it there."
+        fix = (
+            "It ends early: copy or export it again."
+            if "no element" in str(error)
+            else "Fix it there, or save it as UTF-8."
+        )
         raise InputError(f"{where} is not valid XML: {error}. {fix}") from None
+    except InputError:
+        raise
+    except (ValueError, LookupError) as error:
+        raise InputError(f"{where} declares an encoding that is not read ({error}). Save it as UTF-8.") from None

@@ -103,11 +103,11 @@ def test_what_cannot_be_cropped_is_named_and_the_rest_goes_on(scenes, tmp_path, 
     for words in (
         "images): scene0.png",
         "cannot be read): scene1.png",
-        "is empty): scene2.png at (10, 20)",
+        "1 of 25 boxes have no area",
         "outside its image): scene3.png at (900, 20)",
         "another size): scene4.png is 320x160, not 640x320",
-        "1 crowds and ignored boxes",
-        "repeats another): scene5.png",
+        "2 crowds and ignored boxes",
+        "1 labels repeat another exactly",
     ):
         assert words in told
     assert len(ids(tmp_path / "tasks")) == 4

@@ -118,7 +118,7 @@ def voc(scene, folder):
 
 
 def cvat(scene, folder):
-    lines = ['<?xml version="1.0" encoding="utf-8"?>', "<annotations><version>1.1</version>"]
+    lines = ['<?xml version="1.0"?>', "<annotations><version>1.1</version>"]
     for name, (width, height) in scene.sizes.items():
         lines.append(f'<image name="{name}" width="{width}" height="{height}">')
         for each in scene.people[name]:
@@ -130,7 +130,11 @@ def cvat(scene, folder):
 
 
 def mot(scene, folder):
-    lines = [f"{int(name[:6])},{each.id},{','.join(map(str, each.box))},1,1,-1\n" for name, each in scene.rows]
+    lines = [
+        f"{int(name[:6])},{each.id},{x + 1},{y + 1},{w},{h},1,1,-1\n"
+        for name, each in scene.rows
+        for x, y, w, h in [each.box]
+    ]
     return write(folder / "gt.txt", "".join(lines))
 
 
@@ -182,5 +186,33 @@ def fhibe(scene, folder):
     return write_csv(folder / "fhibe.csv", rows)
 
 
-WRITERS = {writer.__name__: writer for writer in (yolo, voc, cvat, mot, crowdhuman, open_images, facet, fhibe)}
-WITHOUT_ATTRIBUTES = ("yolo", "mot")
+def kitti(scene, folder):
+    for name, people in scene.people.items():
+        corners = [f"{x}.00 {y}.00 {x + w}.00 {y + h}.00" for each in people for x, y, w, h in [each.box]]
+        lines = [f"Pedestrian 0.00 0 -0.20 {box} 1.89 0.48 1.20 1.84 1.47 8.41 0.01\n" for box in corners]
+        write(folder / "label_2" / name.replace(".jpg", ".txt"), "".join(lines))
+    return folder / "label_2"
+
+
+def wider_person(scene, folder):
+    for name, people in scene.people.items():
+        lines = [f"1 {x} {y} {x + w} {y + h}\n" for each in people for x, y, w, h in [each.box]]
+        write(folder / "Annotations" / f"{name}.txt", f"{len(lines)}\n{''.join(lines)}")
+    return folder / "Annotations"
+
+
+def eurocity(scene, folder):
+    for name, (width, height) in scene.sizes.items():
+        children = [
+            {"identity": "pedestrian", "x0": x, "y0": y, "x1": x + w, "y1": y + h, "tags": [], "children": []}
+            for each in scene.people[name]
+            for x, y, w, h in [each.box]
+        ]
+        frame = {"children": children, "identity": "frame", "imagewidth": width, "imageheight": height}
+        write(folder / "roma" / name.replace(".jpg", ".json"), json.dumps(frame))
+    return folder / "roma"
+
+
+_WRITERS = (yolo, voc, cvat, mot, crowdhuman, open_images, facet, fhibe, kitti, wider_person, eurocity)
+WRITERS = {writer.__name__: writer for writer in _WRITERS}
+WITHOUT_ATTRIBUTES = ("yolo", "mot", "kitti", "wider_person", "eurocity")

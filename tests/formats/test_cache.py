@@ -70,22 +70,23 @@ def test_only_our_own_old_entries_are_removed(street, save, cache):
     assert (old.exists(), theirs.exists()) == (False, True)
 
 
-def test_a_version_2_entry_is_what_the_readers_give_today():
+def test_a_version_3_entry_is_what_the_readers_give_today():
     """If this fails, old entries would give other results than their files: raise `label_cache.VERSION`."""
     path = SAMPLES / "labels-with-ids.json"
-    assert_same(label_cache.read_entry(SAMPLES / "cache-v2.npz", str(path)), read_label_source(path))
+    assert_same(label_cache.read_entry(SAMPLES / "cache-v3.npz", str(path)), read_label_source(path))
 
 
-def test_a_version_1_entry_still_opens():
-    path = SAMPLES / "labels.json"
-    assert_same(label_cache.read_entry(SAMPLES / "cache-v1.npz", str(path)), read_label_source(path))
+@pytest.mark.parametrize(("version", "name"), [(1, "labels.json"), (2, "labels-with-ids.json")])
+def test_an_older_entry_still_opens(version, name):
+    path = SAMPLES / name
+    assert_same(label_cache.read_entry(SAMPLES / f"cache-v{version}.npz", str(path)), read_label_source(path))
 
 
 def test_a_version_1_entry_is_not_reused_and_goes_when_unused(street, save, cache):
     path = save("labels.json", street.coco())
     expected = load_labels(path, cache=True)
     (entry,) = cache.iterdir()
-    old = entry.rename(entry.with_name(entry.name.replace("labels-v2-", "labels-v1-")))
+    old = entry.rename(entry.with_name(entry.name.replace("labels-v3-", "labels-v1-")))
     old.write_bytes((SAMPLES / "cache-v1.npz").read_bytes())
     os.utime(old, (0, 0))
     assert_same(load_labels(path, cache=True), expected)

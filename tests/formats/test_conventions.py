@@ -10,7 +10,7 @@ from pi_mmdet.formats import load_labels, read_detections
 from pi_mmdet.formats.boxes import paired_iou
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex
 from pi_mmdet.formats.labels import cache as label_cache
-from pi_mmdet.formats.readers.shared.box_checks import REPEAT_IOU, repeated_boxes
+from pi_mmdet.formats.labels.repeats import REPEAT_IOU, overlapping_boxes
 from tests.formats.street import warnings_of
 from tests.oracle import row_of
 
@@ -82,9 +82,10 @@ def test_elsewhere_ignore_is_one_person(keys):
     result = Scene(**keys).label(3, ignore=1, **keys).detect(3, score=0.99).audit()
     assert ap_and_people(result) == (100, 36)
     assert "`ignore`" not in warnings_of(result)
-    result = Scene(**keys).label(REGION, ignore=1, **keys).detect(*INSIDE_REGION, score=0.99).audit()
-    assert ap_and_people(result) == (60, 36)
-    assert "24 of 42 sampled confident detections lie inside a box marked `ignore`" in warnings_of(result)
+    scene = Scene(**keys).label(REGION, ignore=1, **keys).detect(*INSIDE_REGION, score=0.99)
+    with pytest.raises(InputError, match="24 of 42 sampled confident detections lie inside a box marked `ignore`"):
+        scene.audit()
+    assert ap_and_people(scene.audit(assume="crowds-are-crowds")) == (60, 36)
 
 
 @pytest.mark.parametrize("name", ["ignored regions", "Ignore_Region", "ignore", "DontCare", "people group", "crowd"])
@@ -135,7 +136,7 @@ def test_cvat_rotates_a_box_about_its_centre():
     assert "12 boxes have CVAT's `rotation`" in notes_of(result)
 
 
-def test_a_rotation_of_unknown_meaning_is_a_warning():
+def test_a_rotation_of_unknown_meaning_is_a_doubt():
     labels = load_labels(Scene(rotation=0).label(REGION, rotation=45).coco())
     assert labels.boxes[["x", "y", "w", "h"]].iloc[-1].tolist() == REGION
     assert "12 annotations have a `rotation` that is not applied" in warnings_of(labels)
@@ -179,12 +180,15 @@ def test_label_studio_names_match_without_their_prefix():
     named = [each | {"image_id": f"s{each['image_id']}"} for each in scene.detections]
     result = audit(data, named, groups=table, attribute="site", resamples=0)
     assert ap_and_people(result) == (100, 36)
-    assert "12 image names have a prefix like Label Studio's" in notes_of(result)
+    assert "12 image names were changed by Label Studio" in notes_of(result)
 
 
 @pytest.mark.parametrize(
     ("known", "asked", "expected"),
     [
+        ([f"a_png.rf.{'0f' * 16}.jpg", f"b_jpg.rf.{'1e' * 16}.jpg"], ["b.jpg", "a.png", "c.jpg"], [1, 0, NO_ROW]),
+        (["a.jpg"], [f"a_jpg.rf.{'0f' * 16}"], [0]),
+        (["main street.jpg", "caf%C3%A9.jpg"], ["café.jpg", "main%20street.jpg"], [1, 0]),
         (["a.jpg", "b.jpg"], ["0a1b2c3d-b.jpg", "ffffffff-c.jpg"], [1, NO_ROW]),
         (["0a1b2c3d-000139.jpg"], ["139"], [0]),
         (["0a1b2c3d-a.jpg"], ["ffffffff-a.jpg"], [NO_ROW]),
@@ -193,7 +197,7 @@ def test_label_studio_names_match_without_their_prefix():
         (["b1c66a42-6f7d68ca.jpg"], ["6f7d68ca.jpg"], [NO_ROW]),
     ],
 )
-def test_only_an_upload_prefix_is_dropped(known, asked, expected):
+def test_only_what_a_tool_did_to_a_name_is_undone(known, asked, expected):
     assert ImageIndex(known).rows_by_name(asked, "here").tolist() == expected
 
 
@@ -206,15 +210,6 @@ def test_a_clean_scene_has_no_notes():
     assert load_labels(Scene().label(3, 2).label(REGION, iscrowd=1).coco()).notes == ()
 
 
-@pytest.mark.parametrize("name", ["person", "human", "face"])
-def test_empty_and_nearly_repeated_boxes_are_counted(name):
-    scene = Scene(("unused", name)).label([0, 0, 0, 0]).label([900, 500, 60, 150]).label([900.5, 501, 60, 150])
-    found = warnings_of(load_labels(scene.label([5, 5, 0, 9], iscrowd=1).coco()))
-    noun = "objects" if name == "face" else "people"
-    assert f"12 of 72 {noun} have a box of no area" in found
-    assert f"12 of 72 {noun} have nearly another's box" in found
-
-
 @pytest.mark.parametrize("seed", range(10))
 def test_repeats_are_those_that_comparing_all_pairs_finds(seed):
     random = np.random.default_rng(seed)
@@ -222,25 +217,9 @@ def test_repeats_are_those_that_comparing_all_pairs_finds(seed):
     boxes += random.uniform(-0.03, 0.03, (200, 4)) * np.tile(boxes[:, 2:], 2) * random.integers(2, size=(200, 1))
     image = random.integers(4, size=200)
     later, earlier = np.nonzero(np.tril(image[:, None] == image, -1))
-    exact, near = repeated_boxes(boxes, image)
-    assert set(np.flatnonzero(exact)) == set(later[(boxes[later] == boxes[earlier]).all(axis=1)])
-    assert set(np.flatnonzero(exact | near)) == set(later[paired_iou(boxes[later], boxes[earlier]) >= REPEAT_IOU])
-    assert near.any() and exact.any()
-
-
-@pytest.mark.parametrize(("key", "options"), [("skin_tone", {}), ("age", {"attribute": "age"})])
-def test_crowds_with_a_group_are_a_warning(key, options):
-    scene = Scene(**{key: "LS"}).label(REGION, iscrowd=1).label(4, iscrowd=1, **{key: "unknown"})
-    assert "crowds" not in warnings_of(scene.audit(**options))
-    result = scene.label(3, iscrowd=1, **{key: "DS"}).audit(**options)
-    assert f"12 people with a group ({key}) are marked as crowds" in warnings_of(result)
-
-
-def test_a_class_named_like_people_is_a_warning_until_classes_are_named():
-    scene = Scene(("unused", "pedestrian", "people")).label(3, 2)
-    assert "`people` (12)" in (found := warnings_of(scene.audit())) and "--classes to pedestrian,people" in found
-    for classes in ("pedestrian", "pedestrian,people"):
-        assert "`people`" not in warnings_of(scene.audit(classes=classes))
+    found = overlapping_boxes(boxes, image)
+    assert set(np.flatnonzero(found)) == set(later[paired_iou(boxes[later], boxes[earlier]) >= REPEAT_IOU])
+    assert found.any()
 
 
 def test_names_that_look_like_people():
@@ -249,10 +228,11 @@ def test_names_that_look_like_people():
     assert [name for name in people + others if looks_like_people(name)] == people
 
 
-def test_a_class_that_the_detector_finds_as_people_is_a_warning():
+def test_a_class_that_the_detector_finds_as_people_is_a_doubt():
     scene = Scene(("unused", "person", "peaton", "car")).label(3, 2).label(4, 3).detect(4, category=3)
     assert "sampled boxes" not in warnings_of(scene.detect(4, score=0.01).audit())
-    assert "of 12 sampled boxes of the class `peaton`" in warnings_of(scene.detect(3).audit())
+    with pytest.raises(InputError, match="of 12 sampled boxes of the class `peaton`"):
+        scene.detect(3).audit()
 
 
 @pytest.mark.parametrize(
@@ -274,7 +254,7 @@ def test_nobody_to_count_says_why(scene, cause):
 def test_nobody_to_count_names_polygons_in_frames():
     car = {"category": "car", "box2d": {"x1": 1, "y1": 1, "x2": 50, "y2": 50}}
     frames = [{"name": "a.jpg", "labels": [{"category": "person", "poly2d": [{"vertices": [[0, 0]]}]}, car]}]
-    with pytest.raises(InputError, match=r"nobody to count.*only polygons.*1 are people"):
+    with pytest.raises(InputError, match=r"no `box2d`.*1 are people"):
         audit(frames, [])
 
 

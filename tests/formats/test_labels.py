@@ -14,6 +14,9 @@ from tests.formats.street import Street, values, warnings_of
 
 BOX2D = {"x1": 10, "y1": 20, "x2": 29, "y2": 59}
 
+#: For the files below that give several labels the same box.
+ONE_BOX = {"assume": "repeats-are-real"}
+
 
 def frame(*labels, **keys):
     return {"name": "a.jpg", "labels": [{"category": "person", "box2d": BOX2D} | label for label in labels]} | keys
@@ -53,10 +56,7 @@ def zipped(data):
 @pytest.mark.parametrize(
     "encode",
     [
-        *(
-            lambda text, name=name: text.encode(name)
-            for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")
-        ),
+        *(lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
         lambda text: json.dumps(json.loads(text), indent=4).replace("\n", "\r\n").encode(),
         lambda text: "\n".join(map(json.dumps, json.loads(text))).encode(),
         lambda text: text.replace('"timestamp": 10000', '"timestamp": NaN').encode(),
@@ -85,7 +85,7 @@ def test_a_long_list_reads_the_same_when_its_strings_and_children_look_like_reco
 def test_scalabels_ignored_regions_are_crowds():
     kinds = [{"category": name} for name in ("other person", "other vehicle", "trailer", "pedestrian")]
     flags = [{"attributes": {name: True}} for name in ("Crowd", "ignored", "ignore")]
-    labels = load_labels([frame(*kinds, *flags), {"name": "b.jpg", "labels": None}, {"name": "c.jpg"}])
+    labels = load_labels([frame(*kinds, *flags), {"name": "b.jpg", "labels": None}, {"name": "c.jpg"}], **ONE_BOX)
     assert labels.boxes["category"].tolist() == ["person", "car", "truck", "pedestrian", "person", "person", "person"]
     assert labels.boxes["crowd"].tolist() == [True, True, True, False, True, True, False]
     assert labels.boxes["ignore"].tolist() == [False] * 6 + [True]
@@ -133,7 +133,7 @@ def test_coco_as_citypersons_and_labelling_tools_write_it():
 
 
 def test_a_key_first_seen_late_is_an_attribute():
-    labels = load_labels(coco(*[{}] * 5000, {"Skin Tone": "dark"}))
+    labels = load_labels(coco(*[{}] * 5000, {"Skin Tone": "dark"}), **ONE_BOX)
     assert values(labels.attribute("skin_tone"))[-2:] == [None, "DS"]
 
 
@@ -144,7 +144,7 @@ def test_a_name_on_both_images_and_boxes_is_one_attribute():
 
 def test_masks_are_kept_only_when_asked_for_and_real(street):
     polygon = [[0, 0, 5, 0, 5, 5]]
-    assert load_labels(coco({"segmentation": polygon}, {}), masks=True).masks == [polygon, None]
+    assert load_labels(coco({"segmentation": polygon}, {}), masks=True, **ONE_BOX).masks == [polygon, None]
     assert load_labels(coco({"segmentation": polygon})).masks is None
     assert load_labels(street.coco(), masks=True).masks is None
 
@@ -182,12 +182,12 @@ def test_bad_labels_name_the_file_and_the_record(data, message, save):
 
 def test_doubtful_labels_are_reported(street):
     assert "1 are people" in warnings_of(load_labels([frame({}, {"box2d": None})]))
-    assert "swapped" in warnings_of(load_labels(street.predicted_frames()))
+    assert "have scores" in warnings_of(load_labels(street.predicted_frames()))
     corners, one_group = street.coco(), street.coco()
     for each, other, thing in zip(corners["annotations"], one_group["annotations"], street.things, strict=True):
         each["bbox"], other["ignore"] = thing.corners(), int(thing.tone != "LS")
     assert "not two corners" in warnings_of(load_labels(corners))
-    assert "DS people `ignore`" in warnings_of(load_labels(one_group))
+    assert "DS people `ignore`" in str(load_labels(one_group).notes)
     assert not warnings_of(load_labels(street.coco()))
 
 

@@ -177,15 +177,6 @@ def test_a_run_that_was_saved_twice_counts_once(street, labels):
     assert len(own_repeat.scores) == len(street.people_found) + 1
 
 
-def test_people_who_are_labelled_twice_are_a_warning(street, labels):
-    data = street.coco()
-    people = [each for each in data["annotations"] if each["category_id"] == CATEGORY_IDS["person"]]
-    copies = [each | {"id": 10**6 + number} for number, each in enumerate(people) if not each.get("iscrowd")][:3]
-    doubled = load_labels(data | {"annotations": data["annotations"] + copies})
-    assert "another's box" not in warnings_of(labels)
-    assert re.search(r": 3 of \d+ people have exactly another's box", warnings_of(doubled))
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_repeated_rows_are_those_that_pandas_finds(seed):
     random = np.random.default_rng(seed)

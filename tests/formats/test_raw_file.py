@@ -3,9 +3,23 @@ import pytest
 from pi_mmdet import InputError
 from pi_mmdet.io.raw_file import decode_text
 
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-LATIN_NAMES = ["Al", "Zoë", "José", "Ångström", "Šárka", "Œuvre", "Ñ", "ÉÈ", "l\u2019été", "€5", "5°", "½"]
-OTHER_NAMES = ["Łukasz", "Nguyễn", "张伟", "Иван", "★★★"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+LATIN_NAMES = [
+    "Al",
+    "Zoë",
+    "José",
+    "Ångström",
+    "Šárka",
+    "Œuvre",
+    "Muñoz",
+    "Conceição",
+    "5 à 10",
+    "l\u2019été",
+    "€5",
+    "5°",
+    "½",
+]
+OTHER_NAMES = ["Łukasz", "Nguyễn", "张伟", "Иван", "★★★", "≥65"]
 
 
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
@@ -18,11 +32,25 @@ def test_short_tables_with_one_accented_name_are_decoded(encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_an_accent_at_the_end_of_a_large_file_is_decoded(encoding):
-    assert decode_text(("a,b\n" * 3_000_000 + "é€").encode(encoding), "t")[-3:] == "\né€"
+    assert decode_text(("a,b\n" * 3_000_000 + "café").encode(encoding), "t")[-3:] == "afé"
 
 
-def test_a_byte_that_windows_1252_lacks_does_not_stop_the_read():
-    assert decode_text(b"\x81,Jos\xe9", "t").endswith(",José")
+@pytest.mark.parametrize(
+    ("encoding", "groups"),
+    [
+        ("cp932", ["男性 女性", "昼 夜", "こども おとな", "東京 大阪"]),
+        ("gbk", ["男 女", "成人 儿童"]),
+        ("big5", ["男性 女性", "台北 高雄"]),
+        ("cp949", ["남성 여성"]),
+        ("cp1251", ["м ж", "день ночь"]),
+        ("utf-16-le", ["day night"]),
+    ],
+)
+def test_other_encodings_are_refused_and_never_garbled(encoding, groups):
+    for first, second in map(str.split, groups):
+        for filler in ("", "c.jpg,other\r\n" * 500):
+            with pytest.raises(InputError, match="encoding.*save it as UTF-8"):
+                decode_text(f"image,group\r\n{filler}a.jpg,{first}\r\nb.jpg,{second}\r\n".encode(encoding), "t")
 
 
 @pytest.mark.parametrize("data", ["a,b\n".encode("utf-8-sig") + b"1,\xe9", "a,b\n".encode("utf-16")[:-1]])

@@ -25,7 +25,7 @@ def workbook(**sheets):
     return stream.getvalue()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -42,6 +42,25 @@ def workbook(**sheets):
 def test_tables_as_people_save_them(text, encoding):
     table = parse_table(text.encode(encoding), "t")
     assert (list(table), table.to_numpy().tolist()) == (["item", "voter", "label"], ROWS)
+
+
+def test_a_merged_cell_applies_to_all_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [
+        ["People"],
+        ["image", "label_id", "age"],
+        ["a.jpg", 1, "adult"],
+        [None, 2],
+        [None, 3, "child"],
+        ["b.jpg", 1],
+    ]
+    for row in rows:
+        book.active.append(row)
+    for cells in ("A1:C1", "A3:A5", "C3:C4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "merged.xlsx")
+    found = parse_table((tmp_path / "merged.xlsx").read_bytes(), "t").to_numpy().tolist()
+    assert found == [["a.jpg", "1", "adult"], ["a.jpg", "2", "adult"], ["a.jpg", "3", "child"], ["b.jpg", "1", ""]]
 
 
 def test_the_index_is_the_line_in_the_file():
@@ -66,7 +85,7 @@ def test_a_workbooks_table_is_found_and_its_formulas_are_not_run():
         (b'a,b\n1,"2\n3,4\n5,6\n', "line 2: a quote is never closed"),
         (b"a,,c\n1,2,3\n", "column 2 has values and no name"),
         (b"\xd0\xcf\x11\xe0\xa1", "Save it as xlsx"),
-        (b"\x89PNG\0\0\0\1", "not a text file"),
+        (b"\x89PNG\0\0\0\1", "is not text"),
         (b",,\n\n", "is empty"),
     ],
 )

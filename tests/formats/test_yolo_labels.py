@@ -67,6 +67,25 @@ def test_roboflows_layout(save, image):
     assert (boxes(labels), labels.categories) == ([BOX], {0: "person", 1: "no"})
 
 
+def test_a_relative_path_may_start_at_the_working_folder(save, image, tmp_path, monkeypatch):
+    save("data/people/labels/val/a.txt", LINE)
+    image("data/people/images/val/a.jpg")
+    path = save("deep/cfg/people.yaml", "path: data/people\nval: images/val\nnames: [person]")
+    monkeypatch.chdir(tmp_path)
+    assert boxes(load_labels(path)) == [BOX]
+    save("deep/cfg/data/people/labels/val/b.txt", LINE)
+    with pytest.raises(InputError, match="could be"):
+        load_labels(path)
+
+
+def test_a_label_file_may_spell_its_images_name_in_another_way(save, image, tmp_path):
+    for picture, label in (("a b.jpg", "a%20b.txt"), ("caf\u00e9.jpg", "cafe\u0301.txt"), ("C.JPG", "c.txt")):
+        image(f"images/{picture}")
+        save(f"labels/{label}", LINE)
+    assert boxes(load_labels(tmp_path)) == [BOX] * 3
+    assert boxes(load_labels(save("val.txt", "images/a b.jpg\n"))) == [BOX]
+
+
 def test_darknets_layout_and_its_lists(save, image, tmp_path):
     for name in ("train", "b", "unlisted"):
         save(f"obj/{name}.txt", LINE)
@@ -102,7 +121,9 @@ def test_an_image_with_no_file_has_no_objects_and_a_file_with_no_image_is_counte
         {"image_id": name, "category_id": 0, "bbox": BOX, "score": score}
         for name, score in (("background", 0.9), ("val1", 0.1))
     ]
-    results = audit(labels, found, resamples=0).results
+    with pytest.raises(InputError, match="--assume nobody-is-missing"):
+        audit(labels, found, resamples=0)
+    results = audit(labels, found, resamples=0, assume="nobody-is-missing").results
     assert results.query("metric == 'AP'")["value"].tolist() == pytest.approx([0.5])
 
 
@@ -154,7 +175,7 @@ def test_bad_lines_are_named(line, message, splits, save):
 
 def test_classes_with_no_names(splits, save, tmp_path):
     splits.unlink()
-    assert "one class is read as `person`" in str(warnings_of(load_labels(tmp_path / "labels/val")))
+    assert "one class is read as `person`" in load_labels(tmp_path / "labels/val").notes[0].text
     save("labels/val/val1.txt", f"{LINE}2 0.5 0.5 0.1 0.1")
     assert load_labels(tmp_path / "labels/val").boxes["category"].tolist() == ["0", "2"]
     save("labels/val/classes.txt", "car\nbus\nperson\n")

@@ -26,6 +26,7 @@ from pi_mmdet.formats.readers.detections import mot_detections
 from pi_mmdet.formats.readers.detections.detection_files import read_detection_source
 from pi_mmdet.formats.readers.detections.folders import OUTPUT_FOLDERS
 from pi_mmdet.formats.readers.shared import image_dicts, in_memory
+from pi_mmdet.formats.readers.shared.conventions import clipped_like_labels
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 
 
@@ -130,10 +131,11 @@ def read_detections(
     if not len(scores):
         notes.append(WeakDoubt(f"{where} holds no detections, so AP is 0."))
     notes = settled(notes, labels.assumed, never_stop=never_stop)
+    image = rows[parts.image[kept]]
     return Detections(
         name=name or _default_name(source, parts),
-        image=rows[parts.image[kept]],
-        boxes=boxes,
+        image=image,
+        boxes=clipped_like_labels(labels, image, boxes),
         scores=scores[kept],
         sources=(origin, numbering.source) if numbering else (origin,),
         notes=tuple(notes),

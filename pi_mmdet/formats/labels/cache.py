@@ -17,13 +17,14 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
 from pi_mmdet.core.version import __version__
 from pi_mmdet.formats.column_types import categorical
-from pi_mmdet.formats.readers.labels import voc
+from pi_mmdet.formats.readers.labels import crowdhuman, voc
 from pi_mmdet.formats.readers.labels.label_files import read_label_source
-from pi_mmdet.formats.readers.shared.label_parts import box_table, image_table
+from pi_mmdet.formats.readers.shared.label_parts import FLAGS, box_table, image_table
 from pi_mmdet.io import limits
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.io.json_file import within_limits
@@ -31,7 +32,7 @@ from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.io.watched_files import Observation, WatchedFiles, unchanged
 
 #: Raise this whenever an entry's layout or meaning changes.
-VERSION = 2
+VERSION = 3
 FOLDER_VARIABLE = "PI_MMDET_CACHE"
 
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -49,8 +50,8 @@ def cached_labels(path: PathLike, *, masks: bool, images: Path | None = None) ->
     labels = read_label_source(path, masks=masks, images=images, files=files)
     with suppress(InputError, OSError, RuntimeError, ValueError):
         seen = files.observations
-        # VOC's image is named after its file, so the content alone does not decide the result.
-        if len(seen) == 1 and labels.sources[0].format != voc.FORMAT:
+        # VOC's image is named after its file, and CrowdHuman's sizes come from `images`, so content does not decide.
+        if len(seen) == 1 and labels.sources[0].format not in (voc.FORMAT, crowdhuman.FORMAT):
             write_entry(_entry(os.path.getsize(path), seen[0][2], masks), labels)
         else:
             write_entry(_watched_entry(path, masks, images), labels, seen)
@@ -69,9 +70,10 @@ def write_entry(entry: Path, labels: Labels, observations: Sequence[Observation]
     """Store one file's labels as an npz archive, whose checksums reveal damage."""
     source = labels.sources[0]
     category, category_names = pd.factorize(labels.boxes["category"])
-    arrays: dict[str, Any] = {name: labels.boxes[name].to_numpy() for name in ("image", "crowd", "ignore")}
+    arrays: dict[str, Any] = {name: labels.boxes[name].to_numpy() for name in ("image", *FLAGS)}
     arrays |= {"category": category.astype(np.int32), "boxes": labels.boxes[BOX_COLUMNS].to_numpy()}
     arrays["sizes"] = labels.images[["width", "height"]].to_numpy()
+    arrays["frames"] = labels.images["frame"].to_numpy()
     header: dict[str, Any] = {
         "version": VERSION,
         "source": [source.path, source.format, source.sha256],
@@ -82,7 +84,7 @@ def write_entry(entry: Path, labels: Labels, observations: Sequence[Observation]
         "categories": list(labels.categories.items()),
         "masks": labels.masks,
         "is_partial": labels.is_partial,
-        "notes": [[note.text, note.level] for note in labels.notes],
+        "notes": [[note.text, note.assumption if isinstance(note, Doubt) else note.level] for note in labels.notes],
     }
     for table in _ATTRIBUTE_TABLES:
         header[table] = []
@@ -102,11 +104,10 @@ def read_entry(entry: Path, where: str) -> Labels:
         header = msgspec.json.decode(arrays["header"].data)
         if header["version"] > VERSION:
             raise InputError(f"{entry} is a cache of version {header['version']}, which needs a newer pi_mmdet.")
-        images = image_table(header["names"], header["ids"], arrays["sizes"])
+        images = image_table(header["names"], header["ids"], arrays["sizes"], arrays.get("frames"))
         category = categorical(header["category_names"], arrays["category"])
-        boxes = box_table(
-            arrays["image"], header["label_ids"], category, arrays["boxes"], arrays["crowd"], arrays["ignore"]
-        )
+        flags = {name: arrays.get(name, np.zeros(len(category), bool)) for name in FLAGS}
+        boxes = box_table(arrays["image"], header["label_ids"], category, arrays["boxes"], flags)
         tables = []
         for table, rows in zip(_ATTRIBUTE_TABLES, (images, boxes), strict=True):
             columns = {}
@@ -115,7 +116,8 @@ def read_entry(entry: Path, where: str) -> Labels:
                 columns[name] = stored if values is None else categorical(values, stored)
             tables.append(pd.DataFrame(columns, rows.index))
     first_read_from, file_format, sha256 = header["source"]
-    notes = tuple(Note(text.replace(first_read_from, where, 1), level) for text, level in header["notes"])
+    texts = [(text.replace(first_read_from, where, 1), kind) for text, kind in header["notes"]]
+    notes = tuple(Note(text, kind) if kind in ("info", "warning") else Doubt(text, kind) for text, kind in texts)
     source = Source("labels", where, file_format, sha256)
     categories, is_partial = dict(header["categories"]), header.get("is_partial", False)
     return Labels(images, boxes, tables[0], tables[1], categories, header["masks"], (source,), notes, is_partial)
@@ -142,7 +144,8 @@ def _watched_labels(path: PathLike, masks: bool, images: Path | None) -> Labels 
 
 
 def _watched_entry(path: PathLike, masks: bool, images: Path | None) -> Path:
-    key = f"{os.path.abspath(path)}\0{images and os.path.realpath(images)}"
+    # A YOLO data set's `path` may start at the working folder.
+    key = f"{os.getcwd()}\0{os.path.abspath(path)}\0{images and os.path.realpath(images)}"
     return _entry("watched", xxhash.xxh3_128_hexdigest(os.fsencode(key)), masks)
 
 

@@ -9,16 +9,19 @@ from typing import Any
 import pandas as pd
 
 from pi_mmdet.core.class_names import looks_like_people
-from pi_mmdet.core.doubts import checked_assumptions
+from pi_mmdet.core.doubts import CROWDS_ARE_CROWDS, CROWDS_ARE_PEOPLE, Doubt, answered, checked_assumptions
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import DS, LS, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.formats.attributes import fold_skin_tone
 from pi_mmdet.formats.groups.joining import join_groups
 from pi_mmdet.formats.labels.cache import cached_labels
+from pi_mmdet.formats.labels.repeats import overlap_notes, without_repeats
 from pi_mmdet.formats.readers.labels.label_files import read_label_source
 from pi_mmdet.formats.readers.shared import in_memory
 from pi_mmdet.formats.readers.shared.label_parts import attribute_tables
 from pi_mmdet.formats.tones import TONE_SCALES, check_tone_scale
+
+_KITTI_SITTING = "person_sitting"
 
 
 def load_labels(
@@ -62,8 +65,13 @@ def load_labels(
         labels = read(source, masks=masks, images=None if images is None else Path(images))
         labels = _with_folded_tones(labels, tone_scale)
     labels = _with_crowds_of(replace(labels, assumed=labels.assumed | assumed), classes)
-    tables = _each_table(groups)
-    return join_groups(labels, tables, tone_scale, classes) if tables else labels
+    labels = _with_flagged_people(_with_sitting_people_ignored(labels, classes), classes)
+    if tables := _each_table(groups):
+        # A repeat with an id of its own stays for now, since a table may name either copy.
+        labels = join_groups(without_repeats(labels, classes, same_id=True), tables, tone_scale, classes)
+    labels = without_repeats(labels, classes)
+    notes = [*labels.notes, *([] if isinstance(source, Labels) else overlap_notes(labels, classes))]
+    return replace(labels, notes=tuple(answered(notes, labels.assumed)))
 
 
 def _each_table(groups: Any) -> list[Any]:
@@ -86,6 +94,30 @@ def _with_crowds_of(labels: Labels, classes: Sequence[str]) -> Labels:
     return replace(labels, boxes=labels.boxes.assign(category=renamed))
 
 
+def _with_sitting_people_ignored(labels: Labels, classes: Sequence[str]) -> Labels:
+    """KITTI's evaluation neither rewards nor penalises a pedestrian detector for a `Person_sitting`."""
+    category = labels.boxes["category"]
+    sitting = category == _KITTI_SITTING
+    if not sitting.any() or not (category == "pedestrian").any() or _KITTI_SITTING in map(str.lower, classes):
+        return labels
+    boxes = labels.boxes.assign(category=category.mask(sitting, "pedestrian"), ignore=labels.boxes["ignore"] | sitting)
+    message = f"{labels.origin}: {sitting.sum():,} boxes of `{_KITTI_SITTING}` are ignored people, as in KITTI."
+    return replace(labels, boxes=boxes, notes=(*labels.notes, Note(message)))
+
+
+def _with_flagged_people(labels: Labels, classes: Sequence[str]) -> Labels:
+    """Clear `iscrowd` on people, if the user says that it only marks their masks."""
+    if CROWDS_ARE_PEOPLE not in labels.assumed or "iscrowd" not in labels.boxes:
+        return labels
+    people = labels.boxes["iscrowd"] & labels.is_person(classes)
+    if not people.any():
+        return labels
+    boxes = labels.boxes.assign(**{flag: labels.boxes[flag] & ~people for flag in ("crowd", "iscrowd")})
+    notes = [note for note in labels.notes if not (isinstance(note, Doubt) and note.assumption == CROWDS_ARE_CROWDS)]
+    message = f"{labels.origin}: {people.sum():,} boxes with `iscrowd` 1 are each one person, as --assume says."
+    return replace(labels, boxes=boxes, notes=(*notes, Note(message)))
+
+
 def _with_folded_tones(labels: Labels, tone_scale: str | None) -> Labels:
     where = labels.sources[0].path
     if {SKIN_TONE, *TONE_SCALES}.isdisjoint(labels.attribute_names):
@@ -104,8 +136,7 @@ def _ignored_group_notes(ignore: pd.Series, box_attributes: pd.DataFrame, where:
     return [
         Note(
             f"{where} marks all {len(flags):,} {group} people `ignore`, so that group is not scored. "
-            "To compare groups, use a file that ignores neither, such as the release's bdd100k.json.",
-            "warning",
+            "To compare groups, use a file that ignores neither, such as the release's bdd100k.json."
         )
         for group in (LS, DS)
         if len(flags := ignore[box_attributes[SKIN_TONE] == group]) and flags.all()

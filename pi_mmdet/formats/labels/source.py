@@ -26,6 +26,7 @@ class LabelSource:
     tone_scale: str | None = None
     person_classes: tuple[str, ...] = PERSON_CLASSES
     cache: bool = True
+    assume: tuple[str, ...] = ()
 
     @classmethod
     def from_dataset_config(cls, config: Mapping[str, Any]) -> "LabelSource":
@@ -54,6 +55,7 @@ class LabelSource:
             tone_scale=config.get("tone_scale"),
             person_classes=as_names(config.get("person_classes") or PERSON_CLASSES),
             cache=config.get("cache", True),
+            assume=as_names(config.get("assume") or ()),
         )
 
     def load(self, masks: bool = False) -> Labels:
@@ -65,6 +67,7 @@ class LabelSource:
             cache=self.cache,
             classes=self.person_classes,
             images=self.images,
+            assume=self.assume,
         )
 
     def as_plain(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.attributes import AttributeCollector
 from pi_mmdet.formats.boxes import Boxes
-from pi_mmdet.formats.readers.shared.label_parts import LabelParts
+from pi_mmdet.formats.readers.shared.label_parts import LabelParts, frame_numbers
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.io.numbers import number_array
 
@@ -22,6 +22,7 @@ class BoxRows:
         self.where = where
         self.names: list[str] = []
         self.notes: list[Note] = []
+        self._frames: list[int | None] = []
         self._sizes: list[str] = []
         self._image: list[int] = []
         self._label_ids: list[str] = []
@@ -30,9 +31,12 @@ class BoxRows:
         self._image_attributes: list[bytes] = []
         self._box_attributes: list[bytes] = []
 
-    def add_image(self, name: str, width: str = "", height: str = "", attributes: Any = None) -> int:
+    def add_image(
+        self, name: str, width: str = "", height: str = "", attributes: Any = None, frame: int | None = None
+    ) -> int:
         """Returns the image's row."""
         self.names.append(name)
+        self._frames.append(frame)
         self._sizes += [width or "0", height or "0"]
         self._image_attributes.append(msgspec.json.encode(attributes))
         return len(self.names) - 1
@@ -69,6 +73,7 @@ class BoxRows:
             boxes=boxes,
             box_attributes=self._columns(self._box_attributes),
             notes=self.notes,
+            frames=frame_numbers(self._frames),
         )
 
     def _columns(self, objects: list[Any]) -> dict[str, pd.Series]:

@@ -12,13 +12,15 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from pi_mmdet.core.class_names import DUMMY_PARENT
+from pi_mmdet.core.doubts import BOXES_ARE_RIGHT, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.attributes import AttributeCollector, flat_attributes
 from pi_mmdet.formats.boxes import enclosing_boxes
 from pi_mmdet.formats.image_names import NO_ROW, ImageIndex, id_text, id_texts
 from pi_mmdet.formats.readers.labels import coco_sources
-from pi_mmdet.formats.readers.shared.label_parts import LabelParts, class_name
+from pi_mmdet.formats.readers.shared.conventions import flags
+from pi_mmdet.formats.readers.shared.label_parts import LabelParts, class_name, frame_numbers
 from pi_mmdet.formats.records import Box, Codes, Identifier, box_array, column_chunks, joined, sample_keys
 from pi_mmdet.io.json_file import JsonDocument
 from pi_mmdet.io.spreadsheet import plain_key
@@ -26,6 +28,7 @@ from pi_mmdet.io.spreadsheet import plain_key
 FORMAT = "coco"
 
 _NAME_KEYS = ("file_name", "im_name", "filename", "name", "coco_url")
+_FRAME_KEYS = ("frame_id", "frame_index", "frameindex", "frame_number", "frame")
 _IMAGE_KINDS = {
     **dict.fromkeys(_NAME_KEYS, str | int | None),
     **dict.fromkeys(["width", "height"], float | None),
@@ -49,6 +52,7 @@ class CocoImages:
     sizes: NDArray[np.float64]
     attributes: dict[str, pd.Series]
     notes: list[Note]
+    frames: NDArray[np.float64]
 
 
 def is_coco(document: JsonDocument) -> bool:
@@ -61,6 +65,7 @@ def read_images(document: JsonDocument) -> CocoImages:
     where = document.where
     names: list[str] = []
     ids: list[int | str] = []
+    frames: list[Any] = []
     sizes, attributes = [], AttributeCollector(where)
     for chunk in column_chunks(document.records("images"), _IMAGE_KINDS, where, "image"):
         found = chunk.get("id")
@@ -71,14 +76,16 @@ def read_images(document: JsonDocument) -> CocoImages:
             id_text(own if name is None else name) for name, own in zip(chunk.get(*_NAME_KEYS), found, strict=True)
         ]
         sizes.append(np.array([chunk.get("width"), chunk.get("height")], dtype=np.float64).T)
-        attributes.extend(chunk.get("attributes"), flat_attributes(chunk.names, chunk.get))
+        frames += chunk.get(*_FRAME_KEYS)
+        keys = [key for key in chunk.names if key not in coco_sources.LVIS_KEYS]
+        attributes.extend(chunk.get("attributes"), flat_attributes(keys, chunk.get))
     if repeated := [text for text, count in Counter(map(id_text, ids)).items() if count > 1]:
         raise InputError(f"{where}: several images have the id {repeated[0]}. Give each a unique id.")
     if len(set(map(type, ids))) > 1:
         # Tied scores rank by image id, so ids must be comparable.
         ids = [str(image_id) for image_id in ids]
     notes: list[Note] = []
-    return CocoImages(names, ids, joined(sizes, width=2), attributes.columns(notes), notes)
+    return CocoImages(names, ids, joined(sizes, width=2), attributes.columns(notes), notes, frame_numbers(frames))
 
 
 def read_categories(document: JsonDocument, used_ids: Collection[Any] = ()) -> dict[int | str, str]:
@@ -145,9 +152,16 @@ def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
         categories=categories,
         masks=outlines if any(outlines) else None,
         notes=notes,
+        frames=images.frames,
     )
     _refuse_outlines_alone(parts, records, where)
     coco_sources.read_ignore_flags(parts, keys, where)
+    coco_sources.read_tracks(parts)
+    if not keys.isdisjoint(coco_sources.LVIS_KEYS):
+        coco_sources.read_lvis_lists(parts, document)
+    crowds = np.flatnonzero(flags(parts.box_attributes, ["iscrowd"], len(records), where))
+    is_cvat = "attributes" in keys and "occluded" in parts.box_attributes
+    notes += coco_sources.mask_doubts(parts, crowds[_have_masks(records, crowds, where)], is_cvat, where)
     if (degrees := attributes.nested_numbers("rotation")) is not None:
         _rotate_boxes(parts, degrees, records, where)
     if unapplied_rotations:
@@ -155,7 +169,7 @@ def read_labels(document: JsonDocument, *, masks: bool) -> LabelParts:
             f"{where}: {unapplied_rotations:,} annotations have a `rotation` that is not applied, because tools differ "
             "on what it means. If it rotates the `bbox` about its centre, in degrees, move it into `attributes`."
         )
-        notes.append(Note(message, "warning"))
+        notes.append(Doubt(message, BOXES_ARE_RIGHT))
     return parts
 
 

@@ -5,9 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
+from pi_mmdet.core.class_names import looks_like_people
+from pi_mmdet.core.doubts import NOBODY_IS_MISSING, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.core.vocabulary import PERSON_CLASSES, VIDEO
+from pi_mmdet.core.vocabulary import VIDEO
 from pi_mmdet.formats.boxes import XYXY, enclosing_boxes, to_xywh
 from pi_mmdet.formats.image_names import as_number, examples
 from pi_mmdet.formats.readers.labels.box_rows import BoxRows
@@ -52,10 +54,10 @@ def read_labels(document: XmlDocument) -> LabelParts:
                 f"{where} has no boxes, only shapes of other kinds ({kinds}). Export it as COCO, which gives each "
                 "polygon and mask a box."
             )
-        people = sum(count for (_, label), count in others.items() if class_name(label) in PERSON_CLASSES)
+        people = sum(count for (_, label), count in others.items() if looks_like_people(class_name(label)))
         message = f"{where}: {others.total():,} shapes are not boxes, and are left out ({kinds})."
         advice = f"{people:,} are people. CVAT's COCO export gives each polygon and mask a box."
-        rows.notes.append(Note(f"{message} {advice}", "warning") if people else Note(message))
+        rows.notes.append(Doubt(f"{message} {advice}", NOBODY_IS_MISSING) if people else Note(message))
     return rows.parts(FORMAT, enclosing_boxes(to_xywh(numbers[:, :4], XYXY), numbers[:, 4]))
 
 
@@ -94,7 +96,7 @@ def _add_track(rows: BoxRows, track: Element, tasks: dict[str, _Task], others: C
     def row_of(frame: int) -> int:
         if frame not in task.rows:
             name = f"{video}/frame_{frame:06d}".lstrip("/")
-            task.rows[frame] = rows.add_image(name, *task.size, {VIDEO: video})
+            task.rows[frame] = rows.add_image(name, *task.size, {VIDEO: video}, frame)
         return task.rows[frame]
 
     if not task.rows and not video:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pi_mmdet.core.doubts import NOBODY_IS_MISSING, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.boxes import Boxes, to_xywh
@@ -45,4 +46,6 @@ def missing_image_notes(where: str, missing: Sequence[str], box_count: int) -> l
         f"{where}: {len(missing):,} labelled images were not found ({examples(missing)}), so their sizes are not "
         f"known. They and their {box_count:,} boxes are left out."
     )
-    return [Note(message, "warning")] if missing else []
+    if not missing:
+        return []
+    return [Doubt(f"{message} Add the images, or correct --images.", NOBODY_IS_MISSING) if box_count else Note(message)]

@@ -21,9 +21,12 @@ from pi_mmdet.formats.readers.labels import (
     cvat,
     facet,
     fhibe,
+    kitti,
+    label_folders,
     mot,
     open_images,
     voc,
+    wider_person,
     yolo,
     yolo_layout,
 )
@@ -32,7 +35,7 @@ from pi_mmdet.formats.readers.shared import scalabel
 from pi_mmdet.formats.readers.shared.label_parts import LabelParts, assemble
 from pi_mmdet.formats.readers.shared.unread_labels import SWAPPED, json_kind, refusal, table_kind, text_kind
 from pi_mmdet.formats.records import sample_keys
-from pi_mmdet.io.file_kinds import binary_kind
+from pi_mmdet.io.file_kinds import ascii_start, binary_kind
 from pi_mmdet.io.json_file import JsonDocument, json_bytes, read_document, within_limits
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import decode_text, files_in, unpack
@@ -41,7 +44,6 @@ from pi_mmdet.io.watched_files import WatchedFiles
 from pi_mmdet.io.workbook import is_workbook
 from pi_mmdet.io.xml_file import read_xml
 
-_START_BYTES = 65_536
 _HEADER_WORDS = open_images.COLUMNS | facet.COLUMNS | fhibe.COLUMNS
 _YOLO_LINE = re.compile(r"^[0-9]+(\.0*)?([ \t]+[01][.,][0-9]\S*){4}", re.MULTILINE)
 _NUMBER_LINE = re.compile(r'^"?[0-9]([-+.0-9eE]*+[ \t,;"]++){5}[-.0-9]', re.MULTILINE)
@@ -65,14 +67,14 @@ def read_label_source(
         stored = files.read(source, hashed=False)
         data = stored if is_workbook(stored) else unpack(stored, where)
         if (parts := _other_than_json(path, data, where, masks, images, files)) is None:
-            parts, sha256 = read_document(data, where, lambda document: _json_parts(document, masks))
+            parts, sha256 = read_document(data, where, lambda document: _json_parts(document, masks, images, files))
             return assemble(parts, where, sha256 if data is stored else hashlib.sha256(stored).hexdigest())
         return assemble(parts, where, files.sha256(stored))
 
 
 def parse_labels(stored: bytes, where: str, *, masks: bool = False) -> Labels:
     """As `read_label_source`, for the bytes of a JSON file."""
-    parts, sha256 = read_document(stored, where, lambda document: _json_parts(document, masks))
+    parts, sha256 = read_document(stored, where, lambda document: _json_parts(document, masks, None, WatchedFiles()))
     return assemble(parts, where, sha256)
 
 
@@ -88,9 +90,14 @@ def frames_in_folder(folder: Path, files: WatchedFiles | None = None) -> tuple[l
     files = files or WatchedFiles()
     paths = [folder / name for name in files.names_in(folder, ".json") if os.path.isfile(folder / name)]
     if not paths:
+        below = files.files_below(folder, ".json")
+        if len(splits := {part for name in below for part in Path(name).parts} & set(yolo_layout.SPLITS)) > 1:
+            raise InputError(f"{folder} holds several splits ({examples(sorted(splits))}). Name the folder of one.")
+        paths = [folder / name for name in below]
+    if not paths:
         raise InputError(
-            f"{folder} holds no JSON, XML or YOLO files ({examples(files.names_in(folder)) or 'it is empty'}). Name a "
-            "label file, or the folder of one split's files."
+            f"{folder} holds no JSON, XML or text labels ({examples(files.names_in(folder)) or 'it is empty'}). "
+            "Name a label file, or the folder of one split's files."
         )
     if len(paths) < 10 and all(any(split in path.stem for path in paths) for split in ("train", "val")):
         raise InputError(f"{folder} holds several splits ({examples(path.name for path in paths)}). Name one file.")
@@ -140,26 +147,27 @@ def _folder_parts(folder: Path, where: str, masks: bool, images: Path | None, fi
     if paths := mot.ground_truth_files(folder, files):
         return mot.read_labels({path: files.text(path) for path in paths}, where, files)
     has_settings = bool(yolo_layout.settings_files(folder, files))
-    for inner in () if has_settings else (folder / "Annotations", folder / "annotations", folder):
-        if inner == folder and not files.names_in(folder, ".xml") and folder.name.lower() != "annotations":
-            break
-        if len(names := files.files_below(inner, ".xml")) == 1:
-            return _from_xml(inner / names[0], files.read(inner / names[0]), str(inner / names[0]))
-        if names:
-            return voc.with_split_note(voc.read_folder(inner, names, where, files), inner, where, files)
+    if not has_settings and (found := label_folders.find_folder(folder, files)):
+        return _from_label_folder(found, where, files)
     splits = yolo_layout.splits_in(folder, files)
     if has_settings or yolo_layout.has_label_files(splits, files):
         settings = yolo_layout.settings_near(folder, files)
         return yolo.read_labels(settings, has_settings and settings.splits or splits, images, where, files, masks)
-    return None
+    found = label_folders.find_deep_folder(folder, files)
+    return _from_label_folder(found, where, files) if found else None
+
+
+def _from_label_folder(found: label_folders.LabelFolder, where: str, files: WatchedFiles) -> LabelParts:
+    path = found.folder / found.names[0]
+    if len(found.names) == 1 and path.suffix.lower() == ".xml":
+        return _from_xml(path, files.read(path), str(path))
+    return found.read(where, files)
 
 
 def _other_than_json(
     path: Path, data: bytes, where: str, masks: bool, images: Path | None, files: WatchedFiles
 ) -> LabelParts | None:
-    # Dropping the zero bytes and the byte order mark is enough to recognise ASCII in UTF-16 and UTF-32.
-    start = data[:_START_BYTES].translate(None, b"\0").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")
-    start = re.sub("\r\n?", "\n", start).lstrip()
+    start = ascii_start(data)
     if start.startswith(("[", "{")) or not start:
         return None
     if kind := binary_kind(data) or text_kind(start):
@@ -171,14 +179,17 @@ def _other_than_json(
         return _from_table(path, data, where, images, files)
     if ".json" in path.suffixes:
         return None
-    if yolo_layout.is_settings(data[:_START_BYTES]) or path.suffix.lower() in yolo_layout.SETTINGS_SUFFIXES:
+    if yolo_layout.is_settings(start.encode()) or path.suffix.lower() in yolo_layout.SETTINGS_SUFFIXES:
         settings = yolo_layout.read_settings(path, decode_text(data, where), files)
         return yolo.read_labels(
             settings, settings.splits or yolo_layout.splits_in(path.parent, files), images, where, files, masks
         )
-    if path.absolute().parent.parent.name == "ImageSets":
-        return voc.read_image_set(path, decode_text(data, where), files)
     first_line = start.partition("\n")[0].strip()
+    if label_folders.is_image_list(path, first_line):
+        return label_folders.read_image_list(path, decode_text(data, where), files)
+    for module in (kitti, wider_person):
+        if module.START.match(start):
+            return module.read_folder(path.parent, [path.name], where, files)
     if first_line.lower().endswith(IMAGE_SUFFIXES) and path.suffix.lower() == ".txt":
         settings = yolo_layout.settings_near(path.parent, files)
         return yolo.read_labels(settings, {"": [path.absolute()]}, images, where, files, masks)
@@ -218,7 +229,7 @@ def _keys(document: JsonDocument) -> list[str]:
     return list(document.top) if isinstance(document.top, dict) else sample_keys(document.top, document.where)
 
 
-def _json_parts(document: JsonDocument, masks: bool) -> LabelParts:
+def _json_parts(document: JsonDocument, masks: bool, images: Path | None, files: WatchedFiles) -> LabelParts:
     top, where = document.top, document.where
     if isinstance(top, dict) and "detections" in top:
         raise InputError(f"{where} holds detections. {SWAPPED}")
@@ -229,7 +240,10 @@ def _json_parts(document: JsonDocument, masks: bool) -> LabelParts:
     keys = _keys(document)
     plain = set(map(plain_key, keys))
     if crowdhuman.KEY in keys:
-        return crowdhuman.read_labels(top if isinstance(top, list) else [Raw(msgspec.json.encode(top))], where)
+        records = top if isinstance(top, list) else [Raw(msgspec.json.encode(top))]
+        return crowdhuman.read_labels(records, where, images, files)
+    if {"identity", "children"} <= plain:
+        raise InputError(f"{where} holds one image's EuroCity Persons labels. Name the folder of its split.")
     if isinstance(top, list) and {"name", "bbox"} <= plain:
         return box_list.read_labels(top, where)
     if {"image_id", "score"} <= plain:

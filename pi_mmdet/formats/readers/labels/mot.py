@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.doubts import REPEATS_ARE_REAL, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import VIDEO
@@ -47,7 +48,7 @@ class _Sequence:
 
 
 def ground_truth_files(folder: Path, files: WatchedFiles) -> list[Path]:
-    """The `gt.txt` of the sequence that this folder is, or of each sequence in it."""
+    """The `gt.txt` of the sequence that this folder is, or of each sequence in it or in its one labelled split."""
     for path in (folder / "gt.txt", folder / "gt" / "gt.txt"):
         if files.is_file(path):
             return [path]
@@ -56,7 +57,9 @@ def ground_truth_files(folder: Path, files: WatchedFiles) -> list[Path]:
         for name in files.names_in(folder)
         if not name.lower().endswith((".txt", ".xml", ".json", *IMAGE_SUFFIXES))
     )
-    return [path for path in inner if files.is_file(path)]
+    found = [path for path in inner if files.is_file(path)]
+    splits = [] if found else [folder / name for name in ("val", "train") if files.is_folder(folder / name)]
+    return ground_truth_files(splits[0], files) if len(splits) == 1 else found
 
 
 def read_labels(texts: dict[Path, str], where: str, files: WatchedFiles) -> LabelParts:
@@ -71,11 +74,11 @@ def read_labels(texts: dict[Path, str], where: str, files: WatchedFiles) -> Labe
     track_ids = [str(int(number)) if number >= 0 else "" for number in rows[:, _ID].tolist()]
     attributes = {
         "ignore": pd.Series((is_distractor | is_unscored).astype(float)),
-        "iscrowd": pd.Series(is_crowd.astype(float)),
+        "crowd": pd.Series(is_crowd.astype(float)),
         "track_id": column_of("track_id", track_ids, where),
         "vis_ratio": pd.Series(np.where(rows[:, _VISIBILITY] >= 0, rows[:, _VISIBILITY], np.nan)),
     }
-    notes = []
+    notes: list[Note] = []
     if (flagged := np.count_nonzero(is_unscored & (kinds == "person"))) or is_distractor.any():
         message = (
             f"{where}: {flagged:,} people with a flag of 0 and {is_distractor.sum():,} distractors, such as static "
@@ -92,7 +95,7 @@ def read_labels(texts: dict[Path, str], where: str, files: WatchedFiles) -> Labe
                 f"{where}: its {len(videos)} sequences are copies of {len(set(videos))} videos, so each person counts "
                 "more than once. Keep one copy of each, such as those that end in -FRCNN."
             )
-            notes.append(Note(message, "warning"))
+            notes.append(Doubt(message, REPEATS_ARE_REAL))
     return LabelParts(
         format=FORMAT,
         names=names,
@@ -104,11 +107,15 @@ def read_labels(texts: dict[Path, str], where: str, files: WatchedFiles) -> Labe
         boxes=rows[:, 2:6].copy(),
         box_attributes={name: column for name, column in attributes.items() if column.notna().any()},
         notes=notes,
+        frames=np.concatenate([np.arange(1.0, length + 1) for length in lengths]),
     )
 
 
 def _sequence(path: Path, text: str, files: WatchedFiles) -> _Sequence:
     rows = _rows(text, str(path))
+    if not files.is_file(path.with_name("labels.txt")):
+        # The benchmark's first pixel is (1, 1). CVAT, which writes that list of classes, counts from 0.
+        rows[:, 2:4] -= 1
     parent = Path(os.path.abspath(path)).parent
     folder = parent.parent if parent.name == "gt" else parent
     info = {}

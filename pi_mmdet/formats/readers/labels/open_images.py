@@ -74,13 +74,14 @@ def read_labels(table: LabelTable, path: Path, images: Path | None, files: Watch
         count = is_kind_of_person.sum()
         message = f"{where}: {count:,} boxes of Man, Woman, Boy and Girl count as people, as in the class hierarchy."
         notes.append(Note(message))
-    if not is_miap and (unchecked := len(names) - len(np.unique(image[category == "person"]))):
+    checked = _images_without_people(path.parent, files)
+    empty = np.setdiff1d(np.arange(len(names)), image[category == "person"]).tolist()
+    if unchecked := [row for row in empty if Path(names[row]).stem not in checked]:
         message = (
-            f"{where}: {unchecked:,} images have no person. Open Images boxes a class only where it was verified, "
-            "so they may still show people, whose detections count as false positives. Pass --partial-labels, or keep "
-            "only the images that were checked for people."
+            f"{where}: {len(unchecked):,} images have no person, and no `imagelabels` file beside it confirms that. As "
+            "in Open Images' evaluation, a detection there is neither right nor wrong."
         )
-        notes.append(Note(message, "warning"))
+        notes.append(Note(message))
     attributes = table.attributes(_own_attributes(table), notes)
     return LabelParts(
         format="miap" if is_miap else FORMAT,
@@ -95,6 +96,7 @@ def read_labels(table: LabelTable, path: Path, images: Path | None, files: Watch
             name: without_unused(column.take(kept).reset_index(drop=True)) for name, column in attributes.items()
         },
         notes=notes,
+        unchecked=unchecked,
     )
 
 
@@ -108,6 +110,13 @@ def _own_attributes(table: LabelTable) -> dict[str, list[str]]:
         elif _NOT_ATTRIBUTES.fullmatch(key):
             del table.columns[key]
     return own
+
+
+def _images_without_people(folder: Path, files: WatchedFiles) -> set[str]:
+    """The ids for which a file of human-verified image labels beside the table gives Person a confidence of 0."""
+    names = [name for name in files.names_in(folder, ".csv") if "human-imagelabels" in name.lower()]
+    pattern = re.compile(rf"^(\w+),[^,\n]*,{_PERSON},0(?:\.0)?\s*$", re.MULTILINE)
+    return {image for name in names for image in pattern.findall(files.text(folder / name))}
 
 
 def _class_names(folder: Path, wanted: set[str], files: WatchedFiles) -> dict[str, str]:

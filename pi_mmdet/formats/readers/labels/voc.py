@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.formats.boxes import XYXY_INCLUSIVE, enclosing_boxes, to_xywh
+from pi_mmdet.formats.boxes import XYXY, XYXY_INCLUSIVE, enclosing_boxes, to_xywh
 from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, examples, path_parts
 from pi_mmdet.formats.readers.labels.box_rows import BoxRows
 from pi_mmdet.formats.readers.shared.label_parts import LabelParts
@@ -27,31 +27,6 @@ def read_folder(folder: Path, names: list[str], where: str, files: WatchedFiles)
     """The files of these names below the folder."""
     paths = ((name, folder / name) for name in track(names, "Reading files"))
     return read_documents(((name, read_xml(files.read(path), str(path))) for name, path in paths), where)
-
-
-def with_split_note(parts: LabelParts, folder: Path, where: str, files: WatchedFiles) -> LabelParts:
-    """VOC keeps the files of all splits in one folder, so an audit of it would include the training images."""
-    lists = folder.absolute().parent / "ImageSets" / "Main"
-    splits = [name for name in ("val.txt", "test.txt", "train.txt") if name in files.names_in(lists)]
-    if len(splits) > 1:
-        message = f"{where}: the images of all splits are read. For one split, give {lists / splits[0]} as the labels."
-        parts.notes.append(Note(message, "warning"))
-    return parts
-
-
-def read_image_set(path: Path, text: str, files: WatchedFiles) -> LabelParts:
-    """The images that a file such as `ImageSets/Main/val.txt` lists."""
-    folder = path.absolute().parents[2] / "Annotations"
-    present = set(files.files_below(folder, ".xml"))
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    # The lists of one class have a second column, and those of `Layout` and `Action` repeat an image per person.
-    names = [f"{line}.xml" if f"{line}.xml" in present else f"{line.split()[0]}.xml" for line in lines]
-    if missing := [name for name in names if name not in present]:
-        raise InputError(
-            f"{path} lists {len(missing):,} images that have no file in {folder} ({examples(missing)}). "
-            "Add the files, or name a split that has labels."
-        )
-    return read_folder(folder, list(dict.fromkeys(names)), str(path), files)
 
 
 def read_documents(documents: Iterable[tuple[str, XmlDocument]], where: str) -> LabelParts:
@@ -76,16 +51,16 @@ def read_documents(documents: Iterable[tuple[str, XmlDocument]], where: str) -> 
             f"{where}: in {len(renamed):,} files, `filename` is not the file's own name ({examples(renamed, 1)}). "
             "Each image is named after its XML file."
         )
-        rows.notes.append(Note(message, "warning"))
-    numbers = rows.numbers(5)
-    if at_zero := (numbers[:, :2] == 0).any(axis=1).sum():
-        message = (
-            f"{where}: {at_zero:,} boxes start at 0, and VOC counts pixels from 1. If these files count from 0, each "
-            "box is read one pixel too far left and up."
-        )
         rows.notes.append(Note(message))
-    # Both corners are inside the box, and the first pixel is number 1.
-    return rows.parts(FORMAT, enclosing_boxes(to_xywh(numbers[:, :4] - 1, XYXY_INCLUSIVE), numbers[:, 4]))
+    numbers = rows.numbers(5)
+    # VOC's first pixel is number 1, and both corners are inside the box. Boxes at the edge show a tool that differs.
+    boxes = to_xywh(numbers[:, :4] - 1, XYXY_INCLUSIVE)
+    at_zero, at_one = ((numbers[:, :2] == first).any(axis=1).sum() for first in (0, 1))
+    if at_zero > at_one:
+        boxes = to_xywh(numbers[:, :4], XYXY)
+        message = f"{where}: {at_zero:,} boxes start at 0, so these files count pixels from 0, and not from 1 as VOC's."
+        rows.notes.append(Note(message))
+    return rows.parts(FORMAT, enclosing_boxes(boxes, numbers[:, 4]))
 
 
 def _add_object(rows: BoxRows, image: int, number: int, item: Element, where: str) -> None:

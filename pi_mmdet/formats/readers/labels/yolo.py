@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pi_mmdet.core.doubts import NOBODY_IS_MISSING, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.boxes import CXCYWH
@@ -150,14 +151,16 @@ def _unlabelled_notes(samples: list[Sample], where: str) -> list[Note]:
     message = (
         f"{where}: {len(names):,} of {len(samples):,} images have no label file, and so no objects ({examples(names)})."
     )
-    return [Note(message, "warning" if 2 * len(names) > len(samples) else "info")] if names else []
+    if 2 * len(names) > len(samples):
+        return [Doubt(f"{message} Remove those that were never labelled.", NOBODY_IS_MISSING)]
+    return [Note(message)] if names else []
 
 
 def _assumed_names(classes: list[int], where: str, notes: list[Note]) -> dict[int, str]:
     numbers = sorted(set(classes))
     is_one_class = numbers == [0]
     reading = "Its one class is read as `person`" if is_one_class else "They are known by number, as in --classes 0"
-    notes.append(Note(f"{where}: no `data.yaml` or `classes.txt` names the classes. {reading}.", "warning"))
+    notes.append(Note(f"{where}: no `data.yaml` or `classes.txt` names the classes. {reading}."))
     # Detections give a class by its position, so the numbers that have no box must keep their places.
     known = range(numbers[-1] + 1) if numbers and numbers[-1] < 10_000 else numbers
     return {0: "person"} if is_one_class else {number: str(number) for number in known}

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, as_number, examples
+from pi_mmdet.formats.image_names import IMAGE_SUFFIXES, NO_ROW, ImageIndex, as_number, examples, path_parts
 from pi_mmdet.io import limits
 from pi_mmdet.io.watched_files import WatchedFiles
 
@@ -58,7 +59,7 @@ def read_settings(path: Path, text: str, files: WatchedFiles) -> Settings:
             raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split()):.300}. Fix it there.") from None
     found = {key.lower(): value for key, value in found.items()} if isinstance(found, dict) else {}
     home = Path(os.path.abspath(path)).parent
-    roots = [home / root.replace("\\", "/"), home] if isinstance(root := found.get("path"), str) else [home]
+    roots = [*_roots(root, path, files), home] if isinstance(root := found.get("path"), str) else [home]
     names = found.get("names") or []
     if isinstance(names, str):
         names = _lines(_resolve(names, roots, files), files)
@@ -84,6 +85,18 @@ def read_settings(path: Path, text: str, files: WatchedFiles) -> Settings:
         },
         "kpt_shape" in found,
     )
+
+
+def _roots(written: str, path: Path, files: WatchedFiles) -> list[Path]:
+    """Where `path:` may lead. Ultralytics starts at the working folder, and then at its folder of data sets."""
+    home, here = Path(os.path.abspath(path)).parent, Path.cwd()
+    starts = (home, here, here / "datasets", here.parent / "datasets", home.parent)
+    roots = [Path(os.path.abspath(start / written.replace("\\", "/"))) for start in starts]
+    if not written.strip("./\\"):
+        return roots[:2]  # Such a path names no data set, and the file's own comes first.
+    if roots[0].resolve() != roots[1].resolve() and all(files.is_folder(root / "labels") for root in roots[:2]):
+        raise InputError(f"{path}: its `path` could be {roots[0]} or {roots[1]}. Write the whole path there.")
+    return roots
 
 
 def settings_files(folder: Path, files: WatchedFiles) -> list[Path]:
@@ -183,13 +196,13 @@ def has_label_files(splits: dict[str, list[Path]], files: WatchedFiles) -> bool:
     """Whether one of the folders that `splits_in` found has text files at its top, or is named `labels`."""
     folders = {folder for (entry,) in splits.values() for folder in (_twin(entry, "images", "labels"), entry)}
     return any(
-        any(map(_may_be_labels, files.files_below(folder, ".txt")))
+        any(map(may_be_labels, files.files_below(folder, ".txt")))
         for folder in folders
         if "labels" in folder.parts[-2:] or files.names_in(folder, ".txt")
     )
 
 
-def _may_be_labels(name: str) -> bool:
+def may_be_labels(name: str) -> bool:
     """Tools keep lists and notes among the label files."""
     return posixpath.basename(name).lower().partition(".")[0] not in _NOT_LABELS
 
@@ -203,7 +216,8 @@ def _pairs(entry: Path, files: WatchedFiles) -> Iterator[tuple[str, tuple[bool, 
             else [_resolve(line, [entry.parent], files) for line in _lines(entry, files)]
         )
         for image in listed:
-            places = (_twin(image.parent, "images", "labels") / f"{image.stem}.txt", image.with_suffix(".txt"))
+            places = [_twin(image.parent, "images", "labels") / f"{image.stem}.txt", image.with_suffix(".txt")]
+            places += [place.with_name(quote(place.name, errors="surrogateescape")) for place in places]
             yield str(image), (files.is_file(image), next(filter(files.is_file, places), None))
         return
     label_folder = _twin(entry, "images", "labels")
@@ -214,9 +228,14 @@ def _pairs(entry: Path, files: WatchedFiles) -> Iterator[tuple[str, tuple[bool, 
         image_folder, found = label_folder, beside
     labels = {name[: -len(".txt")]: label_folder / name for name in files.files_below(label_folder, ".txt")}
     stems = [posixpath.splitext(name)[0] for name in found]
+    # An export may spell a label file's name in another way than its image's, as `a%20b.txt` for `a b.jpg`.
+    spare = {path_parts(f"{stem}.jpg"): stem for stem in labels.keys() - set(stems)}
+    for name, stem in zip(found, stems, strict=True):
+        if spare and stem not in labels and path_parts(name) in spare:
+            labels[stem] = labels.pop(spare.pop(path_parts(name)))
     for name, stem in zip(found, stems, strict=True):
         yield os.path.join(image_folder, name), (True, labels.get(stem))
-    for stem in filter(_may_be_labels, sorted(labels.keys() - set(stems))):
+    for stem in filter(may_be_labels, sorted(labels.keys() - set(stems))):
         yield os.path.join(image_folder, stem), (False, labels[stem])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.doubts import BOXES_ARE_RIGHT, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.attributes import attribute_name
@@ -99,7 +100,7 @@ def read_labels(frame: pd.DataFrame, where: str, classes: Sequence[str]) -> Labe
     boxes = table.boxes[kept]
     if table.box_keys == ("bbox",) and len(boxes) >= _MIN_BOXES_TO_DOUBT and (boxes[:, 2:] > boxes[:, :2]).all():
         message = "`bbox` is read as x, y, width and height, but every box could be two corners. If so, name it `box`."
-        notes.append(Note(f"{where}: {message}", "warning"))
+        notes.append(Doubt(f"{where}: {message}", BOXES_ARE_RIGHT))
     size_keys = table.image_size_keys()
     label_key = table.first(_LABEL_ID_KEYS)
     structural = {*_ANY_IMAGE_KEY, *_CLASS_KEYS, *_SCORE_KEYS, *_LABEL_ID_KEYS, *table.box_keys, *size_keys}

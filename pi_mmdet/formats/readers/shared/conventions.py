@@ -9,11 +9,14 @@ import pandas as pd
 from pi_mmdet.core.arrays import Flags, Ints
 from pi_mmdet.core.class_names import IGNORE_REGION, is_group_name, is_region_name, is_visdrone
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Note
+from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.formats.boxes import Boxes, Rows, clipped
 from pi_mmdet.formats.column_types import categorical
 
 #: Regions that Scalabel's evaluation treats as a crowd of another class.
 CROWD_CLASSES = {"other person": "person", "other vehicle": "car", "trailer": "truck"}
+#: The formats whose benchmarks clip labels and detections to the image.
+CLIPPED_FORMATS = ("crowdhuman", "eurocity")
 ABSORBS = "A detection inside one is neither right nor wrong."
 
 # Scalabel's converter turns its `ignored` into COCO's `iscrowd`.
@@ -25,11 +28,12 @@ _SET, _UNSET = {"1", "true"}, {"0", "-1", "false", "unspecified", "unknown"}
 
 @dataclass(frozen=True)
 class BoxRoles:
-    """The `category`, `crowd` and `ignore` columns of `Labels.boxes`, and a note for each rule that was applied."""
+    """The class and flag columns of `Labels.boxes`, and a note for each rule that was applied."""
 
     category: pd.Series
     crowd: Flags
     ignore: Flags
+    iscrowd: Flags
     notes: list[Note]
 
 
@@ -37,6 +41,7 @@ def box_roles(names: Sequence[str], codes: Ints, attributes: dict[str, pd.Series
     """Apply the conventions to boxes of the classes `names[codes]`. COCO's own flags are taken out of `attributes`."""
     count = len(codes)
     crowd, ignore = (flags(attributes, keys, count, where) for keys in (_CROWD_FLAGS, ["ignore"]))
+    iscrowd = flags(attributes, ["iscrowd"], count, where)
     for key in (*_CROWD_FLAGS, "ignore"):
         attributes.pop(key, None)
 
@@ -46,7 +51,8 @@ def box_roles(names: Sequence[str], codes: Ints, attributes: dict[str, pd.Series
             renamed[name], role = (IGNORE_REGION, "ignore regions") if is_region_name(name) else ("person", "crowds")
             if boxes := np.count_nonzero((codes == code) & ~crowd):
                 texts.append(f"{boxes:,} boxes of the class `{name}` are read as {role}. {ABSORBS}")
-    crowd |= np.array([name in renamed for name in names], bool)[codes]
+    by_class = np.array([name in renamed for name in names], bool)[codes]
+    crowd |= by_class
 
     if (groups := _source_flags(attributes, _GROUP_FLAGS, count)).any():
         crowd |= groups
@@ -58,7 +64,14 @@ def box_roles(names: Sequence[str], codes: Ints, attributes: dict[str, pd.Series
             "right nor wrong."
         )
     category = categorical([renamed.get(name, name) for name in names], codes)
-    return BoxRoles(category, crowd, ignore, [Note(f"{where}: {text}") for text in texts])
+    return BoxRoles(category, crowd, ignore, iscrowd & ~by_class, [Note(f"{where}: {text}") for text in texts])
+
+
+def clipped_like_labels(labels: Labels, image: Rows, boxes: Boxes) -> Boxes:
+    """Detections' `xywh` boxes in these rows of the labels' images, clipped if the labels' own boxes are."""
+    if not labels.sources or labels.sources[0].format not in CLIPPED_FORMATS:
+        return boxes
+    return clipped(boxes, labels.images[["width", "height"]].to_numpy()[image])
 
 
 def source_class_notes(category: pd.Series, listed: Iterable[str], where: str) -> list[Note]:

@@ -9,14 +9,17 @@ import numpy as np
 from msgspec import Raw
 
 from pi_mmdet.core.class_names import looks_like_people
+from pi_mmdet.core.doubts import BOXES_ARE_RIGHT, NOBODY_IS_MISSING, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.core.vocabulary import NO_BOX, VIDEO
+from pi_mmdet.core.vocabulary import VIDEO
 from pi_mmdet.formats.attributes import AttributeCollector
 from pi_mmdet.formats.boxes import XYXY_INCLUSIVE, to_xywh
+from pi_mmdet.formats.column_types import column_of
 from pi_mmdet.formats.image_names import examples, id_text, id_texts
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
-from pi_mmdet.formats.readers.shared.label_parts import LabelParts, class_name
+from pi_mmdet.formats.readers.shared.label_parts import LabelParts, class_name, frame_numbers
+from pi_mmdet.formats.readers.shared.unread_labels import SWAPPED
 from pi_mmdet.formats.records import NULL, Codes, Identifier, box_array, decode_chunks, joined, sample_keys
 from pi_mmdet.io.json_file import JsonDocument
 from pi_mmdet.io.spreadsheet import plain_key
@@ -56,6 +59,8 @@ class _Frame(msgspec.Struct, gc=False):
     name: str | int
     video: Identifier = msgspec.field(default=None, name="videoName")
     old_video: Identifier = msgspec.field(default=None, name="video_name")
+    index: Identifier = msgspec.field(default=None, name="frameIndex")
+    old_index: Identifier = msgspec.field(default=None, name="index")
     attributes: Raw = NULL
     size: _Size | None = None
     labels: list[_Label] | None = None
@@ -73,11 +78,12 @@ class _Columns:
     def __init__(self, records: Sequence[Raw], where: str, *, predictions: bool) -> None:
         self.names: list[str] = []
         self.videos: list[str] = []
+        self.indices: list[Identifier] = []
         self.sizes: list[_Size | None] = []
         self.label_ids: list[str] = []
         self.category = Codes()
         self.image_attributes, self.box_attributes = AttributeCollector(where), AttributeCollector(where)
-        self.boxless = Codes()
+        self.boxless, self._predictions = Codes(), predictions
         counts: list[int] = []
         corners, scores = [], []
         for frames in decode_chunks(records, _Frame, where, "frame"):
@@ -94,6 +100,7 @@ class _Columns:
             if predictions:
                 scores.append(np.array([label.score for label in labels], dtype=np.float64))
                 continue
+            self.indices += [frame.old_index if frame.index is None else frame.index for frame in frames]
             self.sizes += [frame.size for frame in frames]
             self.label_ids += id_texts([label.id for label in labels])
             self.image_attributes.extend([frame.attributes for frame in frames], {VIDEO: videos})
@@ -114,8 +121,10 @@ class _Columns:
         if not counts:
             return []
         people = sum(count for name, count in counts.items() if looks_like_people(class_name(name)))
-        message = f"{where}: {sum(counts.values()):,} labels {NO_BOX} and are left out ({examples(counts)})."
-        return [Note(f"{message} {people:,} are people.", "warning") if people else Note(message)]
+        message = f"{where}: {sum(counts.values()):,} labels have no `box2d` and are left out ({examples(counts)})."
+        if people and not self._predictions:
+            return [Doubt(f"{message} {people:,} are people. Export a box for each.", NOBODY_IS_MISSING)]
+        return [Note(message)]
 
 
 def frames_in(document: JsonDocument) -> list[Raw] | None:
@@ -141,14 +150,16 @@ def read_labels(frames: Sequence[Raw], where: str, document: JsonDocument | None
     """Ground truth. `document` may hold the size of all images."""
     found = _Columns(frames, where, predictions=False)
     if len(found.scores) and np.isfinite(found.scores).all() and found.scores.std() > 0:
-        found_scores = [Note(f"{where}: the labels have scores, as detections do. Are the two swapped?", "warning")]
+        found_scores: list[Note] = [
+            Doubt(f"{where}: the labels have scores, as detections do. {SWAPPED}", BOXES_ARE_RIGHT)
+        ]
     else:
         found_scores = []
     usual = document.part("config", _Config, _Config()).size if document else None
     sizes = [(size.width, size.height) if (size := own or usual) else (np.nan, np.nan) for own in found.sizes]
     repeats = len(set(found.names)) < len(found.names)
     notes = found.notes(where) + found_scores + _unread_key_notes(frames, where)
-    return LabelParts(
+    parts = LabelParts(
         format=FORMAT,
         names=found.names_within_videos() if repeats else found.names,
         sizes=np.array(sizes).reshape(-1, 2),
@@ -160,6 +171,14 @@ def read_labels(frames: Sequence[Raw], where: str, document: JsonDocument | None
         box_attributes=found.box_attributes.columns(notes),
         notes=notes,
     )
+    videos = np.array(found.videos, object)
+    if len(set(found.videos) - {""}) < np.count_nonzero(videos != ""):
+        # In a video, a label's id is its track. BDD100K's stills name their videos too, but each has its own.
+        parts.frames = np.where(videos != "", frame_numbers(found.indices), np.nan)
+        tracks = np.where(np.isnan(parts.frames[found.image]), "", np.array(found.label_ids, object))
+        if (tracks != "").any():
+            parts.box_attributes.setdefault("track_id", column_of("track_id", tracks.tolist(), where))
+    return parts
 
 
 def read_detections(frames: Sequence[Raw], where: str) -> DetectionParts:
@@ -190,7 +209,7 @@ def _unread_key_notes(frames: Sequence[Raw], where: str) -> list[Note]:
         f"{where}: the keys {examples(unread, 8)} are not read. Write `labels`, `box2d` and `attributes` in lower "
         "case, and put each attribute or flag inside `attributes`."
     )
-    return [Note(message, "warning")] if unread else []
+    return [Doubt(message, BOXES_ARE_RIGHT)] if unread else []
 
 
 def _labels_of(frame: _Frame, where: str) -> list[_Label]:

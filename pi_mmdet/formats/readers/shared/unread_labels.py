@@ -9,7 +9,8 @@ from pi_mmdet.formats.image_names import examples
 SWAPPED = "Give the labels first, then the detections."
 
 _READ = (
-    "COCO, BDD100K and Scalabel, YOLO, Pascal VOC, CVAT XML, MOT, CrowdHuman, Open Images and MIAP, FACET, and FHIBE"
+    "COCO and LVIS, BDD100K and Scalabel, YOLO, Pascal VOC, CVAT XML, KITTI, MOT, CrowdHuman, EuroCity Persons, "
+    "WiderPerson, Open Images and MIAP, FACET, and FHIBE"
 )
 _JSON_KEYS = {
     "a LabelMe file": {"shapes", "imagepath"},
@@ -21,13 +22,11 @@ _JSON_KEYS = {
     "a Datumaro file": {"items", "categories"},
     "a Labelbox export": {"data_row"},
     "a SageMaker Ground Truth manifest": {"source_ref"},
-    "a EuroCity Persons file": {"identity", "children"},
     "an OpenLABEL file": {"openlabel"},
     "a nuScenes or nuImages table": {"token", "attribute_tokens"},
     "a Jupyter notebook": {"cells", "nbformat"},
 }
 _TEXT_STARTS = {
-    r"[A-Za-z_]+( +-?[0-9.]+){14,15} *$": "a file of KITTI's labels",
     r"(-?[0-9]+,){7}[0-9]+,?$": "a file of VisDrone's labels",
     r"\S+\.jpg\n[0-9]+\n[0-9]+ ": "a file of WIDER FACE's labels",
     r"% bbGt": "a file of Caltech's or KAIST's labels",
