@@ -66,15 +66,21 @@ class MeasuredRun:
     listed: dict[str, pd.DataFrame]
 
 
-def measure_runs(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> list[MeasuredRun]:
-    """Measure one or more runs. The first is the baseline that the others are compared with."""
+def measure_runs(
+    labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker, brief: bool = False
+) -> list[MeasuredRun]:
+    """Measure one or more runs. The first is the baseline that the others are compared with.
+
+    Args:
+        brief: leave out the curves, the confounders and every metric that no verdict, finding or gate reads.
+    """
     image_order, settings = tie_order(labels.images), plan.settings
     least_iou = min(settings.iou, COCO_IOUS[0], 1 - 1e-10)
     rankings = (rank(run, image_order, plan.people, least_iou, settings.max_detections) for run in runs)
     with thread_pool(MOST_THREADS) as threads:
         draws = threads.submit(Draws.of, plan.cluster, settings.resamples, settings.seed)
         first = next(rankings)
-        engine = _Engine(labels, plan, runs, draws.result(), track)
+        engine = _Engine(labels, plan, runs, draws.result(), track, brief)
     baseline = engine.measure(0, first, None)
     del first  # A ranking holds every detection, so only one is kept at a time.
     return [baseline, *(engine.measure(index, next(rankings), baseline) for index in range(1, len(runs)))]
@@ -84,18 +90,27 @@ class _Engine:
     """What all runs share: the plan, the draws, the strata and the candidate confounders."""
 
     def __init__(
-        self, labels: Labels, plan: EvaluationPlan, runs: Sequence[Detections], draws: Draws, track: Tracker
+        self,
+        labels: Labels,
+        plan: EvaluationPlan,
+        runs: Sequence[Detections],
+        draws: Draws,
+        track: Tracker,
+        brief: bool,
     ) -> None:
         self.labels, self.plan, self.runs, self.draws, self.track = labels, plan, runs, draws, track
+        self.brief = brief
         self.saw_every_image = not any(run.skips_uncounted for run in runs)
         self.strata = stratify(plan) if plan.adjust else None
         self.adjuster = adjustment.Adjuster(plan, self.strata, self.draws) if self.strata else None
-        self.candidates = confounders.candidates(labels, plan) if plan.gaps else []
+        self.candidates = (
+            confounders.candidates(labels, plan) if plan.gaps and (plan.settings.discover or not brief) else []
+        )
 
     def measure(self, index: int, ranking: Ranking, baseline: MeasuredRun | None) -> MeasuredRun:
         detections, settings = self.runs[index], self.plan.settings.of_run(index)
         plan, name = replace(self.plan, settings=settings), detections.name
-        scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image)
+        scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image, self.brief)
         if len(self.runs) > 1 and self.saw_every_image and not settings.partial_labels:
             scorer.compare_at(baseline.point if baseline else scorer.point)
         cells = self._cells(scorer, name)
@@ -135,9 +150,12 @@ class _Engine:
             strata=self.strata,
             explanations=adjustment.explain(rows, plan) if self.strata else [],
             candidates=self.candidates,
-            confounders=confounders.rank_confounders(name, self.candidates, outcomes, plan),
+            confounders=confounders.rank_confounders(name, [] if self.brief else self.candidates, outcomes, plan),
             curves=[
-                row for group, cell in cells[ALL].items() for row in curve_rows(name, group, cell.outcomes, scorer)
+                row
+                for group, cell in cells[ALL].items()
+                if not self.brief
+                for row in curve_rows(name, group, cell.outcomes, scorer)
             ],
             examples=examples,
             listed=list_individuals(self.labels, detections, scorer),

@@ -12,6 +12,7 @@ from pi_mmdet.core.metrics import (
     BACKGROUND_PER_PERSON,
     BAP,
     FPPI,
+    GUARDED_SHARES,
     LOG_AVERAGE_MISS_RATE,
     MISS_RATE_AT_BASELINE_FPPI,
     judged_metrics,
@@ -34,6 +35,9 @@ from pi_mmdet.measures.scoring.outcomes import (
 from pi_mmdet.measures.scoring.precision import average_precision
 from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
 from pi_mmdet.measures.statistics.resampling import Draws
+
+#: The metrics of a cell that verdicts, findings and gates read, besides the background rates.
+_DECIDING = (AP, BAP, AR, *GUARDED_SHARES, MISS_RATE_AT_BASELINE_FPPI, FPPI)
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,19 @@ class Scorer:
         saw_every_image: False where the model ran only on the images that hold a person of some group.
         score_floor: the series of the threshold of `miss_rate_at_fppi`; None where the labels are partial.
         baseline_floor: the same for `miss_rate_at_baseline_fppi`, once `compare_at` has set it.
+        brief: measure only what verdicts, findings and gates read.
     """
 
     def __init__(
-        self, plan: EvaluationPlan, draws: Draws, detections: Detections, ranking: Ranking, saw_every_image: bool
+        self,
+        plan: EvaluationPlan,
+        draws: Draws,
+        detections: Detections,
+        ranking: Ranking,
+        saw_every_image: bool,
+        brief: bool = False,
     ) -> None:
+        self.brief = brief
         self.plan, self.draws, self.ranking, self.saw_every_image = plan, draws, ranking, saw_every_image
         people, settings, every_image = plan.people, plan.settings, plan.slices[0].images
         self.everyone = match(ranking, people, people.countable, every_image, settings.iou)
@@ -97,7 +109,7 @@ class Scorer:
         self.score_floor: Floats | None = None
         self.baseline_floor: Floats | None = None
         self._log_average: LogAverage | None = None
-        if not settings.partial_labels:
+        if not (settings.partial_labels or brief):
             false_positives = ranking.image[wrong], ranking.scores[wrong]
             self.score_floor = floor_at_rate(*false_positives, every_image, draws, np.array([settings.fppi]))[0]
             if saw_every_image:
@@ -137,13 +149,18 @@ class Scorer:
                 for iou, one in picked.items()
             }
 
-        on_own, on_shared = self._papers_ap(counted, own, shared, size)
-        chosen = (on_own, own) if plan.settings.protocol == OWN_IMAGES else (on_shared, shared)
-        measured = by_threshold(AP, "", *chosen)
+        measured, by_protocol = {}, {}
+        if not self.brief or (group == within.name == ALL and plan.settings.max_drop is not None):
+            on_own, on_shared = self._papers_ap(counted, own, shared, size)
+            chosen = (on_own, own) if plan.settings.protocol == OWN_IMAGES else (on_shared, shared)
+            measured = by_threshold(AP, "", *chosen)
+            by_protocol = by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
         if group != ALL:
             measured |= by_threshold(BAP, "", self._balanced_ap(counted, size), own)
         measured |= recall | {FPPI: self._per_image(self._false_positives, own, support)}
-        measured |= by_threshold(AP, "_own", on_own, own) | by_threshold(AP, "_shared", on_shared, shared)
+        measured |= by_protocol
+        if self.brief:
+            measured = {metric: one for metric, one in measured.items() if metric in _DECIDING}
         if self._log_average is not None:
             in_setup = counted & plan.in_setup
             series, behind = self._log_average.series(within, in_setup), plan.support(in_setup)
