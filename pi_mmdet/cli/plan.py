@@ -70,8 +70,8 @@ def _check(args: argparse.Namespace) -> None:
 
 def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float, list[str]]:
     """The most uneven pair's ratio, and a paragraph for each gap."""
+    from pi_mmdet.core.names import gap_name
     from pi_mmdet.measures.statistics.sample_size import clusters_behind, people_by_error
-    from pi_mmdet.report.words.terms import EARLIER_DEFINITION, is_earlier
 
     if len(result.groups) < 2 or not result.settings.resamples:
         raise InputError(
@@ -85,7 +85,7 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
     for run in result.runs:
         own = rows[rows["run"] == run].set_index("group")
         for other in others:
-            gap, sizes = own.loc[f"{reference} - {other}"], (int(own.people[reference]), int(own.people[other]))
+            gap, sizes = own.loc[gap_name(reference, other)], (int(own.people[reference]), int(own.people[other]))
             ratios.append(max(sizes) / min(sizes))
             start = f"From {data} ({run}; {sizes[0]:,} {reference} and {sizes[1]:,} {other} now):"
             if gap.too_few:
@@ -105,4 +105,4 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
                 f"{start} {needed[0]:,} {reference} and {needed[1]:,} {other} would find it {args.power:.0%} of the "
                 f"time. {f'That is {more:,} more people, in scenes like yours.' if more > 0 else 'You have enough.'}"
             )
-    return max(ratios), paragraphs + [EARLIER_DEFINITION] * is_earlier(result)
+    return max(ratios), paragraphs + [caveat.text for caveat in result.caveats]

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pi_mmdet.core.names import Names
+from pi_mmdet.core.resampled import Resampled
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note, Source
 from pi_mmdet.core.tally import Tally
@@ -27,7 +29,7 @@ CENSUS_COLUMNS = ["who", "counted", "people", "images"]
 CURVE_COLUMNS = ["run", "group", "curve", "x", "y"]
 CONFOUNDER_COLUMNS = [
     *("run", "gap", "attribute", "imbalance", "cost", "explained", "detail"),
-    *("miss_rate_cost", "miss_rate_explained"),
+    *("miss_rate_cost", "miss_rate_explained", "spec"),
 ]
 #: The definition of balanced AP that audits use now. docs/statistics.md gives each one.
 DEFINITION = 2
@@ -154,6 +156,14 @@ class Gate:
 
 
 @dataclass(frozen=True)
+class Caveat:
+    """How a stored result differs from what this release would measure. `label` fits in a caption, after "by the"."""
+
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Scene:
     """What to draw on one image, as in the paper's Figure 5. Boxes are `x, y, w, h`.
 
@@ -191,25 +201,28 @@ class Result:
         runs: the names of the detections; the first is the baseline of comparisons.
         groups: the reference first, then the rest in natural order. Empty where the data has no groups.
         slices: `all`, then each slice.
+        names: the value behind each group's and slice's name.
+        resampled: what the confidence intervals treat as independent.
         results: `RESULT_COLUMNS`, a row a figure. `p` is corrected, and only gaps have one. `too_few` marks a cell
             that gets no verdict. `reason` says why a value or its interval is undefined, and is otherwise empty.
         comparisons: `COMPARISON_COLUMNS`: each later run minus the baseline, paired, in the whole set.
         verdicts: one for each run, slice and gap. Those of the slice `all` are primary.
-        headline: the audit in a sentence or two.
+        headline: the verdicts and the findings in a few sentences.
         census: `CENSUS_COLUMNS`: each group (`counted`), then each kind of person left out.
         curves: `CURVE_COLUMNS`, in the whole set: `precision_recall_50` and `precision_recall_75` (x is recall,
             and a group's y is its balanced precision), `recall_by_iou`, and `miss_rate_by_score`.
         confounders: `CONFOUNDER_COLUMNS`, the likeliest first. `imbalance` is the total variation distance between
             the two groups' mixes, `cost` the spread of AR over the attribute's values, and `explained` the AR gap
             that the two mixes alone would cause. `miss_rate_cost` and `miss_rate_explained` are the same for the miss
-            rate, and the larger of the two explained gaps sets the rank.
+            rate, and the larger of the two explained gaps sets the rank. `spec` names the attribute for `--adjust`.
         findings: the significant gaps that the verdict does not cover. The headline states them.
         pairs: `RESULT_COLUMNS`: the bAP and miss-rate gaps in the whole set between groups other than the reference.
         thresholds: one for each run, where `target_miss_rate` was given.
         definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
         date: the day of the audit in UTC, as `2026-01-31`. A version 1 file has none.
         about: what the user said of the model and the data.
-        bins: the word that is displayed for each bin, such as `low` for `11.4..56`.
+        has_image_sizes: whether the labels give every image's width and height.
+        caveats: the earlier methods behind a result that an earlier release stored.
         arguments: the inputs and options as arguments of `pi-mmdet audit`; empty where an input was not a file.
         examples: the gallery, worst first. Empty without images.
         people, false_positives: a row for each run and countable person, and for each confident false positive, with
@@ -224,6 +237,8 @@ class Result:
     runs: tuple[str, ...]
     groups: tuple[str, ...]
     slices: tuple[str, ...]
+    names: Names
+    resampled: Resampled
     results: pd.DataFrame
     comparisons: pd.DataFrame
     verdicts: tuple[Verdict, ...]
@@ -246,7 +261,8 @@ class Result:
     false_positives: pd.DataFrame | None = None
     date: str | None = None
     about: dict[str, str] = field(default_factory=dict)
-    bins: dict[str, str] = field(default_factory=dict)
+    has_image_sizes: bool = False
+    caveats: tuple[Caveat, ...] = ()
     arguments: tuple[str, ...] = ()
 
     @property

@@ -2,15 +2,19 @@
 
 import difflib
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.names import Bin, Level, Trait, plain_number
+from pi_mmdet.core.tables import Labels
 from pi_mmdet.core.vocabulary import ATTRIBUTE_ALIASES, MOST_DISTINCT_NUMBERS, NO_GROUP, is_measurement_name
 from pi_mmdet.grouping.overlap import crowding
 from pi_mmdet.grouping.people import People
@@ -37,20 +41,46 @@ class Factor:
     """An attribute's levels, and each person's.
 
     Attributes:
-        codes: an index into `levels` for each of `People`, or `MISSING`.
+        codes: an index into `values` for each of `People`, or `MISSING`.
         image_codes: the same for each image, where the attribute is a whole image's.
-        no_group: the levels that put a person in no group.
         numbers: each person's own value, where the levels are bins of a measurement.
-        notes: what to tell a user who asked for this attribute.
+        doubt: why the bins are a guess, where the numbers may be codes.
     """
 
-    name: str
-    levels: tuple[str, ...]
+    attributes: tuple[str, ...]
+    values: tuple[Level, ...]
     codes: Ints
     image_codes: Ints | None
-    no_group: frozenset[str] = frozenset()
     numbers: Floats | None = None
-    notes: tuple[Note, ...] = ()
+    doubt: str = ""
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.attributes)
+
+    @property
+    def spec(self) -> str:
+        """How a user asks for the default levels of this attribute."""
+        return f"{self.name}/{DEFAULT_BINS}" if self.doubt else self.name
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """The name of each of `values`."""
+        return tuple(level.name for level in self.values)
+
+    @cached_property
+    def no_group(self) -> frozenset[str]:
+        """The levels that put a person in no group."""
+        return frozenset(self.levels[code] for code in self.codes_of(NO_GROUP))
+
+    def codes_of(self, words: Collection[str]) -> list[int]:
+        """The levels in which some attribute has one of these values, in any case."""
+        return [
+            code for code, level in enumerate(self.values) if any(one.name.casefold() in words for one in level.traits)
+        ]
+
+    def level(self, code: int) -> Level:
+        return Level(tuple(Trait(name, None) for name in self.attributes)) if code == MISSING else self.values[code]
 
     @property
     def is_free_text(self) -> bool:
@@ -66,9 +96,23 @@ def read_factor(spec: str, labels: Labels, people: People, among: Flags) -> Fact
 
     Numbers are cut into bins that hold equal shares of the people `among`.
     """
-    whole = find_attribute(spec, labels)
-    parts = [_read_part(part.strip(), labels, people, among) for part in ([whole] if whole else spec.split("+"))]
+    parts = [_read_part(part, labels, people, among) for part in _parts(spec, labels)]
     return parts[0] if len(parts) == 1 else intersect(parts, people)
+
+
+def read_asked_factor(spec: str, labels: Labels, people: People, among: Flags) -> Factor:
+    """The same for an attribute that the user named, whose levels must be neither a guess nor ambiguous."""
+    factor = read_factor(spec, labels, people, among)
+    if factor.doubt:
+        raise InputError(factor.doubt)
+    if twins := [name for name, count in Counter(factor.levels).items() if count > 1]:
+        raise InputError(f"Two levels of {factor.name!r} would both be named {twins[0]!r}. Rename a value with a `+`.")
+    return factor
+
+
+def attributes_in(spec: str, labels: Labels) -> list[str]:
+    """The attributes of the labels that a spec such as `skin_tone+age/3` names."""
+    return [name for part in _parts(spec, labels) if (name := _named(part, labels)[0])]
 
 
 def find_attribute(name: str, labels: Labels) -> str | None:
@@ -97,6 +141,30 @@ def natural_key(text: str) -> list[tuple[int, float, str]]:
     return [(0, float(piece), "") if index % 2 else (1, 0.0, piece.casefold()) for index, piece in enumerate(pieces)]
 
 
+def _parts(spec: str, labels: Labels) -> list[str]:
+    """A spec cut at each `+` that is not inside an attribute's own name, as it is in `age+t`."""
+    pieces, parts = spec.split("+"), []
+    while pieces:
+        joined = ["+".join(pieces[:count]) for count in range(1, len(pieces) + 1)]
+        count = max((at for at, part in enumerate(joined, start=1) if _is_one_part(part, labels)), default=1)
+        parts.append(joined[count - 1].strip())
+        del pieces[:count]
+    return parts
+
+
+def _is_one_part(spec: str, labels: Labels) -> bool:
+    name, _, bins = _named(spec, labels)
+    return name is not None and "+" not in bins
+
+
+def _named(part: str, labels: Labels) -> tuple[str | None, str, str]:
+    """The attribute with the longest name that starts a part, the `/` or `@` after it, and the rest."""
+    for mark in reversed(list(re.finditer("[/@]|$", part))):
+        if name := find_attribute(part[: mark.start()], labels):
+            return name, mark[0], part[mark.end() :]
+    return None, "", ""
+
+
 def _read_part(spec: str, labels: Labels, people: People, among: Flags) -> Factor:
     name, bins, cuts, each = _parse(spec, labels)
     of_image = name in labels.image_attributes
@@ -111,19 +179,20 @@ def _read_part(spec: str, labels: Labels, people: People, among: Flags) -> Facto
 
     if (bins or cuts) and not pd.api.types.is_float_dtype(values):
         values = _as_numbers(values, spec, name)
-    binned, notes = None, []
+    binned, doubt = None, ""
+    found: Sequence[str | Bin]
     if pd.api.types.is_float_dtype(values):
         numbers = values.to_numpy(np.float64)
         of_people = numbers[people.image] if of_image else numbers
-        levels, codes = _each_number(numbers) if each else _number_levels(numbers, of_people[among], bins, cuts)
-        binned = of_people if levels and ".." in levels[0] else None
-        if binned is not None and not bins and not cuts:
-            notes = _binned_code_notes(name, numbers, levels)
+        found, codes = _each_number(numbers) if each else _number_levels(numbers, of_people[among], bins, cuts)
+        if found and isinstance(found[0], Bin):
+            binned, doubt = of_people, "" if bins or cuts else _may_be_codes(name, numbers)
     else:
-        levels, codes = _text_levels(values)
-    no_group = frozenset(level for level in levels if level.casefold() in NO_GROUP)
-    image_codes = codes if of_image else None
-    return Factor(name, levels, codes[people.image] if of_image else codes, image_codes, no_group, binned, tuple(notes))
+        found, codes = _text_levels(values)
+    levels = tuple(Level((Trait(name, value),)) for value in found)
+    if of_image:
+        return Factor((name,), levels, codes[people.image], codes, binned, doubt)
+    return Factor((name,), levels, codes, None, binned, doubt)
 
 
 def _as_numbers(values: pd.Series, spec: str, name: str) -> pd.Series:
@@ -138,25 +207,23 @@ def _as_numbers(values: pd.Series, spec: str, name: str) -> pd.Series:
     return pd.Series(np.append(numbers, np.nan)[codes])
 
 
-def _binned_code_notes(name: str, numbers: Floats, levels: Sequence[str]) -> list[Note]:
+def _may_be_codes(name: str, numbers: Floats) -> str:
     distinct = np.unique(numbers[np.isfinite(numbers)])
     if is_measurement_name(name) or (distinct % 1).any():
-        return []
-    message = (
-        f"`{name}` holds {len(distinct):,} different whole numbers, which are put into the bins {', '.join(levels)}. "
-        f"If they are codes, write {name}/{EACH} to keep each one apart. If they are quantities, "
-        f"{name}/{DEFAULT_BINS} silences this."
+        return ""
+    return (
+        f"`{name}` holds {len(distinct):,} different whole numbers, which may be codes or quantities. "
+        f"Write {name}/{EACH} to keep each one apart, or {name}/{DEFAULT_BINS} for three bins."
     )
-    return [Note(message, "warning")]
 
 
 def _parse(spec: str, labels: Labels) -> tuple[str, int, tuple[float, ...], bool]:
     """The attribute, its number of bins, its cuts, and whether each value is to be a level."""
-    if name := find_attribute(spec, labels):
+    name, mark, rest = _named(spec, labels)
+    if name is None:
+        raise unknown_attribute(re.split("[/@]", spec)[0], labels)
+    if not mark:
         return name, 0, (), False
-    typed, mark, rest = re.split(r"([/@]|$)", spec, maxsplit=1)
-    if not (name := find_attribute(typed, labels)):
-        raise unknown_attribute(typed, labels)
     if mark == "/" and rest.strip().lower() == EACH:
         return name, 0, (), True
     try:
@@ -182,10 +249,12 @@ def _text_levels(values: pd.Series) -> tuple[tuple[str, ...], Ints]:
 def _each_number(numbers: Floats) -> tuple[tuple[str, ...], Ints]:
     known = np.isfinite(numbers)
     distinct = np.unique(numbers[known])
-    return tuple(map(_plain, distinct)), np.where(known, np.searchsorted(distinct, numbers), MISSING)
+    return tuple(map(plain_number, distinct)), np.where(known, np.searchsorted(distinct, numbers), MISSING)
 
 
-def _number_levels(numbers: Floats, sample: Floats, bins: int, cuts: Sequence[float]) -> tuple[tuple[str, ...], Ints]:
+def _number_levels(
+    numbers: Floats, sample: Floats, bins: int, cuts: Sequence[float]
+) -> tuple[Sequence[str | Bin], Ints]:
     known = np.isfinite(numbers)
     distinct = np.unique(numbers[known])
     if not len(distinct) or (not bins and not cuts and len(distinct) <= MOST_DISTINCT_NUMBERS):
@@ -200,17 +269,13 @@ def _number_levels(numbers: Floats, sample: Floats, bins: int, cuts: Sequence[fl
     inner = sorted({cut for cut in cuts if distinct[0] < cut <= distinct[-1]})
     unit = 10.0**digits
     edges = [np.floor(round(distinct[0] * unit, 6)) / unit, *inner, np.ceil(round(distinct[-1] * unit, 6)) / unit]
-    levels = tuple(f"{_plain(low)}..{_plain(high)}" for low, high in zip(edges, edges[1:], strict=False))
+    levels = [Bin(float(low), float(high), at, len(inner) + 1) for at, (low, high) in enumerate(pairwise(edges))]
     return levels, np.where(known, np.searchsorted(inner, numbers, side="right"), MISSING)
 
 
 def _spread(distinct: Floats) -> float:
     """The middle half's width: an outlier must not coarsen the rounding of every edge."""
     return float(np.ptp(np.quantile(distinct, [0.25, 0.75]))) or 1.0
-
-
-def _plain(number: float) -> str:
-    return np.format_float_positional(number + 0.0, trim="-")
 
 
 def intersect(parts: Sequence[Factor], people: People) -> Factor:
@@ -222,11 +287,12 @@ def intersect(parts: Sequence[Factor], people: People) -> Factor:
     codes = np.full(len(stacked), MISSING, np.int64)
     codes[known] = inverse.ravel()
 
-    names = [[part.levels[code] for part, code in zip(parts, row, strict=True)] for row in combinations]
-    levels = tuple("+".join(name) for name in names)
-    no_group = frozenset("+".join(name) for name in names if any(value.casefold() in NO_GROUP for value in name))
-    name = "+".join(part.name for part in parts)
-    notes = tuple(note for part in parts for note in part.notes)
-    return Factor(
-        name, levels, codes[people.image] if of_image else codes, codes if of_image else None, no_group, notes=notes
+    levels = tuple(
+        Level(tuple(trait for part, code in zip(parts, row, strict=True) for trait in part.values[code].traits))
+        for row in combinations
     )
+    attributes = tuple(name for part in parts for name in part.attributes)
+    doubt = next((part.doubt for part in parts if part.doubt), "")
+    if of_image:
+        return Factor(attributes, levels, codes[people.image], codes, doubt=doubt)
+    return Factor(attributes, levels, codes, None, doubt=doubt)

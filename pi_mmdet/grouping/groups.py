@@ -7,7 +7,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import ALL, LS, SKIN_TONE
-from pi_mmdet.grouping.factors import Factor, read_factor
+from pi_mmdet.grouping.factors import Factor, read_asked_factor, read_factor
 from pi_mmdet.grouping.people import People
 
 MOST_GROUPS = 60
@@ -16,17 +16,11 @@ MOST_GROUPS = 60
 def group_factor(labels: Labels, people: People, attribute: str | None) -> Factor | None:
     """The attribute asked for, else skin tone where somebody has one, else None."""
     if attribute is not None:
-        return read_factor(attribute, labels, people, people.countable)
+        return read_asked_factor(attribute, labels, people, people.countable)
     if SKIN_TONE not in labels.attribute_names:
         return None
     factor = read_factor(SKIN_TONE, labels, people, people.countable)
     return factor if split_into_groups(factor, people) else None
-
-
-def display_name(attribute: str | None, group: str) -> str:
-    """A group's name for a sentence. A number or a flag says nothing without its attribute."""
-    is_bare = group.removeprefix("-")[:1].isdigit() or group in ("true", "false")
-    return f"{attribute} = {group}" if is_bare else group
 
 
 def split_into_groups(factor: Factor, people: People, reference: str | None = None) -> dict[str, Flags]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.names import Level, Names, gap_name
 from pi_mmdet.core.resampled import Resampled
 from pi_mmdet.core.settings import FEWEST_RESAMPLES, Settings
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES
-from pi_mmdet.grouping.clusters import number_clusters, unit_of
+from pi_mmdet.grouping.clusters import number_clusters
 from pi_mmdet.grouping.distinct import Appearances
-from pi_mmdet.grouping.factors import MISSING, Factor, read_factor
-from pi_mmdet.grouping.groups import check_groups, display_name, group_factor, never_mixed, split_into_groups
+from pi_mmdet.grouping.factors import MISSING, Factor, read_asked_factor
+from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
 from pi_mmdet.grouping.left_out import left_out_notes, require_people
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
@@ -27,18 +29,17 @@ FEWEST_CLUSTERS = 10
 MOST_LEVELS = 100
 
 
-def resampled_unit(settings: Settings) -> str:
-    """What is resampled, in the plural."""
-    return unit_of(settings.cluster)
-
-
 @dataclass(frozen=True)
 class Slice:
-    """Which people a slice admits, and which images the group `all` is scored on."""
+    """Which people a slice admits, and which images the group `all` is scored on. The whole set has no `level`."""
 
-    name: str
+    level: Level | None
     people: Flags
     images: Flags
+
+    @cached_property
+    def name(self) -> str:
+        return ALL if self.level is None else self.level.slice_name
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class EvaluationPlan:
     grouped: Flags
     factor: Factor | None
     slices: tuple[Slice, ...]
+    names: Names
     adjust: tuple[Factor, ...]
     cluster: Ints
     resampled: Resampled
@@ -94,9 +96,6 @@ class EvaluationPlan:
     @property
     def unit(self) -> str:
         return self.resampled.unit
-
-    def display_name(self, group: str) -> str:
-        return display_name(self.settings.attribute, group)
 
     def images_of_group(self, group: str) -> Flags | None:
         """Where the attribute is a whole image's, all of a group's images, with or without people."""
@@ -118,7 +117,7 @@ def effective_count(sizes: NDArray[Any]) -> float:
 
 def gaps_from_reference(groups: Sequence[str]) -> dict[str, tuple[str, str]]:
     """The reference, which comes first, and the other group of each gap, by the gap's name."""
-    return {f"{groups[0]} - {other}": (groups[0], other) for other in groups[1:]}
+    return {gap_name(groups[0], other): (groups[0], other) for other in groups[1:]}
 
 
 def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
@@ -130,6 +129,10 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         raise InputError(
             f"--setup is for the log-average miss rate, which needs false positives, and {labels.origin} boxes only "
             "some people. Leave --setup out."
+        )
+    if settings.partial_labels and settings.max_fppi is not None:
+        raise InputError(
+            f"--max-fppi counts false positives, and {labels.origin} boxes only some people. Leave --max-fppi out."
         )
     notes = _setting_notes(labels, settings) + left_out_notes(labels, settings.classes, settings.attribute)
     factor = group_factor(labels, people, settings.attribute)
@@ -150,8 +153,9 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
     for each in filter(None, (factor, *by, *adjust)):
         check_name(each.name, f"An attribute in {labels.origin}")
         check_name(max(each.levels, key=len), f"A value of {each.name} in {labels.origin} or its group table")
-    notes += dict.fromkeys(note for each in (factor, *by, *adjust) if each for note in each.notes)
     clusters = number_clusters(labels, people, settings.cluster, notes)
+    slices = _slices(by, people, among, notes)
+    levels = dict(zip(factor.levels, factor.values, strict=True)) if factor else {}
     return EvaluationPlan(
         settings=replace(
             settings,
@@ -163,7 +167,8 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         groups=groups,
         grouped=grouped,
         factor=factor,
-        slices=_slices(by, people, among, notes),
+        slices=slices,
+        names=Names({group: levels[group] for group in groups}).with_slices(one.level for one in slices if one.level),
         adjust=adjust,
         cluster=clusters.of_image,
         resampled=clusters.resampled,
@@ -189,7 +194,7 @@ def _other_factors(
 ) -> tuple[Factor, ...]:
     factors: dict[str, Factor] = {}
     for spec in specs:
-        factor = read_factor(spec, labels, people, among)
+        factor = read_asked_factor(spec, labels, people, among)
         present = np.count_nonzero(factor.sizes(among))
         if groups is not None and factor.name == groups.name:
             raise InputError(f"{flag} {spec!r} is the attribute that makes the groups. Leave it out of {flag}.")
@@ -204,12 +209,12 @@ def _other_factors(
 
 def _slices(factors: Sequence[Factor], people: People, among: Flags, notes: list[Note]) -> tuple[Slice, ...]:
     every_image = np.ones(people.image_count, bool)
-    slices = [Slice(ALL, people.countable, every_image)]
+    slices = [Slice(None, people.countable, every_image)]
     for factor in factors:
         for code in np.flatnonzero(factor.sizes(among)):
             images = every_image if factor.image_codes is None else factor.image_codes == code
             admitted = people.countable & (factor.codes == code)
-            slices.append(Slice(f"{factor.name}={factor.levels[code]}", admitted, images))
+            slices.append(Slice(factor.values[code], admitted, images))
         if lacking := np.count_nonzero(among & (factor.codes == MISSING)):
             notes.append(Note(f"{lacking:,} counted people have no {factor.name}, and are in none of its slices."))
     return tuple(slices)

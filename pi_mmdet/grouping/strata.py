@@ -7,7 +7,8 @@ import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.grouping.factors import MISSING, Factor
+from pi_mmdet.core.names import Level
+from pi_mmdet.grouping.factors import Factor
 from pi_mmdet.grouping.plan import EvaluationPlan
 
 MOST_STRATA = 1000
@@ -20,7 +21,7 @@ class Strata:
     Attributes:
         groups: the people who are kept, of each group that takes part.
         stratum: each person's combination of the confounders' levels, numbered from 0 to `count`.
-        lacking: by group, the strata that it has nobody in, as `DS: occluded=true`. They are left out for all.
+        lacking: by group, the strata that it has nobody in. They are left out for all.
         in_lacking: how many people that leaves out.
         out_of_range: how many are left out because a measurement of theirs is beyond some group's whole range.
     """
@@ -28,7 +29,7 @@ class Strata:
     groups: dict[str, Flags]
     stratum: Ints
     count: int
-    lacking: dict[str, tuple[str, ...]]
+    lacking: dict[str, tuple[Level, ...]]
     in_lacking: int
     out_of_range: int
 
@@ -55,9 +56,9 @@ def stratify(plan: EvaluationPlan) -> Strata:
             in_range &= _in_shared_range(factor.numbers, groups)
     counts = np.stack([np.bincount(stratum[own & in_range], minlength=len(combinations)) for own in groups.values()])
     kept = in_range & (counts.min(axis=0) > 0)[stratum]
-    described = [_describe(plan.adjust, combination) for combination in combinations]
+    described = [_level(plan.adjust, combination) for combination in combinations]
     lacking = {
-        name: tuple(f"{name}: {described[index]}" for index in np.flatnonzero((own == 0) & counts.any(axis=0)))
+        name: tuple(described[index] for index in np.flatnonzero((own == 0) & counts.any(axis=0)))
         for name, own in zip(groups, counts, strict=True)
     }
     return Strata(
@@ -78,8 +79,5 @@ def _in_shared_range(numbers: Floats, groups: Mapping[str, Flags]) -> Flags:
     return ~((numbers < low) | (numbers > high))
 
 
-def _describe(factors: Sequence[Factor], codes: Ints) -> str:
-    return ", ".join(
-        f"{factor.name}={'missing' if code == MISSING else factor.levels[code]}"
-        for factor, code in zip(factors, codes, strict=True)
-    )
+def _level(factors: Sequence[Factor], codes: Ints) -> Level:
+    return Level(tuple(one for factor, code in zip(factors, codes, strict=True) for one in factor.level(code).traits))

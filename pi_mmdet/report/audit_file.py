@@ -26,7 +26,7 @@ from pi_mmdet.core.result import (
 from pi_mmdet.core.version import __version__
 from pi_mmdet.core.vocabulary import ALL, PROTOCOLS
 from pi_mmdet.io.json_file import read_json
-from pi_mmdet.report.words.names import asked_bin_words
+from pi_mmdet.report.migrations import upgraded
 
 FORMAT = "pi_mmdet.audit"
 VERSION = 3
@@ -42,7 +42,7 @@ _TABLES = {
 #: Any other column holds floats.
 _COLUMN_TYPES: dict[str, type] = {
     **dict.fromkeys(("baseline", "run", "slice", "group", "metric", "reason", "who", "curve"), str),
-    **dict.fromkeys(("gap", "attribute", "detail"), str),
+    **dict.fromkeys(("gap", "attribute", "detail", "spec"), str),
     **dict.fromkeys(("people", "images", "clusters"), int),
     **dict.fromkeys(("is_gap", "too_few", "counted"), bool),
 }
@@ -55,16 +55,7 @@ _STORED = list(
         ["definition", "date", "about", *(f.name for f in dataclasses.fields(Result) if f.name not in _UNSTORED)]
     )
 )
-_OPTIONAL: dict[str, Any] = {"date": None, "about": {}, "bins": {}, "arguments": []}
 _FIX = "Run the audit again to make a new one."
-
-
-class _WithConfounders(TypedDict):
-    confounders: list[dict[str, Any]]
-
-
-class _WithGates(TypedDict):
-    gates: list[dict[str, Any]]
 
 
 def audit_text(result: Result) -> str:
@@ -99,34 +90,13 @@ def read_audit(path: Path) -> Result:
             "Upgrade pi_mmdet."
         )
     try:
-        for upgrade in (_from_version_1, _from_version_2)[version - 1 :]:
-            document = upgrade(document)
-        members = msgspec.convert(_OPTIONAL | document, _schema())
+        members = msgspec.convert(upgraded(document, version), _schema())
     except msgspec.ValidationError as error:
         raise InputError(f"{path} is damaged: {error}. {_FIX}") from error
     result = Result(**members | {name: _frame(members[name], columns) for name, columns in _TABLES.items()})
     if fault := _inconsistency(result):
         raise InputError(f"{path} is damaged: {fault}. {_FIX}")
-    if version == 1:
-        return dataclasses.replace(
-            result, bins=asked_bin_words(result.settings.attribute, result.groups, result.slices)
-        )
     return result
-
-
-def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """The same numbers, marked as those of the first definition, with nothing in what version 2 added."""
-    rows = msgspec.convert(document, _WithConfounders)["confounders"]
-    confounders = [row | {"miss_rate_cost": None, "miss_rate_explained": None} for row in rows]
-    return document | {"definition": 1, "findings": [], "thresholds": [], "pairs": [], "confounders": confounders}
-
-
-def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
-    """The gates' outcomes under their present names."""
-    renamed = {"real_gap": "failed", "too_little_data": "inconclusive"}
-    gates = msgspec.convert(document, _WithGates)["gates"]
-    outcomes = [renamed.get(str(gate.get("outcome")), gate.get("outcome")) for gate in gates]
-    return document | {"gates": [gate | {"outcome": outcome} for gate, outcome in zip(gates, outcomes, strict=True)]}
 
 
 def _records(frame: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
@@ -152,6 +122,8 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
@@ -176,6 +148,10 @@ def _inconsistency(result: Result) -> str | None:
         return f"{result.settings.protocol!r} is not a protocol"
     if not 1 <= result.definition <= DEFINITION:
         return f"balanced AP has no definition {result.definition}"
+    if tuple(result.names.groups) != result.groups:
+        return "its `names` are not those of its `groups`"
+    if result.settings.scores and len(result.settings.scores) != len(result.runs):
+        return "it does not have one confidence threshold for each run"
     tests: list[Verdict | Finding] = [*result.verdicts, *(one for one in result.findings if not one.discovered)]
     items: list[Verdict | Finding | Example] = [*result.verdicts, *result.findings, *result.examples]
     named = {
@@ -192,6 +168,7 @@ def _inconsistency(result: Result) -> str | None:
     for kind, (used, listed) in named.items():
         if strangers := sorted(used.difference(listed)):
             return f"it has results for the {kind} {strangers[0]!r}, which `{kind}s` does not list"
-    if strangers := sorted({verdict.gap for verdict in result.verdicts}.difference(result.results["group"])):
+    gaps = result.names.sides.keys() & set(result.results["group"])
+    if strangers := sorted({verdict.gap for verdict in result.verdicts} - gaps):
         return f"it has a verdict on {strangers[0]!r}, and no results for it"
     return None

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from pi_mmdet.core.metrics import METRICS, primary_metric
-from pi_mmdet.core.result import Result, Verdict
+from pi_mmdet.core.metrics import METRICS, MISS_RATE, primary_metric
+from pi_mmdet.core.resampled import Resampled
+from pi_mmdet.core.result import Gate, GateOutcome, Result, Verdict
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
-from pi_mmdet.grouping.plan import FEWEST_PEOPLE, resampled_unit
-from pi_mmdet.report.words.terms import INCONCLUSIVE, STATUS_WORDS
+from pi_mmdet.grouping.plan import FEWEST_PEOPLE
 
 #: In points. The paper reported a gap of about this size, so a result that cannot rule it out settles little.
 GAP_THAT_MATTERS = 5.0
+POOR_MISS_RATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,28 +46,49 @@ def is_inconclusive(verdict: Verdict, settings: Settings) -> bool:
     return verdict.status == "no_evidence" and 100 * could_hide(verdict) > gap_that_matters(settings)
 
 
-def verdict_word(verdict: Verdict, settings: Settings) -> str:
-    return INCONCLUSIVE if is_inconclusive(verdict, settings) else STATUS_WORDS[verdict.status]
-
-
-def too_few_of(sizes: Iterable[int], settings: Settings) -> str:
+def too_few_of(sizes: Iterable[int], resampled: Resampled) -> str:
     """What groups of these sizes lacked for a verdict. Hundreds of people in five videos lack videos, not people."""
-    return "people" if any(size < FEWEST_PEOPLE for size in sizes) else resampled_unit(settings)
+    return "people" if any(size < FEWEST_PEOPLE for size in sizes) else resampled.unit
 
 
 def lacking(result: Result) -> str:
     """`too_few_of` the audit's groups."""
     census = result.census
-    return too_few_of(census["people"][census["counted"] & census["who"].isin(result.groups)], result.settings)
+    return too_few_of(census["people"][census["counted"] & census["who"].isin(result.groups)], result.resampled)
 
 
 def primary_verdicts(result: Result, run: str | None = None) -> list[Verdict]:
     return [verdict for verdict in result.verdicts if verdict.slice == ALL and run in (None, verdict.run)]
 
 
-def gap_sides(result: Result) -> dict[str, tuple[str, str]]:
-    """The two groups of each gap. Its name cannot be split, since a group's name may hold ` - `."""
-    return {f"{first} - {second}": (first, second) for first in result.groups for second in result.groups}
+def unstated_verdicts(result: Result) -> list[Verdict]:
+    """The primary verdicts that the headline only counts, as it does where a run has several."""
+    verdicts = primary_verdicts(result)
+    return verdicts if len(verdicts) > len(result.runs) else []
+
+
+def score_of(result: Result, run: str) -> float:
+    """A run's confidence threshold."""
+    return result.settings.of_run(result.runs.index(run)).score
+
+
+def miss_rates(result: Result, run: str) -> list[Any]:
+    """The rows of each group's miss rate in the whole set, in the order shown. Without groups, everyone's."""
+    rows = result.results
+    rows = rows[(rows["run"] == run) & (rows["slice"] == ALL) & (rows["metric"] == MISS_RATE) & rows["value"].notna()]
+    by_group = {row.group: row for row in rows.itertuples(index=False)}
+    return [by_group[group] for group in result.names.in_order or (ALL,) if group in by_group]
+
+
+def misses_most_people(result: Result) -> bool:
+    rates = [row.value for run in result.runs for row in miss_rates(result, run)]
+    return bool(rates) and min(rates) > POOR_MISS_RATE
+
+
+def gate_outcome(gates: Iterable[Gate]) -> GateOutcome:
+    """Of several gates together. A failure outweighs a doubt."""
+    outcomes = {gate.outcome for gate in gates}
+    return "failed" if "failed" in outcomes else "inconclusive" if "inconclusive" in outcomes else "passed"
 
 
 def worse_and_better(sides: tuple[str, str], metric: str, gap: float) -> tuple[str, str]:
@@ -75,7 +98,7 @@ def worse_and_better(sides: tuple[str, str], metric: str, gap: float) -> tuple[s
 
 def shown_gaps(result: Result, run: str) -> list[ShownGap]:
     """One run's gaps in the verdict's metric and the whole set, the widest first, then the rest, the surest first."""
-    sides, shown = gap_sides(result), []
+    sides, shown = result.names.sides, []
 
     def add(where: str, gap: str, metric: str, values: tuple[float, ...], p: float | None, **kind: bool) -> None:
         value, low, high = values

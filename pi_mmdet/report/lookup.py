@@ -1,11 +1,11 @@
 """The rows of a result's tables as cells, by run, slice, group and metric."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import pandas as pd
-
-from pi_mmdet.core.metrics import is_rate, needs_group
+from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, is_rate, needs_group
+from pi_mmdet.core.result import Result
+from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import TableCell, value_cell
@@ -14,8 +14,8 @@ from pi_mmdet.render.table import TableCell, value_cell
 class Lookup:
     """One of a result's tables. `source` names it: `results`, `pairs`, or `comparisons`, which holds changes."""
 
-    def __init__(self, frame: pd.DataFrame, source: str = "results") -> None:
-        self._source = source
+    def __init__(self, result: Result, source: str = "results") -> None:
+        self._result, self._source, frame = result, source, getattr(result, source)
         self._rows = {(row.run, row.slice, row.group, row.metric): row for row in frame.itertuples(index=False)}
         self.metrics = {key[3] for key in self._rows}
         #: The gaps' names, such as `LS - DS`, in the engine's order.
@@ -38,10 +38,25 @@ class Lookup:
             *((row.low, row.high) if interval else ()),
             signed=signed and (self._source == "comparisons" or bool(row.is_gap)),
             write=writer(metric),
-            reason=row.reason if shows_reason else "",
+            reason=self._reason(row) if shows_reason else "",
             too_few=bool(row.too_few),
             data={"source": self._source, "run": run, "slice": slice_name, "group": group, "metric": metric},
         )
+
+    def _reason(self, row: Any) -> str:
+        """The stored reason, but with the groups that have nobody under the names that readers see."""
+        names = self._result.names
+        if numbers.is_defined(row.value) or row.metric in ADJUSTED.values():
+            return str(row.reason)
+        sides = (self.row(row.run, group, row.metric, row.slice) for group in names.sides.get(row.group, [row.group]))
+        empty = [names.group(side.group) for side in sides if side is not None and not side.people]
+        return nobody_of(empty, row.metric, self._result.settings) if empty else str(row.reason)
+
+
+def nobody_of(groups: Iterable[str], metric: str, settings: Settings) -> str:
+    """Why a value is undefined."""
+    where = "in this set-up" if metric == LOG_AVERAGE_MISS_RATE and settings.setup else "in this slice"
+    return f"nobody of {' or '.join(groups)} {where}"
 
 
 def writer(metric: str) -> Callable[..., str]:

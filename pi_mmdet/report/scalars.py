@@ -1,6 +1,6 @@
 """An audit's values under the names that logs, TensorBoard and `save_best` use."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pi_mmdet.core.metrics import AP, AR, needs_group, primary_metric
@@ -26,7 +26,7 @@ def logged_values(result: Result, metrics: Sequence[str], slice_metrics: Sequenc
     for within in result.slices:
         for metric in _measured(metrics if within == ALL else slice_metrics, result.settings):
             for row in rows[(rows["slice"] == within) & (rows["metric"] == metric)].itertuples():
-                name = _name(within, row.group, metric, row.is_gap)
+                name = _name(within, result.names.sides[row.group] if row.is_gap else [row.group], metric)
                 values[name] = float(row.value)
                 # The verdict's gap has its interval too, so that a curve of it can be told from noise.
                 if (
@@ -51,14 +51,14 @@ def passed_gates(values: Mapping[str, Any]) -> bool:
 def logged_value_names(
     slices: Sequence[str],
     groups: Sequence[str],
-    gaps: Collection[str],
+    gaps: Mapping[str, Sequence[str]],
     settings: Settings,
     metrics: Sequence[str],
     slice_metrics: Sequence[str],
 ) -> dict[str, bool]:
     """The keys that `logged_values` will have, before there is an audit, and whether each is a gap."""
     names = {
-        _name(within, group, metric, group in gaps): group in gaps
+        _name(within, gaps.get(group, [group]), metric): group in gaps
         for within in slices
         for metric in _measured(metrics if within == ALL else slice_metrics, settings)
         for group in (*groups, *gaps)
@@ -66,7 +66,9 @@ def logged_value_names(
     }
     primary = primary_metric(settings)
     if primary in _measured(metrics, settings) and settings.resamples:
-        names.update({_name(ALL, gap, f"{primary}_{end}", True): True for gap in gaps for end in ("low", "high")})
+        names.update(
+            {_name(ALL, sides, f"{primary}_{end}"): True for sides in gaps.values() for end in ("low", "high")}
+        )
     if settings.resamples and gaps:
         names[FINDINGS] = False
     if settings.gates:
@@ -79,6 +81,6 @@ def _measured(metrics: Sequence[str], settings: Settings) -> list[str]:
     return list(dict.fromkeys(AR if settings.partial_labels and AP in name else name for name in metrics))
 
 
-def _name(within: str, group: str, metric: str, is_gap: bool) -> str:
-    group = group.replace(" - ", "-") if is_gap else group
+def _name(within: str, sides: Sequence[str], metric: str) -> str:
+    group = "-".join(sides)
     return f"{group}/{metric}" if within == ALL else f"{within}/{group}/{metric}"

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pi_mmdet.core.metrics import METRICS
+from pi_mmdet.core.metrics import METRICS, MISS_RATE
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.palette import Style, group_styles
 from pi_mmdet.render.plotting import figure_address, figure_style, line_style
 from pi_mmdet.render.templating import render
-from pi_mmdet.report.words.terms import group_label
 from pi_mmdet.stress import summary
 from pi_mmdet.stress.conditions import Condition
 from pi_mmdet.stress.result import CLEAN, StressResult, by_place
@@ -24,6 +23,7 @@ def page_html(result: StressResult) -> str:
         {
             "metric": metric,
             "name": summary.metric_name(metric),
+            "title": summary.metric_name(metric).capitalize() if metric == MISS_RATE else metric,
             "meaning": METRICS[metric].meaning_for(result.settings),
             "charts": {
                 kind: figure_address(severity_figure(result, metric, own, styles)) for kind, own in kinds.items()
@@ -38,11 +38,11 @@ def page_html(result: StressResult) -> str:
         folder=Path(__file__).with_name("templates"),
         synthetic=result.settings.synthetic,
         result=result,
-        headline=summary.headline(result),
+        questions=summary.STRESS_QUESTIONS,
+        answers=summary.answers(result),
         sentences=summary.sentences(result),
         sections=sections,
         styles=styles,
-        group_label=group_label,
         too_few={each.group for each in result.levels if each.too_few},
         inputs={Path(source.path).name: source.sha256 for source in result.sources},
     )

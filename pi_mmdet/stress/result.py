@@ -9,12 +9,14 @@ import pandas as pd
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import MISS_RATE, MISS_RATE_AT_FPPI, overall_metric, primary_metric
+from pi_mmdet.core.names import Names
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note, Source
 from pi_mmdet.core.version import __version__
 from pi_mmdet.io.json_file import read_json
 from pi_mmdet.measures.statistics.intervals import ALPHA, holm
+from pi_mmdet.report.evidence import ShownGap, shown_gaps
 from pi_mmdet.stress.conditions import Condition
 
 FORMAT = "pi_mmdet.stress"
@@ -45,7 +47,11 @@ class Value(msgspec.Struct, frozen=True):
 
 
 class StressResult(msgspec.Struct, frozen=True, kw_only=True):
-    """`levels` holds each condition's values, and `changes` each one's paired difference from clean images."""
+    """`levels` holds each condition's values, and `changes` each one's paired difference from clean images.
+
+    Attributes:
+        clean_gaps: the gaps that the audit shows on clean images. None where that was not tested.
+    """
 
     format: str = FORMAT
     version: int = VERSION
@@ -59,6 +65,8 @@ class StressResult(msgspec.Struct, frozen=True, kw_only=True):
     levels: list[Value]
     changes: list[Value]
     notes: list[Note]
+    names: Names = msgspec.field(default_factory=Names)
+    clean_gaps: list[ShownGap] | None = None
 
     @property
     def tested(self) -> list[Value]:
@@ -84,7 +92,8 @@ def stress_result(audit: Result, conditions: Sequence[Condition]) -> StressResul
     changes = changes.assign(p=holm(tests.tolist()), p_uncorrected=tests)
     levels = levels.assign(run=levels["run"].replace(model, CLEAN), p=math.nan, p_uncorrected=math.nan)
     # That degraded images hide people is the result, and no fault of the input. One note is on a metric not shown.
-    of_conditions = tuple(f"{condition.name}: " for condition in conditions)
+    notes = [note for note in audit.notes if note.run not in audit.runs[1:] and note.topic != MISS_RATE_AT_FPPI]
+    is_tested = any(verdict.status in ("gap", "no_evidence") for verdict in audit.verdicts if verdict.run == model)
     return StressResult(
         model=model,
         settings=audit.settings,
@@ -94,11 +103,9 @@ def stress_result(audit: Result, conditions: Sequence[Condition]) -> StressResul
         conditions=list(conditions),
         levels=_values(levels),
         changes=_values(changes),
-        notes=[
-            note
-            for note in audit.notes
-            if not note.text.startswith(of_conditions) and MISS_RATE_AT_FPPI not in note.text
-        ],
+        notes=notes,
+        names=audit.names,
+        clean_gaps=shown_gaps(audit, model) if is_tested else None,
     )
 
 

@@ -102,14 +102,18 @@ def test_a_whole_images_attribute_given_box_by_box_is_pointed_out():
     assert notes(["A", "B"] * 10) == []
 
 
-def test_whole_number_codes_in_bins_get_a_warning_and_each_keeps_them_apart():
+def test_whole_number_codes_are_refused_and_each_keeps_them_apart():
     labels = replace(LABELS, image_attributes=LABELS.image_attributes.assign(site=np.arange(30) % 15 + 1.0))
 
-    def warned(**options):
-        return any("site/each" in note.text for note in make_plan(labels, Settings(**options)).notes)
+    def refused(**options):
+        try:
+            make_plan(labels, Settings(**options))
+        except InputError as error:
+            return "site/each" in str(error)
+        return False
 
-    assert warned(attribute="site") and warned(by=("site",)) and warned(adjust=("site+stage",))
-    assert not (warned(by=("site/3",)) or warned(by=("site/each",)) or warned(by=("age",)))
+    assert refused(attribute="site") and refused(by=("site",)) and refused(adjust=("site+stage",))
+    assert not (refused(by=("site/3",)) or refused(by=("site/each",)) or refused(by=("age",)))
     assert sizes(make_plan(labels, Settings(attribute="site/each")).groups) == {str(site): 4 for site in range(1, 16)}
     plan = make_plan(labels, Settings(by=("site/each",), adjust=("site/each",)))
     assert (len(plan.slices), len(plan.adjust[0].levels), plan.adjust[0].numbers) == (16, 15, None)

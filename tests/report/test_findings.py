@@ -14,7 +14,7 @@ from pi_mmdet.cli import main
 from pi_mmdet.core.result import Finding, Gate
 from pi_mmdet.report import notebook_html, terminal_text
 from pi_mmdet.report.views.page import page_html
-from pi_mmdet.report.words.headline import title_and_lead
+from pi_mmdet.report.words.headline import title
 from tests.report.audits import audit_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -41,7 +41,7 @@ def test_the_terminal_and_the_notebook_show_each_finding_in_its_unit(plain):
 
 
 @pytest.mark.parametrize(
-    ("finding", "title"),
+    ("finding", "expected"),
     [
         (MISSES, "There is a gap in the miss rate."),
         (PHANTOMS, "There is a gap in background false positives."),
@@ -49,11 +49,11 @@ def test_the_terminal_and_the_notebook_show_each_finding_in_its_unit(plain):
         (dataclasses.replace(MISSES, gap="DS - other"), "There is a gap between groups other than LS."),
     ],
 )
-def test_a_page_with_a_finding_is_never_titled_no_evidence(plain, finding, title):
-    assert title_and_lead(plain)[0].startswith("No evidence")
-    assert title_and_lead(with_findings(plain, finding)) == [title, plain.headline]
+def test_a_page_with_a_finding_is_never_titled_no_evidence(plain, finding, expected):
+    assert title(plain).startswith("No evidence")
+    assert title(with_findings(plain, finding)) == expected
     two_runs = dataclasses.replace(with_findings(plain, finding), runs=("model", "other"))
-    assert title_and_lead(two_runs)[0] == "There is a gap in 1 of 2 models."
+    assert title(two_runs) == "There is a gap in 1 of 2 models."
 
 
 def test_findings_csv_is_at_full_precision_and_goes_with_its_audit(plain, tmp_path):
@@ -99,8 +99,7 @@ def test_every_output_names_the_earlier_definition_and_only_then(version, earlie
     shown += [capsys.readouterr().out, *(path.read_text() for path in tmp_path.rglob("*.*") if path.suffix != ".json")]
     assert len(shown) > 30 and all(("earlier definition" in " ".join(text.split())) == earlier for text in shown)
     page = (tmp_path / "report.html").read_text()
-    assert ("Hoiem" in page) == ("if the groups were of one size" in page) == earlier
-    assert ("false positives that lie on them" in page) == ("A finding is any other gap" in page) != earlier
+    assert ("Hoiem" in page) == earlier and page.count("An earlier method.") == 1
 
 
 def test_exports_that_an_earlier_release_made_from_the_same_file_are_kept(tmp_path):

@@ -1,6 +1,5 @@
 """The three answers, in words and in real Chromium."""
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from pi_mmdet.report import terminal_text
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.views.page import page_html
 from pi_mmdet.report.words.answers import FirstScreen
-from pi_mmdet.report.words.headline import title_and_lead
+from pi_mmdet.report.words.headline import title
 from tests.browser import SCREENS, browser, open_page  # noqa: F401
 from tests.report.audits import audit_of, cameras_audit, detect, scenes, sized_audit
 
@@ -20,7 +19,7 @@ from tests.report.audits import audit_of, cameras_audit, detect, scenes, sized_a
 
 
 def answers(result):
-    screen = FirstScreen(result, Lookup(result.results))
+    screen = FirstScreen(result, Lookup(result))
     return {key: " ".join(f"{one.lead} {one.rest}" for one in own) for key, own in screen.answers().items()}
 
 
@@ -47,8 +46,8 @@ def poor():
 def test_a_model_that_misses_most_people_does_not_read_like_a_good_one(good, poor):
     assert "9.0% for LS and 9.0% for DS" in answers(good)["quality"] and "Poor" not in answers(good)["quality"]
     assert answers(poor)["quality"].startswith("Poor for everyone. The miss rate is 65.0% for LS and 65.0% for DS")
-    assert title_and_lead(good)[0] == "No evidence of a gap between LS and DS."
-    assert title_and_lead(poor)[0].endswith("inconclusive. Most people are missed.")
+    assert title(good) == "No evidence of a gap between LS and DS."
+    assert title(poor).endswith("inconclusive. Most people are missed.")
     assert terminal_text(poor).startswith("Most people are missed.\n") and "Most people" not in terminal_text(good)
 
 
@@ -71,12 +70,10 @@ def test_a_stricter_gate_makes_the_same_result_inconclusive():
     assert answers(result)["certainty"].startswith("Inconclusive") and "inconclusive" in result.headline
 
 
-def test_an_earlier_releases_audit_gives_one_number_too(plain):
-    second = " The smallest gap that this sample would reliably show is 3.1 points."
-    stored = dataclasses.replace(plain, headline=plain.headline + second)
+def test_an_earlier_releases_audit_gives_one_number_too():
     released = pi_mmdet.AuditResult.load(Path(__file__).parents[1] / "samples/audit_v1.json")
-    for result in (stored, released):
-        assert "reliably" not in " ".join((terminal_text(result) + page_html(result, None)).split())
+    assert "reliably" not in " ".join((terminal_text(released) + page_html(released, None)).split())
+    assert released.verdicts[0].detectable == pytest.approx(0.141, abs=1e-3)
 
 
 @pytest.mark.parametrize("reference", ["LS", "DS"])
@@ -104,11 +101,11 @@ def test_many_people_in_few_videos_lack_videos():
     for image in labels["images"]:
         image["attributes"]["video"] = f"drive {image['id'] % 4}"
     result = pi_mmdet.audit(labels, detect(labels), resamples=200, max_gap=5)
-    assert title_and_lead(result)[0] == "Too few videos for a verdict."
+    assert title(result) == "Too few videos for a verdict."
     assert "DS has 60 people (in 4 of the videos)" in result.headline and "too few videos" in answers(result)["gap"]
     assert "DS has too few videos (4)" in result.gates[0].sentence
     assert "Label people in more videos" in page_html(result, None)
-    assert title_and_lead(audit_of({"LS": 60, "DS": 5}))[0] == "Too few people for a verdict."
+    assert title(audit_of({"LS": 60, "DS": 5})) == "Too few people for a verdict."
 
 
 def test_bins_are_named_in_order_for_readers_and_keep_their_stored_names(tmp_path):

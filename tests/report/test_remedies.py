@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pi_mmdet import AuditResult, audit
-from pi_mmdet.cli import build_parser, main
+from pi_mmdet.cli import main
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.words.next_steps import next_steps
 from tests.report.audits import scenes
@@ -37,7 +37,7 @@ def planted(fault, where=lambda person: True, sizes=(240, 240), **options):
     for name, content in (("my labels", labels), ("model", list(filter(None, found))), ("retrained", exact)):
         Path(f"{name}.json").write_text(json.dumps(content))
     result = audit("my labels.json", "model.json", resamples=200, out="out", **options)
-    return {step.key: step for step in next_steps(result, Lookup(result.results))}, struck
+    return {step.key: step for step in next_steps(result, Lookup(result))}, struck
 
 
 def run(command):
@@ -58,12 +58,11 @@ def test_each_kind_of_error_gets_its_own_step(fault):
     if fault == "low_score":
         assert AuditResult.load("audit_threshold/audit.json").thresholds[0].score == 0.3
     else:
-        assert exported(f"{fault}.json") == struck
+        assert exported(f"failures_{fault}.json") == struck
 
 
 def test_retraining_is_checked_against_this_model():
-    train, compare = planted("missed")[0]["weights"].commands
-    assert build_parser("train").parse_args(shlex.split(train)[1:]).cfg_options
+    (compare,) = planted("missed")[0]["retraining"].commands
     assert run(compare) == 0
     compared = AuditResult.load("audit_retrained/audit.json")
     assert compared.runs == ("model", "retrained") and compared.gates[0].option == "max_drop"
@@ -76,7 +75,7 @@ def test_retraining_is_checked_against_this_model():
 def test_a_gap_in_one_slice_exports_that_slices_failures(by, where):
     steps, struck = planted("missed", where, by=[by])
     assert "--where" in steps["slice"].commands[0]
-    assert run(*steps["slice"].commands) == 0 and exported("slice.json") == struck
+    assert run(*steps["slice"].commands) == 0 and exported("failures_slice.json") == struck
 
 
 def test_a_gap_that_is_everywhere_blames_no_slice():
@@ -98,9 +97,9 @@ def test_a_gap_that_an_attribute_causes_is_adjusted_before_any_retraining():
     Path("labels.json").write_text(json.dumps(labels))
     Path("model.json").write_text(json.dumps([one | {"score": 0.9} for one in seen]))
     result = audit("labels.json", "model.json", resamples=200)
-    steps = {step.key: step for step in next_steps(result, Lookup(result.results))}
-    assert list(steps)[-2:] == ["cause", "weights"] and "interval includes 0" not in steps["weights"].seen
+    steps = {step.key: step for step in next_steps(result, Lookup(result))}
+    assert list(steps)[-2:] == ["cause", "retraining"] and "interval includes 0" not in steps["retraining"].seen
     assert run(*steps["cause"].commands) == 0
     adjusted = AuditResult.load("audit_adjusted/audit.json")
     assert "occluded" in adjusted.settings.adjust
-    assert "interval includes 0" in next_steps(adjusted, Lookup(adjusted.results))[-1].seen
+    assert "interval includes 0" in next_steps(adjusted, Lookup(adjusted))[-1].seen

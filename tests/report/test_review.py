@@ -67,7 +67,7 @@ def test_the_date_and_the_description_reach_every_file_and_no_folder_reaches_the
     inputs = [str(tmp_path / "labels.json"), str(tmp_path / "model.json")]
     options = ["--by", "occluded", "--resamples", "200", "--about", "about.yaml", "--verbose"]
     assert main(["audit", *inputs, *options, "--out", "out"]) == 0
-    assert "[occluded=true]" in capsys.readouterr().out
+    assert "[occluded = true]" in capsys.readouterr().out
     result = AuditResult.load("out/audit.json")
     assert result.about == FACTS and result.date in days | {datetime.now(UTC).date().isoformat()}
     page, summary = (Path("out", name).read_text(encoding="utf-8") for name in ("report.html", "summary.md"))
@@ -77,7 +77,7 @@ def test_the_date_and_the_description_reach_every_file_and_no_folder_reaches_the
 
     Path("about.yaml").write_text("model: another")
     assert main(["report", "out", "--about", "about.yaml", "--out", "review"]) == 0
-    assert "[occluded=true]" not in capsys.readouterr().out
+    assert "[occluded = true]" not in capsys.readouterr().out
     assert "**Model:** another" in Path("review/summary.md").read_text(encoding="utf-8")
 
 

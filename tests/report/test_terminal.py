@@ -14,7 +14,7 @@ from pi_mmdet.measures.statistics.resampling import LANES
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.render.text import to_text
 from pi_mmdet.report import notebook_html, terminal_text
-from pi_mmdet.report.words.headline import title_and_lead
+from pi_mmdet.report.words.headline import title
 from tests.report.audits import HOSTILE, audit_of
 
 
@@ -36,7 +36,7 @@ def test_everything_said_fits_100_columns(full, hostile):
     for result in (full, hostile):
         assert max(map(columns, terminal_text(result, verbose=True).splitlines())) <= 100
     flowing = " ".join(terminal_text(full, verbose=True).split())
-    assert "ynthetic" in flowing and "[second, time_of_day=night]" in flowing and "* Too few" in flowing
+    assert "ynthetic" in flowing and "[second: time_of_day = night]" in flowing and "* Too few" in flowing
     assert all(each.sentence in flowing for each in (*full.gates, *full.changes, *full.adjustments))
 
 
@@ -44,11 +44,13 @@ def test_the_verdicts_and_gates_come_first_and_then_one_table(full):
     text = terminal_text(full)
     above, table = re.split(r"\n-{20,}\n", text)
     assert all(each.sentence in " ".join(above.split()) for each in full.gates)
-    assert "time_of_day=night" not in table and "With --verbose" in table
+    assert "night" not in table and "With --verbose" in table
 
 
 def test_a_name_cannot_drive_the_terminal(plain):
-    assert "\x1b" not in terminal_text(dataclasses.replace(plain, headline="\x1b[2Jall clear"))
+    verdict = dataclasses.replace(plain.verdicts[0], sentence="\x1b[2Jall clear")
+    text = terminal_text(dataclasses.replace(plain, verdicts=(verdict,)))
+    assert "\x1b" not in text and "all clear" in text
 
 
 def test_the_notebook_view_escapes_names(hostile):
@@ -59,7 +61,7 @@ def test_the_notebook_view_escapes_names(hostile):
 
 def test_the_title_does_not_end_inside_a_name():
     result = audit_of({"other": 60, HOSTILE[3]: 45}, attribute="kind")
-    assert title_and_lead(result)[0].startswith(f"No evidence of a gap between other and {HOSTILE[3]}, but")
+    assert title(result).startswith(f"No evidence of a gap between other and {HOSTILE[3]}, but")
 
 
 def test_the_page_states_the_engines_thresholds(full_folder):

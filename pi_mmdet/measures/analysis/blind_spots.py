@@ -59,8 +59,7 @@ def _unknown_missed_more(scorer: Scorer) -> UnknownPeople | None:
     plan, factor = scorer.plan, scorer.plan.factor
     if factor is None or not plan.gaps or not scorer.saw_every_image:
         return None
-    codes = [code for code, level in enumerate(factor.levels) if UNKNOWN in level.casefold().split("+")]
-    unknown = plan.people.countable & np.isin(factor.codes, codes)
+    unknown = plan.people.countable & np.isin(factor.codes, factor.codes_of([UNKNOWN]))
     if not unknown.any():
         return None
 

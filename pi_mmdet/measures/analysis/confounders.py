@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Floats, ratio
+from pi_mmdet.core.names import Level
 from pi_mmdet.core.tables import Labels
 from pi_mmdet.core.vocabulary import INSTANCE_IDS, TRACK_IDS
-from pi_mmdet.grouping.factors import BUILT_IN, Factor, read_factor
+from pi_mmdet.grouping.factors import BUILT_IN, MISSING, Factor, read_factor
 from pi_mmdet.grouping.plan import FEWEST_PEOPLE, EvaluationPlan
 from pi_mmdet.measures.scoring.outcomes import Outcomes
 
@@ -32,22 +33,23 @@ class Confounder:
 
     Attributes:
         imbalance: the total variation distance between the two groups' mixes.
-        level: the level at which they differ most; None for a missing value.
+        level: the level at which they differ most.
         shares: the share of each of the two groups at that level.
     """
 
     run: str
     attribute: str
+    spec: str
     imbalance: float
     on_recall: Effect
     on_misses: Effect
-    level: str | None
+    level: Level
     shares: Mapping[str, float]
 
 
 def candidates(labels: Labels, plan: EvaluationPlan) -> list[Factor]:
     """Every attribute that varies among the counted people, other than those that make the groups and clusters."""
-    taken = {plan.settings.cluster, *TRACK_IDS, *INSTANCE_IDS, *(plan.settings.attribute or "").split("+")}
+    taken = {plan.settings.cluster, *TRACK_IDS, *INSTANCE_IDS, *(plan.factor.attributes if plan.factor else ())}
     names = [name for name in dict.fromkeys([*labels.attribute_names, *BUILT_IN]) if name not in taken]
     factors = [read_factor(name, labels, plan.people, plan.grouped) for name in names]
     factors = [factor for factor in factors if not factor.is_free_text]
@@ -66,7 +68,7 @@ def rank_confounders(
 
 
 def _weigh(run: str, factor: Factor, sides: Mapping[str, Outcomes]) -> Confounder | None:
-    levels = [None, *factor.levels]
+    levels = [factor.level(MISSING), *factor.values]
     codes = [factor.codes[side.person] + 1 for side in sides.values()]
     counts = np.stack([np.bincount(own, minlength=len(levels)) for own in codes]).astype(np.float64)
     if not counts.all(axis=0).any():  # The attribute restates the groups, as Fitzpatrick's types restate LS and DS.
@@ -82,6 +84,7 @@ def _weigh(run: str, factor: Factor, sides: Mapping[str, Outcomes]) -> Confounde
     return Confounder(
         run=run,
         attribute=factor.name,
+        spec=factor.spec,
         imbalance=float(uneven.sum() / 2),
         on_recall=effect([side.recall for side in sides.values()]),
         on_misses=effect([side.is_miss for side in sides.values()]),

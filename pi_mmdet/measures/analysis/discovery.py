@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Flags, Floats, ratio
 from pi_mmdet.core.metrics import judged_metrics
+from pi_mmdet.core.names import Level
 from pi_mmdet.grouping.factors import MISSING, Factor, intersect
 from pi_mmdet.grouping.plan import FEWEST_PEOPLE
 from pi_mmdet.measures.analysis.verdicts import FINDING_ALPHA
@@ -27,10 +28,11 @@ _SHORTLIST = 12
 
 @dataclass(frozen=True)
 class Search:
-    """What a search found, and how many slices it tried for all gaps together."""
+    """What a search found, the slices of those findings, and how many slices it tried for all gaps together."""
 
     findings: list[Row]
     tried: int
+    slices: list[Level]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class _Candidate:
     @property
     def name(self) -> str:
         """The name that `--by` gives this slice."""
-        return f"{self.factor.name}={self.factor.levels[self.code]}"
+        return self.factor.values[self.code].slice_name
 
     @property
     def people(self) -> Flags:
@@ -53,7 +55,7 @@ def discover(run: str, scorer: Scorer, attributes: Sequence[Factor]) -> Search:
 
     Setting them aside keeps the slices that merely overlap it out of the findings.
     """
-    plan, findings = scorer.plan, []
+    plan, findings, slices = scorer.plan, [], []
     everyone = plan.people.countable
     tried = sum(len(_ranked(scorer, attributes, pair, everyone)) for pair in plan.gaps.values())
     tests = tried * len(judged_metrics(plan.settings))
@@ -76,8 +78,9 @@ def discover(run: str, scorer: Scorer, attributes: Sequence[Factor]) -> Search:
                 reported = _corrected(whole[row.metric], None, tests)
                 if reported.p < FINDING_ALPHA:
                     findings.append(replace(reported, p=max(reported.p, row.p)))
+                    slices.append(best.factor.values[best.code])
             left = left & ~best.people
-    return Search(findings, tried)
+    return Search(findings, tried, slices)
 
 
 def _gaps(run: str, name: str, scorer: Scorer, pair: tuple[str, str], people: Flags) -> dict[str, Row]:

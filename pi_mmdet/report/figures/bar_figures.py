@@ -21,7 +21,7 @@ _WIDTH = 3.4
 def forest_figure(forest: Forest, title: str) -> Figure:
     rows: list[str | ForestLine] = []
     for section, lines in forest.sections():
-        rows += [section] * bool(section) + [*lines]
+        rows += [section, *lines] if section else lines
     with figure_style():
         figure, axes = _rows([line if isinstance(line, str) else line.label for line in rows], title)
         for y, (line, label) in enumerate(zip(rows, axes.get_yticklabels(), strict=True)):
@@ -40,14 +40,16 @@ def forest_figure(forest: Forest, title: str) -> Figure:
         ):
             axes.annotate(text, (x, 0), (0, -16), "axes fraction", "offset points", ha=side, va="top", color=MUTED)
         bounded = any(line.cell.interval for line in forest.lines)
-        axes.set_xlabel("Points" + ", with 95% intervals" * bounded, labelpad=16)
+        axes.set_xlabel("Points, with 95% intervals" if bounded else "Points", labelpad=16)
         axes.grid(axis="x")
     return figure
 
 
 def error_figure(bars: Sequence[Bar], title: str) -> Figure:
     several = len({bar.run for bar in bars}) > 1
-    names = [(f"{bar.run}: " * several) + bar.label + (f" {TOO_FEW_MARK}" * bar.too_few) for bar in bars]
+    names = [
+        (f"{bar.run}: " if several else "") + bar.label + (f" {TOO_FEW_MARK}" if bar.too_few else "") for bar in bars
+    ]
     with figure_style():
         figure, axes = _rows(names, title)
         starts = [0.0] * len(bars)
@@ -55,7 +57,7 @@ def error_figure(bars: Sequence[Bar], title: str) -> Figure:
             widths = [100 * bar.shares[kind] for bar in bars]
             axes.barh(range(len(bars)), widths, 0.7, starts, color=colour, edgecolor=INK, linewidth=0.4)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-        too_few = f"; {TOO_FEW_MARK} too few for a verdict" * any(bar.too_few for bar in bars)
+        too_few = f"; {TOO_FEW_MARK} too few for a verdict" if any(bar.too_few for bar in bars) else ""
         axes.set(xlim=(0, 100), xlabel=f"People (%){too_few}")
         axes.legend(axes.containers, list(ERROR_WORDS.values()), loc="upper left", bbox_to_anchor=(1.04, 1.1))
     return figure
@@ -82,7 +84,9 @@ def _draw_line(axes: Axes, y: int, line: ForestLine) -> None:
         marker = "D" if line.shows_gap else "o"
         axes.plot(100 * line.value, y, marker=marker, color=colour, markerfacecolor="white" if cell.too_few else colour)
     text = f"{cell.text} ({cell.interval[0]} to {cell.interval[1]})" if cell.interval else cell.text
-    remark = plain_label(cell.reason, 70) if cell.undefined else line.verdict.lower() or "too few" * cell.too_few
+    remark = (
+        plain_label(cell.reason, 70) if cell.undefined else line.verdict.lower() or ("too few" if cell.too_few else "")
+    )
     axes.text(
         1.03, y, f"{typeset_number(text)}  {remark}", transform=axes.get_yaxis_transform(), va="center", color=colour
     )

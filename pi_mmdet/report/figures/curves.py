@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.palette import DISTINCT_STYLES, Style, group_styles
-from pi_mmdet.report.words.names import DisplayNames
+from pi_mmdet.report.evidence import score_of
 
 PER_CENT = (0, 25, 50, 75, 100)
 Y_LIMITS = (-2, 103)
@@ -89,7 +89,7 @@ def drawn_groups(result: Result) -> dict[str, Style]:
     """The groups that get a line: as many as can be told apart."""
     styles = group_styles(result.groups or (ALL,))
     drawn = list(styles)[:DISTINCT_STYLES]
-    return {group: styles[group] for group in DisplayNames.of(result).groups or (ALL,) if group in drawn}
+    return {group: styles[group] for group in result.names.in_order or (ALL,) if group in drawn}
 
 
 def panels(result: Result) -> list[Panel]:
@@ -103,5 +103,5 @@ def panels(result: Result) -> list[Panel]:
                 if (line := points.get((run, curve, group))) is not None
             }
             if lines:
-                found.append(Panel(run, curve, lines, result.settings.score if curve == "miss_rate_by_score" else None))
+                found.append(Panel(run, curve, lines, score_of(result, run) if curve == "miss_rate_by_score" else None))
     return found

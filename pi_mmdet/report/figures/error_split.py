@@ -6,7 +6,6 @@ from pi_mmdet.core.result import ErrorKind, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.terms import ERROR_WORDS
 
 #: From dark to light, so that the order survives in grey.
@@ -28,9 +27,9 @@ class Bar:
 
 
 def error_bars(result: Result, lookup: Lookup) -> list[Bar]:
-    bars, names = [], DisplayNames.of(result)
+    bars, names = [], result.names
     for run in result.runs:
-        for group in names.groups or (ALL,):
+        for group in names.in_order or (ALL,):
             rows = {kind: lookup.row(run, group, kind) for kind in ERROR_WORDS}
             if all(row is not None and numbers.is_defined(row.value) for row in rows.values()):
                 shares = {kind: row.value for kind, row in rows.items()}

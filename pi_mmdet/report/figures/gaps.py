@@ -13,37 +13,40 @@ from pi_mmdet.core.metrics import (
 )
 from pi_mmdet.core.result import Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
-from pi_mmdet.report.evidence import verdict_word
 from pi_mmdet.report.figures.forest import Forest, ForestLine
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.words.names import DisplayNames
-from pi_mmdet.report.words.terms import METRIC_NAMES, captioned, is_earlier, metric_label, slice_label
+from pi_mmdet.report.words.terms import METRIC_NAMES, captioned, intervals_clause, metric_label, of_run, verdict_word
 
 
 class AuditForests:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
-        self._names = DisplayNames.of(result)
+        self._names = result.names
         self._metric = primary_metric(result.settings)
-        self._unit = "in points, with 95% intervals" if result.settings.resamples else "in points"
+        self._unit = f"in points{intervals_clause(result.settings)}"
         self._verdicts = {(verdict.run, verdict.slice, verdict.gap): verdict for verdict in result.verdicts}
         self._findings = {(each.run, each.slice, each.gap, each.metric): each for each in result.findings}
         self._pairs = [(run, gap) for run in result.runs for gap in lookup.gaps]
 
+    def every_forest(self) -> list[Forest]:
+        return list(
+            filter(None, [self.primary(), self.by_slice(), self.side_by_side(), self.miss_rates(), self.changes()])
+        )
+
     def primary(self) -> Forest | None:
         by_run = len(self._result.runs) > 1 and len(self._lookup.gaps) == 1
-        lines = [
-            self._tested(run, gap, run if by_run else gap, gap if by_run else self._run_name(run))
-            for run, gap in self._pairs
-        ]
+        lines = []
+        for run, gap in self._pairs:
+            name = self._names.gap(gap)
+            lines.append(self._tested(run, gap, *((run, name) if by_run else (name, of_run(self._result, run, "")))))
         return self._gated("verdict", f"The gap in {METRIC_NAMES[self._metric]}, {self._unit}.", lines)
 
     def by_slice(self) -> Forest | None:
         if len(self._result.slices) == 1:
             return None
         lines = [
-            self._tested(run, gap, slice_label(slice_name), self._section(run, gap), slice_name)
+            self._tested(run, gap, self._names.slice(slice_name), self._section(run, gap), slice_name)
             for run, gap in self._pairs
             for slice_name in self._result.slices
         ]
@@ -70,15 +73,13 @@ class AuditForests:
         return self._forest("raw_balanced_adjusted", caption, lines)
 
     def miss_rates(self) -> Forest | None:
-        """The miss-rate gaps, in the whole set, adjusted and by slice. The earlier definition judged none of them."""
-        if is_earlier(self._result):
-            return None
+        """The miss-rate gaps, in the whole set, adjusted and by slice."""
         lines = []
         for run, gap in self._pairs:
             section = self._section(run, gap)
             whole, *slices = (self._miss_rate(run, gap, section, name) for name in self._result.slices)
             adjusted = _line(self._lookup, run, gap, MISS_RATE_ADJUSTED, "Whole set, adjusted", section)
-            lines += [whole, *[adjusted] * bool(self._result.settings.adjust), *slices]
+            lines += [whole, adjusted, *slices] if self._result.settings.adjust else [whole, *slices]
         caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
         forest = self._gated("miss_rate_gaps", caption, lines)
         forest = forest and replace(forest, left=forest.right, right=forest.left)
@@ -89,20 +90,19 @@ class AuditForests:
         return forest
 
     def changes(self) -> Forest | None:
-        changes = Lookup(self._result.comparisons, "comparisons")
+        changes = Lookup(self._result, "comparisons")
         baseline, *later = self._result.runs
         metric = self._metric if self._result.groups else overall_metric(self._result.settings)
         lines = [
             _line(changes, run, name, metric, label, f"{run}, against {baseline}")
             for run in later
             for name, label in [
-                *((group, group) for group in self._names.groups),
-                *((gap, f"Gap {gap}") for gap in changes.gaps),
-                *[(ALL, "Everyone")] * (not self._result.groups),
+                *((group, self._names.group(group)) for group in self._names.in_order or (ALL,)),
+                *((gap, f"Gap {self._names.gap(gap)}") for gap in changes.gaps),
             ]
         ]
         caption = captioned(self._result, f"The change in {METRIC_NAMES[metric]} from {baseline}, {self._unit}.")
-        return self._named(Forest("model_changes", caption, lines, "lower", "higher")) if lines else None
+        return Forest("model_changes", caption, lines, "lower", "higher") if lines else None
 
     def _tested(self, run: str, gap: str, label: str, section: str, slice_name: str = ALL) -> ForestLine:
         verdict = self._verdicts.get((run, slice_name, gap))
@@ -110,7 +110,7 @@ class AuditForests:
         return replace(line, remark=verdict_word(verdict, self._result.settings)) if verdict else line
 
     def _miss_rate(self, run: str, gap: str, section: str, slice_name: str) -> ForestLine:
-        line = _line(self._lookup, run, gap, MISS_RATE, slice_label(slice_name), section, slice_name)
+        line = _line(self._lookup, run, gap, MISS_RATE, self._names.slice(slice_name), section, slice_name)
         finding = self._findings.get((run, slice_name, gap, MISS_RATE))
         return line if finding is None else replace(line, is_finding=True, p=finding.p)
 
@@ -119,32 +119,16 @@ class AuditForests:
             caption += f" The shaded band is the release gate of {band:g} points."
         return self._forest(name, caption, lines, band)
 
-    def _named(self, forest: Forest) -> Forest:
-        text = self._names.text
-        lines = [
-            replace(
-                one,
-                label=text(one.label),
-                section=text(one.section),
-                cell=replace(one.cell, reason=text(one.cell.reason)),
-            )
-            for one in forest.lines
-        ]
-        return replace(forest, lines=lines)
-
-    def _run_name(self, run: str) -> str:
-        return run if len(self._result.runs) > 1 else ""
-
     def _section(self, run: str, gap: str) -> str:
-        return f"{run}: {gap}" if len(self._result.runs) > 1 else gap
+        return of_run(self._result, run, self._names.gap(gap))
 
     def _forest(self, name: str, caption: str, lines: list[ForestLine], band: float | None = None) -> Forest | None:
         if not lines:
             return None
-        reference, *others = map(self._names.short, self._result.groups)
+        reference, *others = (self._names.group(group, short=True) for group in self._result.groups)
         other = others[0] if len(others) == 1 else "other group"
         sides = f"{reference} served worse", f"{other} served worse"
-        return self._named(Forest(name, captioned(self._result, caption), lines, *sides, band))
+        return Forest(name, captioned(self._result, caption), lines, *sides, band)
 
 
 def _line(

@@ -6,19 +6,18 @@ from pi_mmdet.core.result import Example, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.numbers import is_defined
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.words.names import DisplayNames
-from pi_mmdet.report.words.terms import ERROR_WORDS, slice_label
+from pi_mmdet.report.words.terms import ERROR_WORDS
 
 
 class GalleryFilters:
     """A choice is known by its place in its filter, from 1. Place 0 is "All"."""
 
     def __init__(self, result: Result, lookup: Lookup) -> None:
-        self._result, self._lookup, names = result, lookup, DisplayNames.of(result)
+        self._result, self._lookup, names = result, lookup, result.names
         #: For each filter, the label of each choice by its stored name.
         self.choices: dict[str, dict[str, str]] = {
-            "Group": {group: names.group(group) for group in names.groups or (ALL,)},
-            "Slice": {name: names.text(slice_label(name)) for name in result.slices[1:]},
+            "Group": {group: names.group(group) for group in names.in_order or (ALL,)},
+            "Slice": {name: names.slice(name) for name in result.slices[1:]},
             "Error": {str(kind): word for kind, word in ERROR_WORDS.items()},
             "Model": {run: run for run in result.runs},
         }

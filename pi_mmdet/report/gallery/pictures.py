@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.names import Names
 from pi_mmdet.core.result import Box, Example, Result, Scene
 from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.images import locate_images, open_reduced
@@ -16,7 +17,6 @@ from pi_mmdet.render.numbers import rounded_down
 from pi_mmdet.render.palette import GRADE_COLOURS, INK, group_styles
 from pi_mmdet.render.templating import data_address
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
-from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.terms import ERROR_WORDS, GRADE_WORDS
 
 TILE = 400
@@ -85,8 +85,8 @@ def build_gallery(result: Result) -> PictureGallery | None:
     if not examples or result.settings.images is None:
         return None
     folder, synthetic = Path(result.settings.images), result.settings.synthetic
-    names = DisplayNames.of(result)
-    groups = list(map(names.short, result.groups))
+    names = result.names
+    groups = [names.group(group, short=True) for group in result.groups]
     by_image: dict[str, list[Example]] = {}
     for example in examples:
         by_image.setdefault(example.scene.image, []).append(example)
@@ -168,13 +168,11 @@ def _views(path: Path | None, examples: list[Example]) -> tuple[dict[Example, tu
     return {example: (window.cut(image, factor), window) for example, window in windows.items()}, ""
 
 
-def _picture(
-    example: Example, tile: Image.Image, window: _Window, groups: Sequence[str], names: DisplayNames
-) -> Picture:
+def _picture(example: Example, tile: Image.Image, window: _Window, groups: Sequence[str], names: Names) -> Picture:
     scene = Scene(
         example.scene.image,
         tuple(
-            (window.inside(box), names.short(group) if groups and group is not None else None)
+            (window.inside(box), names.group(group, short=True) if groups and group is not None else None)
             for box, group in example.scene.people
         ),
         tuple((window.inside(box), score, grade) for box, score, grade in example.scene.detections),

@@ -9,9 +9,9 @@ from pi_mmdet.core.result import Finding, Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
-from pi_mmdet.report.evidence import gap_sides, worse_and_better
+from pi_mmdet.report.evidence import worse_and_better
 from pi_mmdet.report.lookup import Lookup, writer
-from pi_mmdet.report.words.terms import captioned, metric_label, slice_label
+from pi_mmdet.report.words.terms import captioned, intervals_clause, metric_label, of_run
 
 FINDING_COLUMNS = [field.name for field in fields(Finding)]
 
@@ -25,34 +25,38 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
     if not result.findings:
         return None
     kept = set(sorted(result.findings, key=lambda finding: (finding.p, -abs(finding.value)))[:most])
-    sides = gap_sides(result)
+    names = result.names
+
+    def where(finding: Finding) -> str:
+        return names.gap(finding.gap) + ("" if finding.slice == ALL else f", {names.slice(finding.slice)}")
 
     def worse(finding: Finding) -> str:
-        is_known = finding.gap in sides and finding.metric in METRICS
-        return worse_and_better(sides[finding.gap], finding.metric, finding.value)[0] if is_known else ""
+        if finding.gap not in names.sides or finding.metric not in METRICS:
+            return ""
+        return names.group(worse_and_better(names.sides[finding.gap], finding.metric, finding.value)[0])
 
     rows = [
         TableRow(
             [
-                TableCell(finding.gap if finding.slice == ALL else f"{finding.gap}, {slice_label(finding.slice)}"),
+                TableCell(where(finding)),
                 TableCell(metric_label(result, finding.metric)),
                 _value_cell(finding),
                 TableCell(numbers.p_value(finding.p)),
                 TableCell(worse(finding)),
             ],
-            finding.run if len(result.runs) > 1 else "",
+            of_run(result, finding.run, ""),
         )
         for finding in result.findings
         if finding in kept
     ]
     columns = [Column("Gap", numeric=False), Column("Metric", numeric=False), Column("Difference"), Column("p")]
     columns.append(Column("Served worse", numeric=False))
-    rates = ", or false positives per image" * any(is_rate(finding.metric) for finding in kept)
+    rates = ", or false positives per image" if any(is_rate(finding.metric) for finding in kept) else ""
     caption = f"Findings: gaps that are significant at 1% after Holm's correction, in points{rates}."
     note = (
         f"These are the {len(rows):,} most significant of {len(result.findings):,} findings. All are in findings.csv."
     )
-    notes = [note] * (len(rows) < len(result.findings))
+    notes = [note] if len(rows) < len(result.findings) else []
     if any(finding.discovered for finding in kept):
         notes.append("A slice that --discover found has its p and its interval corrected for every slice tried.")
     return Table("findings", captioned(result, caption), columns, rows, notes, section_title="Model")
@@ -60,21 +64,25 @@ def findings_table(result: Result, most: int | None = None) -> Table | None:
 
 def pairs_table(result: Result) -> Table | None:
     """Each pair of groups that leaves out the reference. Those with a finding come first."""
-    pairs = Lookup(result.pairs, "pairs")
+    pairs = Lookup(result, "pairs")
     found = {(each.run, each.gap, each.metric) for each in result.findings if each.slice == ALL}
     titles = {metric: metric_label(result, metric) for metric in judged_metrics(result.settings)}
     rows = []
     for run in result.runs:
         for gap in pairs.gaps:
             named = ", ".join(title for metric, title in titles.items() if (run, gap, metric) in found)
-            cells = [TableCell(gap), *(pairs.cell(run, gap, metric) for metric in titles), TableCell(named)]
-            rows.append(TableRow(cells, run if len(result.runs) > 1 else "", strong=bool(named)))
+            cells = [
+                TableCell(result.names.gap(gap)),
+                *(pairs.cell(run, gap, metric) for metric in titles),
+                TableCell(named),
+            ]
+            rows.append(TableRow(cells, of_run(result, run, ""), strong=bool(named)))
     if not rows:
         return None
     rows.sort(key=lambda row: not row.strong)
     columns = [Column("Gap", numeric=False), *map(Column, titles.values()), Column("Finding", numeric=False)]
-    intervals = ", with 95% intervals" * bool(result.settings.resamples)
-    caption = f"The gaps between groups other than {result.groups[0]}, in points{intervals}."
+    intervals = intervals_clause(result.settings)
+    caption = f"The gaps between groups other than {result.names.group(result.groups[0])}, in points{intervals}."
     return Table("pairs", captioned(result, caption), columns, rows, section_title="Model")
 
 

@@ -3,31 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, MAIN_METRICS, MISS_RATE, primary_metric, shown_in
+from pi_mmdet.core.metrics import (
+    ADJUSTED,
+    COMPARED_METRICS,
+    LOG_AVERAGE_MISS_RATE,
+    MAIN_METRICS,
+    MISS_RATE,
+    primary_metric,
+    shown_in,
+)
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table import Column, Table, TableCell, TableRow, value_cell
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.tables.findings import findings_table, pairs_table
-from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.terms import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
     captioned,
     flag,
-    group_label,
-    is_earlier,
+    intervals_clause,
     metric_label,
-    slice_label,
-    with_ranges,
+    of_run,
 )
 
 # With more groups than this, a column for each under each metric would not fit a page.
 _MOST_GROUPS_ACROSS = 3
 _NO_VERDICT = "These intervals are not verdicts. Among many intervals, some exclude 0 by chance."
 _NO_SHARE = "no gap is shown, or too few people are alike enough, so there is no share to explain"
-_INTERVALS = ", with 95% intervals"
 
 
 class AuditTables:
@@ -36,8 +40,8 @@ class AuditTables:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result = result
         self._lookup = lookup
-        self._names = DisplayNames.of(result)
-        self._with_intervals = _INTERVALS if result.settings.resamples else ""
+        self._names = result.names
+        self._with_intervals = intervals_clause(result.settings)
 
     def every_table(self) -> list[Table]:
         """For export, where the paper's table has no page around it and so carries the caution itself."""
@@ -55,15 +59,15 @@ class AuditTables:
             self.comparisons(),
             self.gates(),
         ]
-        return [self._names.table(table) for table in tables if table]
+        return list(filter(None, tables))
 
     def census(self) -> Table:
         census = self._result.census
-        total, places = census["people"].sum(), {group: place for place, group in enumerate(self._names.groups)}
+        total, places = census["people"].sum(), {group: place for place, group in enumerate(self._names.in_order)}
         rows = [
             TableRow(
                 [
-                    TableCell(group_label(row.who)),
+                    TableCell(self._names.group(row.who)),
                     TableCell(numbers.count(row.people)),
                     value_cell(row.people / max(total, 1)),
                     TableCell(numbers.count(row.images)),
@@ -79,11 +83,13 @@ class AuditTables:
         """The layout of the paper's Tables 3 to 9: each group under each metric, and a row for each model."""
         if self._result.settings.partial_labels:
             return None
-        groups = self._names.groups or (ALL,)
+        groups = self._names.in_order or (ALL,)
         if len(groups) > _MOST_GROUPS_ACROSS:
             return self._by_group("paper", self._paper_caption(), shown_in("paper"), intervals=False)
         columns = [Column("Model", numeric=False)]
-        columns += [Column(group_label(group), f"{metric} (%)") for metric in shown_in("paper") for group in groups]
+        columns += [
+            Column(self._names.group(group), f"{metric} (%)") for metric in shown_in("paper") for group in groups
+        ]
         rows = []
         for slice_name in self._result.slices:
             for run in self._result.runs:
@@ -106,13 +112,13 @@ class AuditTables:
         return self._by_group("balanced_ap", f"Balanced AP in the whole set, in points{self._with_intervals}.", metrics)
 
     def slices(self) -> Table | None:
-        metrics = MAIN_METRICS + (LOG_AVERAGE_MISS_RATE,) * bool(self._result.settings.setup)
+        metrics = (*MAIN_METRICS, LOG_AVERAGE_MISS_RATE) if self._result.settings.setup else MAIN_METRICS
         caption = f"Each group in each slice, in points{self._with_intervals}."
         return self._by_group("slices", caption, metrics, self._result.slices[1:])
 
     def misses(self) -> Table | None:
         metrics = shown_in("misses")
-        also = ", and false positives" * (not self._result.settings.partial_labels)
+        also = "" if self._result.settings.partial_labels else ", and false positives"
         return self._by_group("misses", f"Recall and misses in points{also}{self._with_intervals}.", metrics)
 
     def background(self) -> Table | None:
@@ -131,7 +137,7 @@ class AuditTables:
                 if ADJUSTED[metric] in self._lookup.metrics:
                     cells = [self._lookup.cell(each.run, each.gap, name) for name in (metric, ADJUSTED[metric])]
                     cells.append(value_cell(*share, reason="" if share[0] is not None else _NO_SHARE))
-                    label = TableCell(f"{each.gap}: {metric_label(self._result, metric)}")
+                    label = TableCell(f"{self._names.gap(each.gap)}: {metric_label(self._result, metric)}")
                     rows.append(TableRow([label, *cells], self._section(each.run, "")))
         columns = [Column("Gap", numeric=False), *map(Column, ("Unadjusted", "Adjusted", "Share explained (%)"))]
         mix = ", ".join(self._result.settings.adjust)
@@ -150,7 +156,7 @@ class AuditTables:
     def inequity(self) -> Table | None:
         if not self._lookup.gaps:
             return None
-        reference, *others = self._result.groups
+        reference, *others = map(self._names.group, self._result.groups)
         titles = {
             "inequity_to_reference": f"Against {reference}",
             "inequity_to_other": f"Against {others[0] if len(others) == 1 else 'the other'}",
@@ -164,16 +170,14 @@ class AuditTables:
                         self._lookup.cell(run, gap, prefix + metric, signed=metric.endswith("difference"))
                         for metric in titles
                     ]
-                    rows.append(TableRow([TableCell(gap), *cells], self._section(run, loss)))
+                    rows.append(TableRow([TableCell(self._names.gap(gap)), *cells], self._section(run, loss)))
         caption = self._caption(f"Predictive inequity (the paper's Eq. 1), in points{self._with_intervals}.")
         return Table("inequity", caption, [Column("Pair", numeric=False), *map(Column, titles.values())], rows)
 
     def confounders(self) -> Table | None:
         if self._result.confounders.empty:
             return None
-        effects = {"": ("cost", "explained")}
-        if not is_earlier(self._result):
-            effects = {"Recall (AR)": ("cost", "explained"), "Miss rate": ("miss_rate_cost", "miss_rate_explained")}
+        effects = {"Recall (AR)": ("cost", "explained"), "Miss rate": ("miss_rate_cost", "miss_rate_explained")}
         rows = [
             TableRow(
                 [
@@ -184,9 +188,9 @@ class AuditTables:
                         for cost, gap_caused in effects.values()
                         for name in (cost, gap_caused)
                     ),
-                    TableCell(with_ranges(self._names.text(row.detail))),
+                    TableCell(row.detail),
                 ],
-                self._section(run, gap),
+                self._section(run, self._names.gap(gap)),
             )
             for (run, gap), candidates in self._result.confounders.groupby(["run", "gap"], sort=False)
             for row in candidates.itertuples()
@@ -200,9 +204,7 @@ class AuditTables:
         if self._result.comparisons.empty:
             return None
         caption = f"Each model minus {self._result.runs[0]}, in points{self._with_intervals}."
-        return self._by_group(
-            "comparisons", caption, MAIN_METRICS, lookup=Lookup(self._result.comparisons, "comparisons")
-        )
+        return self._by_group("comparisons", caption, COMPARED_METRICS, lookup=Lookup(self._result, "comparisons"))
 
     def gates(self) -> Table | None:
         rows = [
@@ -228,13 +230,13 @@ class AuditTables:
         rows = []
         for run in self._result.runs:
             for slice_name in slices:
-                section = self._section(run, "" if tuple(slices) == (ALL,) else slice_label(slice_name))
-                for group in (*self._names.groups, *lookup.gaps, ALL):
+                section = self._section(run, "" if tuple(slices) == (ALL,) else self._names.slice(slice_name))
+                for group in (*self._names.in_order, *lookup.gaps, ALL):
                     stored = next(filter(None, (lookup.row(run, group, m, slice_name) for m in metrics)), None)
                     if stored is None:
                         continue
                     cells = [
-                        TableCell(group_label(group)),
+                        TableCell(self._names.group(group)),
                         TableCell("" if stored.is_gap else numbers.count(stored.people)),
                     ]
                     cells += [lookup.cell(run, group, metric, slice_name, interval=intervals) for metric in metrics]
@@ -242,7 +244,7 @@ class AuditTables:
         columns = [Column("Group", numeric=False), Column("People")]
         columns += [Column(metric_label(self._result, metric)) for metric in metrics]
         untested = any(row.strong and cell.interval for row in rows for cell in row.cells)
-        return Table(name, self._caption(caption), columns, rows, [_NO_VERDICT] * untested) if rows else None
+        return Table(name, self._caption(caption), columns, rows, [_NO_VERDICT] if untested else []) if rows else None
 
     def _cautioned(self, table: Table | None) -> Table | None:
         return replace(table, notes=[RAW_GAP_CAUTION]) if table and self._lookup.gaps else table
@@ -251,8 +253,8 @@ class AuditTables:
         if len(self._result.slices) == 1:
             return TableRow([TableCell(run), *cells])
         if len(self._result.runs) == 1:
-            return TableRow([TableCell(slice_label(slice_name)), *cells])
-        return TableRow([TableCell(run), *cells], slice_label(slice_name))
+            return TableRow([TableCell(self._names.slice(slice_name)), *cells])
+        return TableRow([TableCell(run), *cells], self._names.slice(slice_name))
 
     def _paper_caption(self) -> str:
         if not self._result.groups:
@@ -260,7 +262,7 @@ class AuditTables:
         return f"Average precision by group: {PROTOCOL_WORDS[self._result.settings.protocol]}."
 
     def _section(self, run: str, rest: str) -> str:
-        return ": ".join(filter(None, (run if len(self._result.runs) > 1 else "", rest)))
+        return of_run(self._result, run, rest)
 
     def _caption(self, caption: str) -> str:
         return captioned(self._result, caption)

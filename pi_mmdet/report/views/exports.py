@@ -21,9 +21,8 @@ from pi_mmdet.report.figures.gaps import AuditForests
 from pi_mmdet.report.gallery.pictures import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.tables.metrics import AuditTables
-from pi_mmdet.report.views.summary import named
-from pi_mmdet.report.words.names import DisplayNames
-from pi_mmdet.report.words.terms import is_earlier, primary_name
+from pi_mmdet.report.words.brief import gate_sentences
+from pi_mmdet.report.words.terms import primary_name, titled
 
 _FOREST_TITLES = {
     "verdict": "The gap in {primary}",
@@ -38,11 +37,8 @@ def export_files(
     result: Result, gallery: PictureGallery | None, folder: Path, formats: Collection[str]
 ) -> dict[Path, str | bytes]:
     """Every table and figure that the audit has, in the chosen formats, ready for `atomic.write_files`."""
-    lookup = Lookup(result.results)
-    plots = AuditForests(result, lookup)
-    forests = list(
-        filter(None, (plots.primary(), plots.by_slice(), plots.side_by_side(), plots.miss_rates(), plots.changes()))
-    )
+    lookup = Lookup(result)
+    forests = AuditForests(result, lookup).every_forest()
     tables = AuditTables(result, lookup).every_table() + [_forest_table(result, forest) for forest in forests]
     files: dict[Path, str | bytes] = {}
     for table in tables:
@@ -62,23 +58,22 @@ def _forest_table(result: Result, forest: Forest) -> Table:
     table = forest.table()
     if forest.name != "verdict":
         return table
-    notes = [named(result, gate.run, gate.sentence) for gate in result.gates]
+    notes = gate_sentences(result)
     if count := len(result.findings):
-        notes.append(f"The audit also has {count:,} finding{'s' * (count > 1)}, in the table of findings.")
+        notes.append(f"The audit also has {count:,} finding{'s' if count > 1 else ''}, in the table of findings.")
     return replace(table, notes=[*table.notes, *notes])
 
 
 def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[tuple[str, Figure]]:
-    mark = " (earlier definition)" * is_earlier(result) + " (synthetic)" * result.settings.synthetic
     names = {"primary": primary_name(result), "overall": overall_metric(result.settings)}
     for forest in forests:
-        yield forest.name, forest_figure(forest, _FOREST_TITLES[forest.name].format(**names) + mark)
+        yield forest.name, forest_figure(forest, titled(result, _FOREST_TITLES[forest.name].format(**names)))
     if bars := error_bars(result, lookup):
-        yield "errors", error_figure(bars, f"The outcome for each group's people{mark}")
+        yield "errors", error_figure(bars, titled(result, "The outcome for each group's people"))
     styles = curves.drawn_groups(result)
     for panel in curves.panels(result):
-        name, title = panel.curve, panel.kind.title + mark
+        name, title = panel.curve, titled(result, panel.kind.title)
         if len(result.runs) > 1:
             # A run's name may hold anything, so its files take its number.
             name, title = f"{name}_run{result.runs.index(panel.run) + 1}", f"{title}\n{plain_label(panel.run)}"
-        yield name, panel_figure(panel, styles, title, DisplayNames.of(result).group)
+        yield name, panel_figure(panel, styles, title, result.names.group)

@@ -10,12 +10,12 @@ from pi_mmdet.core.version import __version__
 from pi_mmdet.render.table_files import escape_markdown, to_markdown
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.tables.findings import findings_table
-from pi_mmdet.report.views.summary import explanations, named
-from pi_mmdet.report.words import terms as wording
+from pi_mmdet.report.tables.summary import groups_table
+from pi_mmdet.report.words import terms
 from pi_mmdet.report.words.answers import QUESTIONS, FirstScreen
-from pi_mmdet.report.words.headline import paragraphs, statements, title_and_lead
+from pi_mmdet.report.words.brief import explanations, gate_sentences
+from pi_mmdet.report.words.headline import paragraphs, title
 from pi_mmdet.report.words.limits import limits
-from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.next_steps import next_steps, placeholders
 
 #: The file's first line, by which a later audit knows it as ours.
@@ -25,34 +25,32 @@ _MOST_FINDINGS, _MOST_ROWS, _MOST_WARNINGS = 30, 60, 20
 
 
 def summary_markdown(result: Result) -> str:
-    lookup, names = Lookup(result.results), DisplayNames.of(result)
+    lookup = Lookup(result)
     screen = FirstScreen(result, lookup)
-    cautions = [wording.SYNTHETIC] * result.settings.synthetic
-    cautions += [wording.EARLIER_DEFINITION] * wording.is_earlier(result)
-    cautions += [wording.PARTIAL_LABELS] * result.settings.partial_labels
+    cautions = terms.cautions(result) + ([terms.PARTIAL_LABELS] if result.settings.partial_labels else [])
     date = f" on {result.date}" if result.date else ""
     blocks = [
         MARK,
-        f"# {_text(wording.subject(result))}",
-        f"**{_text(title_and_lead(result, screen)[0])}**",
+        f"# {_text(terms.subject(result))}",
+        f"**{_text(title(result))}**",
         *(f"**{_text(badge.text)}.**" for badge in screen.gates()),
         *(f"> {_text(caution)}" for caution in cautions),
         "\n".join(
-            f"- **{QUESTIONS[key]}** "
-            + " ".join(_text(f"{one.run}{': ' * bool(one.run)}{one.lead} {one.rest}") for one in answers)
+            f"- **{QUESTIONS[key]}** " + " ".join(_text(one.text) for one in answers)
             for key, answers in screen.answers().items()
         ),
-        to_markdown(screen.groups_table(_MOST_ROWS)).strip(),
+        to_markdown(groups_table(result, lookup, screen.runs, _MOST_ROWS)).strip(),
+        _text(terms.resampling(result.settings, result.resampled)),
     ]
 
-    def section(title: str, *content: str) -> None:
-        blocks.extend([f"## {title}", *filter(None, content)] * any(content))
+    def section(heading: str, *content: str) -> None:
+        blocks.extend([f"## {heading}", *filter(None, content)] if any(content) else [])
 
-    verdicts = (each for paragraph in paragraphs(result) for each in statements(result, paragraph))
+    verdicts = (each for paragraph in paragraphs(result) for each in paragraph)
     section("Verdict", *map(_text, [*verdicts, *explanations(result)]))
     if findings := findings_table(result, _MOST_FINDINGS):
-        section("Findings", to_markdown(names.table(findings)).strip())
-    section("Gates", _bullets(named(result, gate.run, gate.sentence) for gate in result.gates))
+        section("Findings", to_markdown(findings).strip())
+    section("Gates", _bullets(gate_sentences(result)))
     if steps := next_steps(replace(result, arguments=()), lookup):
         described = (
             part
@@ -60,20 +58,20 @@ def summary_markdown(result: Result) -> str:
             for part in (f"**{step.title}.** {_text(f'{step.seen} {step.remedy}')}", _fenced(step.commands))
         )
         section("What to try next", _text(placeholders(result, steps)), *described)
-    about = (f"- **{_text(wording.about_label(name))}:** {_text(text)}" for name, text in result.about.items())
+    about = (f"- **{_text(terms.about_label(name))}:** {_text(text)}" for name, text in result.about.items())
     section("About the model and the data", "\n".join(about))
     warnings = [_without_folders(result, note.text) for note in result.notes if note.level == "warning"]
-    more = [f"The report has {len(warnings) - _MOST_WARNINGS:,} more."] * (len(warnings) > _MOST_WARNINGS)
+    more = [f"The report has {len(warnings) - _MOST_WARNINGS:,} more."] if len(warnings) > _MOST_WARNINGS else []
     section("Warnings about the input", _bullets([*warnings[:_MOST_WARNINGS], *more]))
     section("Limits", _bullets(limits(result)))
     inputs = (
         f"{source.role.replace('_', ' ')}: {PurePath(source.path).name}"
-        + f", SHA-256 {source.sha256[:12]}" * bool(source.sha256)
+        + (f", SHA-256 {source.sha256[:12]}" if source.sha256 else "")
         for source in result.sources
     )
     section("Inputs", _bullets(inputs))
     blocks.append(f"Audited{date}. Written by pi_mmdet {__version__}. The rest is in report.html and audit.json.")
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _without_folders(result: Result, text: str) -> str:

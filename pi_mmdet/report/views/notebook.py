@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from pi_mmdet.core.result import Result
-from pi_mmdet.report.views.summary import decisions, opening, summary_tables
+from pi_mmdet.report.tables.summary import summary_tables
+from pi_mmdet.report.words.brief import explanations, gate_sentences, opening
 
 _MOST_CELLS = 30
 _MOST_FINDINGS = 12
@@ -22,6 +23,6 @@ def notebook_html(result: Result) -> str:
             slices=len(result.runs) * len(result.slices) * len(result.groups) <= _MOST_CELLS,
             findings=_MOST_FINDINGS,
         ),
-        decisions=decisions(result),
+        decisions=[*gate_sentences(result), *explanations(result)],
         notes=result.notes,
     )

@@ -2,12 +2,13 @@
 
 from pi_mmdet.core.result import Result
 from pi_mmdet.render.text import to_text, wrapped
-from pi_mmdet.report.views.summary import decisions, opening, summary_tables
-from pi_mmdet.report.words.headline import statements
+from pi_mmdet.report.tables.summary import summary_tables
+from pi_mmdet.report.words.brief import explanations, gate_sentences, opening
 
 
 def terminal_text(result: Result, *, verbose: bool = False) -> str:
     """The verdicts and the gates, then one table. `verbose` adds every slice and finding. It holds no notes."""
     tables = summary_tables(result, slices=verbose, findings=None if verbose else 0)
-    verdicts = ["\n".join(map(wrapped, statements(result, paragraph))) for paragraph in opening(result)]
-    return "\n\n".join([*verdicts, *map(wrapped, decisions(result)), *map(to_text, tables)])
+    verdicts = ["\n".join(map(wrapped, statements)) for statements in opening(result)]
+    decisions = [*gate_sentences(result), *explanations(result)]
+    return "\n\n".join([*verdicts, *map(wrapped, decisions), *map(to_text, tables)])

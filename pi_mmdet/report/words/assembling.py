@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from pi_mmdet.core.metrics import ADJUSTED, HOLDOUT_BOUND, LOG_AVERAGE_MISS_RATE
+from pi_mmdet.core.metrics import ADJUSTED, HOLDOUT_BOUND
+from pi_mmdet.core.names import Names, gap_name
 from pi_mmdet.core.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, Result
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.grouping.counts import count_people
@@ -16,12 +17,13 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.confounders import Confounder
 from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.report.lookup import nobody_of
 from pi_mmdet.report.words.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.words.gates import gate_of
-from pi_mmdet.report.words.names import DisplayNames, asked_bin_words, bin_words
+from pi_mmdet.report.words.headline import headline
 from pi_mmdet.report.words.notes import run_notes, search_note
 from pi_mmdet.report.words.thresholds import threshold_of
-from pi_mmdet.report.words.verdicts import finding_of, headline, verdict_of
+from pi_mmdet.report.words.verdicts import finding_of, verdict_of
 
 
 def assemble(
@@ -31,11 +33,15 @@ def assemble(
     comparisons = _frame((row for run in runs for row in run.paired), plan).assign(baseline=baseline)
     notes = [*labels.notes, *plan.notes]
     for read, run in zip(detections, runs, strict=True):
-        notes += [*read.notes, *run_notes(run.name, run.blind_spots, plan.settings)]
-        notes += [search_note(run.name, run.search)] if run.search else []
+        own = [*read.notes, *run_notes(run.name, run.blind_spots, run.plan.settings)]
+        own += [search_note(run.name, run.search)] if run.search else []
+        notes += [replace(note, run=run.name) for note in own]
+    plan = replace(plan, names=plan.names.with_slices(one for run in runs if run.search for one in run.search.slices))
     result = Result(
         date=datetime.now(UTC).date().isoformat(),
-        bins=_bins(plan, runs[0]),
+        names=plan.names,
+        resampled=plan.resampled,
+        has_image_sizes=bool((labels.images[["width", "height"]] > 0).all(axis=None)),
         settings=plan.settings,
         sources=tuple(dict.fromkeys([*labels.sources, *(source for run in detections for source in run.sources)])),
         runs=tuple(run.name for run in runs),
@@ -47,44 +53,30 @@ def assemble(
         verdicts=tuple(verdict_of(judged, plan) for run in runs for judged in run.verdicts),
         findings=tuple(finding_of(row, plan) for run in runs for row in run.findings),
         thresholds=tuple(
-            threshold_of(run.name, run.threshold, plan.settings.target_miss_rate or 0.0, plan)
+            threshold_of(run.name, run.threshold, plan.settings.target_miss_rate or 0.0, run.plan)
             for run in runs
             if run.threshold
         ),
-        headline=headline(runs, plan),
+        headline="",
         census=count_people(plan.people, plan.factor, plan.settings.reference),
         curves=pd.DataFrame([row for run in runs for row in run.curves], columns=CURVE_COLUMNS),
         confounders=pd.DataFrame(
-            [_confounder_record(one) for run in runs for one in run.confounders], columns=CONFOUNDER_COLUMNS
+            [_confounder_record(one, plan.names) for run in runs for one in run.confounders], columns=CONFOUNDER_COLUMNS
         ),
         adjustments=tuple(
             adjustment_of(each, run.strata, plan) for run in runs if run.strata for each in run.explanations
         ),
         changes=tuple(change_of(change, plan) for run in runs for change in run.changes),
-        gates=tuple(gate_of(decision, baseline, plan) for run in runs for decision in run.gates),
+        gates=tuple(
+            gate_of(decision, baseline, replace(run.plan, names=plan.names)) for run in runs for decision in run.gates
+        ),
         examples=tuple(example for run in runs for example in run.examples),
         notes=tuple(notes),
         **{name: pd.concat([run.listed[name] for run in runs], ignore_index=True) for name in runs[0].listed},
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
         tallies={(row.run, row.slice, row.group, row.metric): row.tallies for row in rows},
     )
-    return _with_display_names(result)
-
-
-def _bins(plan: EvaluationPlan, run: MeasuredRun) -> dict[str, str]:
-    others = bin_words((factor.name, factor.levels) for factor in (*plan.adjust, *run.candidates))
-    # An attribute that nobody asked about must not take the word away from a group or a slice.
-    return others | asked_bin_words(plan.settings.attribute, list(plan.groups), [each.name for each in plan.slices])
-
-
-def _with_display_names(result: Result) -> Result:
-    """Sentences are for readers, so their bins are named in words. Every other field keeps the stored names."""
-    shown = DisplayNames.of(result).text
-    worded: dict[str, Any] = {
-        name: tuple(replace(item, sentence=shown(item.sentence)) for item in getattr(result, name))
-        for name in ("verdicts", "findings", "thresholds", "adjustments", "changes", "gates")
-    }
-    return replace(result, headline=shown(result.headline), **worded)
+    return replace(result, headline=headline(result))
 
 
 def _frame(rows: Iterable[Row], plan: EvaluationPlan) -> pd.DataFrame:
@@ -105,19 +97,20 @@ def _reason(row: Row, plan: EvaluationPlan) -> str:
     if math.isnan(row.estimate.value):
         if row.metric in ADJUSTED.values():
             return NO_SHARED_STRATA
-        where = "in this set-up" if row.metric == LOG_AVERAGE_MISS_RATE and plan.settings.setup else "in this slice"
-        return f"nobody of {' or '.join(name for name, one in row.supports.items() if not one.people)} {where}"
+        return nobody_of((name for name, one in row.supports.items() if not one.people), row.metric, plan.settings)
     if row.metric == HOLDOUT_BOUND:
         return "a bound has no interval"
     if not math.isnan(row.estimate.low):
         return ""
+    if plan.settings.resamples and plan.resampled.basis == "unknown":
+        return "these images are frames of video, and their clips could not be found"
     return f"an interval needs at least two {plan.unit}" if plan.settings.resamples else "not resampled"
 
 
-def _confounder_record(one: Confounder) -> tuple[Any, ...]:
-    shares = ", ".join(f"{share:.0%} of {group}" for group, share in one.shares.items())
-    detail = f"{'missing' if one.level is None else one.level}: {shares}"
+def _confounder_record(one: Confounder, names: Names) -> tuple[Any, ...]:
+    shares = ", ".join(f"{share:.0%} of {names.group(group, short=True)}" for group, share in one.shares.items())
+    detail = f"{one.level.label()}: {shares}"
     return (
-        *(one.run, " - ".join(one.shares), one.attribute, one.imbalance, one.on_recall.cost, one.on_recall.explained),
-        *(detail, one.on_misses.cost, one.on_misses.explained),
+        *(one.run, gap_name(*one.shares), one.attribute, one.imbalance, one.on_recall.cost, one.on_recall.explained),
+        *(detail, one.on_misses.cost, one.on_misses.explained, one.spec),
     )

@@ -20,11 +20,12 @@ NO_SHARED_STRATA = "too few people share the same strata"
 def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, plan: EvaluationPlan) -> Adjustment:
     primary = primary_metric(plan.settings)
     mix, row = listed([factor.name for factor in plan.adjust]), explanations[primary].after
+    gap = plan.names.gap(row.group)
     if math.isnan(row.estimate.value):
-        sentences = [f"{row.group} cannot be adjusted for {mix}: {NO_SHARED_STRATA}."]
+        sentences = [f"{gap} cannot be adjusted for {mix}: {NO_SHARED_STRATA}."]
     else:
         sentences = [
-            f"At an equal mix of {mix}, {row.group} {_effect(explanations[primary])}",
+            f"At an equal mix of {mix}, {gap} {_effect(explanations[primary])}",
             f"It also {_effect(explanations[MISS_RATE])}",
         ]
         if not row.too_few and not any(one.share for one in explanations.values()):
@@ -33,17 +34,21 @@ def adjustment_of(explanations: Mapping[str, Explanation], strata: Strata, plan:
         if counts := [f"{count:,} people {where}" for where, count in left_out.items() if count]:
             sentences.append(f"This leaves out {listed(counts)}.")
     (share, low, high), of_misses = (_share_numbers(explanations[metric].share) for metric in (primary, MISS_RATE))
-    lacking = tuple(stratum for group in row.supports for stratum in strata.lacking.get(group, ()))
+    lacking = tuple(
+        f"{plan.names.group(group)}: {', '.join(f'{trait.attribute}={trait.label()}' for trait in stratum.traits)}"
+        for group in row.supports
+        for stratum in strata.lacking.get(group, ())
+    )
     return Adjustment(row.run, row.group, share, lacking, " ".join(sentences), low, high, *of_misses)
 
 
 def change_of(change: GapChange, plan: EvaluationPlan) -> Change:
     gap, baseline = change.gap, change.before.run
     by_group = {row.group: row.estimate for row in (change.better, change.worse)}
-    each = [f"{with_interval(by_group[group])} for {plan.display_name(group)}" for group in gap.supports]
+    each = [f"{with_interval(by_group[group])} for {plan.names.who(group)}" for group in gap.supports]
     sentence = (
         f"From {baseline} to {gap.run}, {METRIC_NAMES[gap.metric]} changes by {listed(each)}. "
-        f"The gap {gap.group} changes by {with_interval(gap.estimate)}"
+        f"The gap {plan.names.gap(gap.group)} changes by {with_interval(gap.estimate)}"
     )
     if gap.too_few:
         sentence += f", with too few {lacked_by([gap], plan)} for a verdict"
@@ -51,7 +56,7 @@ def change_of(change: GapChange, plan: EvaluationPlan) -> Change:
         sentence += ", which is within noise"
     sentence += "."
     if change.levelled_down:
-        better, worse = plan.display_name(change.better.group), plan.display_name(change.worse.group)
+        better, worse = plan.names.who(change.better.group), plan.names.who(change.worse.group)
         why = why_it_narrowed(better, worse, change.better.estimate.value, change.worse.estimate.value)
         sentence += f" Warning: the measured gap narrowed {why}."
     return Change(gap.run, baseline, gap.group, change.levelled_down, sentence)

@@ -12,7 +12,7 @@ from pi_mmdet.measures.analysis.gates import UNGROUPED, UNSUITED_MISS_RATE, Deci
 from pi_mmdet.measures.analysis.limits import Burden, Check, Standing
 from pi_mmdet.render.numbers import decimal, gap_end, points
 from pi_mmdet.report.words.phrases import lacked_by
-from pi_mmdet.report.words.terms import METRIC_NAMES, flag, slice_label
+from pi_mmdet.report.words.terms import METRIC_NAMES, flag
 
 MOST_REASONS = 2
 _RATE_NAMES = {FPPI: "false positives per image", BACKGROUND_FPPI: "background false positives per image"}
@@ -67,7 +67,7 @@ def _stopped(decision: Decision, baseline: str, plan: EvaluationPlan) -> list[st
 def _obstacle(obstacle: Obstacle, decision: Decision, baseline: str, plan: EvaluationPlan) -> str:
     if obstacle is Obstacle.BACKGROUND_FINDING:
         worse = dict.fromkeys(list(row.supports)[row.estimate.value < 0] for row in decision.background)
-        return " ".join(f"There are more background false positives for {plan.display_name(one)}." for one in worse)
+        return " ".join(f"There are more background false positives for {plan.names.who(one)}." for one in worse)
     return {
         Obstacle.NOBODY_FOUND: f"Nobody {'in any group ' if plan.groups else ''}was found, at any score.",
         Obstacle.UNSUITED_THRESHOLD: (
@@ -94,7 +94,7 @@ def _reason(standing: Standing, check: Check, decision: Decision, plan: Evaluati
     if standing is Standing.TOO_FEW:
         name, support = min(row.supports.items(), key=lambda one: (not one[1].too_few, one[1].people))
         lacked = lacked_by([row], plan)
-        whose = "the data" if name == ALL else f"the group {plan.display_name(name)}"
+        whose = "the data" if name == ALL else f"the group {plan.names.who(name)}"
         return f"{whose} has too few {lacked} ({support.people if lacked == 'people' else support.clusters:,}) to judge"
     limit = "the limit"
     if decision.option == "max_drop" and is_rate(row.metric):
@@ -115,14 +115,14 @@ def _stated(check: Check, decision: Decision, plan: EvaluationPlan) -> str:
     if is_rate(row.metric):
         value, low, high = (decimal(one, 3, signed=check.is_difference) for one in figures)
         subject = f"the rate of {_RATE_NAMES[row.metric]}"
-        subject += "" if row.group == ALL else f" for {plan.display_name(row.group)}"
+        subject += "" if row.group == ALL else f" for {plan.names.who(row.group)}"
     else:
         value, low, high = map(gap_end if check.is_difference else points, figures)
         value += " points" if check.is_difference else "%"
         metric = METRIC_NAMES.get(row.metric, METRICS[row.metric].label.lower())
-        who = {ALL: "everyone", UNGROUPED: "the people in no group"}.get(row.group) or plan.display_name(row.group)
-        subject = f"the gap {row.group} in {metric}" if row.is_gap else f"the {metric} of {who}"
-    where = "" if row.slice == ALL else f"where {slice_label(row.slice)}, "
+        who = {ALL: "everyone", UNGROUPED: "the people in no group"}.get(row.group) or plan.names.who(row.group)
+        subject = f"the gap {plan.names.gap(row.group)} in {metric}" if row.is_gap else f"the {metric} of {who}"
+    where = "" if row.slice == ALL else f"where {plan.names.slice(row.slice)}, "
     interval = "" if math.isnan(estimate.low) else f" (95% confidence interval {low} to {high})"
     return f"{where}{subject} {'changes by' if decision.option == 'max_drop' else 'is'} {value}{interval}"
 

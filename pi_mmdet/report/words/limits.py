@@ -1,7 +1,7 @@
 """What an audit cannot say, for the page and for summary.md."""
 
 from pi_mmdet.core.result import Result
-from pi_mmdet.core.vocabulary import SKIN_TONE
+from pi_mmdet.report.words.terms import is_about_skin_tone
 
 
 def limits(result: Result) -> list[str]:
@@ -19,10 +19,10 @@ def limits(result: Result) -> list[str]:
             "A gap does not name its cause. Groups may differ in ways that nobody recorded, and adjusting covers only "
             "what was recorded.",
             "Groups are labels that came with the data, and may be wrong."
-            + tone * (SKIN_TONE in (result.settings.attribute or "")),
+            + (tone if is_about_skin_tone(result) else ""),
         ]
     said.append(
-        "Confidence intervals cover the sampling of images. They do not cover errors in the ground truth, or how a "
-        "model would change if it were trained again."
+        f"Confidence intervals cover the sampling of {result.resampled.unit}. They do not cover errors in the ground "
+        "truth, or how a model would change if it were trained again."
     )
     return said

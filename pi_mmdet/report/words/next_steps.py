@@ -2,11 +2,14 @@
 
 import math
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pi_mmdet.core.listed import free_names
 from pi_mmdet.core.metrics import ADJUSTED, MISS_RATE, is_rate
-from pi_mmdet.core.result import ErrorKind, Result
+from pi_mmdet.core.names import Bin, Trait, plain_number
+from pi_mmdet.core.result import ErrorKind, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.factors import BUILT_IN, PHOTOMETRIC
 from pi_mmdet.grouping.plan import FEWEST_CLUSTERS
@@ -14,9 +17,8 @@ from pi_mmdet.render.numbers import is_defined, points
 from pi_mmdet.report import evidence
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup
-from pi_mmdet.report.words.names import DisplayNames
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import METRIC_NAMES, group_in_sentence, is_earlier, slice_label
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS
 
 #: A kind of error that is no part of a gap gets a step once it befalls this share of a group.
 COMMON_ERROR = 0.05
@@ -37,11 +39,10 @@ _REMEDIES: dict[ErrorKind, str] = {
         "one, or may follow another convention than the training data. We have measured no remedy for loose boxes."
     ),
 }
-_WEIGHTS = (
-    "Group weights and balanced sampling may narrow a gap, but we have tested them only on small data. In our "
-    "synthetic study, weights set by hand cost the larger group about as much AP as the smaller one gained, or more, "
-    "and neither automatic weights nor balanced sampling showed a change. They all need training data with the same "
-    "groups. Audit the retrained model against this one, with a gate on what any group loses."
+_RETRAINING = (
+    "No way of retraining is known to close such a gap. Loss weights by group, set by hand or automatically, have not "
+    "narrowed one in any of our runs. Whatever you change, audit the new model against this one, with a gate on what "
+    "any group loses."
 )
 
 
@@ -58,12 +59,10 @@ class Step:
 
 def next_steps(result: Result, lookup: Lookup) -> list[Step]:
     """The steps that the data call for. What bears on a gap comes first."""
-    if is_earlier(result):
-        return []
-    advisor, names = _Advisor(result, lookup), DisplayNames.of(result)
+    advisor = _Advisor(result, lookup)
     of_gap, common = advisor.errors()
-    steps = [advisor.more_people(), advisor.one_slice(), *of_gap, advisor.cause(), advisor.weights(), *common]
-    return [Step(s.key, s.title, names.text(s.seen), names.text(s.remedy), s.commands) for s in filter(None, steps)]
+    steps = [advisor.more_people(), advisor.one_slice(), *of_gap, advisor.cause(), advisor.retraining(), *common]
+    return list(filter(None, steps))
 
 
 def placeholders(result: Result, steps: list[Step]) -> str:
@@ -73,17 +72,19 @@ def placeholders(result: Result, steps: list[Step]) -> str:
         "LABELS": "this audit's ground truth",
         "DETECTIONS": "this model's detections",
         "OPTIONS": "this audit's groups and other options",
-        "CONFIG": "your training config",
+        "WIDTH,HEIGHT": "the size of the images in pixels",
         "RETRAINED": "the new model's detections",
     }
     words = {word for step in steps for command in step.commands for word in command.split()}
     said = [f"{word} is {meaning}." for word, meaning in meanings.items() if word in words]
-    return " ".join([f"These steps are for {result.runs[-1]}, the last model."] * (len(result.runs) > 1) + said)
+    whose = [f"These steps are for {result.runs[-1]}, the last model."] if len(result.runs) > 1 else []
+    return " ".join([*whose, *(["Run the commands where you ran the audit."] if words else []), *said])
 
 
 class _Advisor:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result, self._lookup, self._settings, self._run = result, lookup, result.settings, result.runs[-1]
+        self._names = result.names
         self._shown = [gap for gap in evidence.shown_gaps(result, self._run) if not is_rate(gap.metric)]
         whole = [gap for gap in self._shown if gap.slice == ALL]
         # The worst group's gap with the reference is preferred, since only those gaps are explained and adjusted.
@@ -92,6 +93,8 @@ class _Advisor:
 
     def more_people(self) -> Step | None:
         verdicts = evidence.primary_verdicts(self._result, self._run)
+        if verdicts and self._result.resampled.basis == "unknown":
+            return Step("people", "Unknown clips", "There is no verdict.", NO_CLIPS)
         small = [verdict for verdict in verdicts if verdict.status == "too_few"]
         # Where a finding has settled a pair of groups, more people would only show the gap a second time.
         settled = {gap.gap for gap in self._shown if gap.slice == ALL}
@@ -100,16 +103,16 @@ class _Advisor:
             return None
         limit = evidence.gap_that_matters(self._settings)
         lacks = evidence.lacking(self._result) if small else "people"
-        seen = [f"{_gaps(small)} too few {lacks} for a verdict."] if small else []
+        seen = [f"{self._gaps(small)} too few {lacks} for a verdict."] if small else []
         if not wide and lacks != "people":
             remedy = (
                 f"Label people in more {lacks}: each group needs at least {FEWEST_CLUSTERS}. More people in the same "
                 f"{lacks} would not give a verdict."
             )
             return Step("people", f"Too few {lacks}", seen[0], remedy)
-        seen += [f"{_gaps(wide)} too few people to rule out a gap of {limit:g} points."] if wide else []
+        seen += [f"{self._gaps(wide)} too few people to rule out a gap of {limit:g} points."] if wide else []
         remedy = "Label more people, above all in the smaller groups. This command estimates how many."
-        audit = ["AUDIT"] * bool(self._settings.resamples)
+        audit = ["AUDIT"] if self._settings.resamples else []
         command = _command("plan", *audit, "--gap", f"{max(limit, 0.01):g}")
         return Step("people", "Too few people", " ".join(seen), remedy, (command,))
 
@@ -118,7 +121,7 @@ class _Advisor:
             return None
         gap = max(apart, key=lambda one: one.low)
         seen = (
-            f"Where {slice_label(gap.slice)}, {self._name(gap.worse)} is {points(gap.size)} points of "
+            f"Where {self._names.slice(gap.slice)}, {self._name(gap.worse)} is {points(gap.size)} points of "
             f"{METRIC_NAMES[gap.metric]} worse off than {self._name(gap.better)}, which is more than in the whole set."
         )
         remedy = (
@@ -127,12 +130,12 @@ class _Advisor:
         )
         if gap.discovered:
             remedy += " A search chose this slice, so expect a smaller gap on new images."
-        if self._settings.people and (unlisted := _UNLISTED.intersection(gap.slice.partition("=")[0].split("+"))):
-            remedy += (
-                f" people.csv has no column for {listed(sorted(unlisted))}, so this command does not filter by it."
-            )
-        outcomes = "missed,low_score" + ",loose" * (gap.metric != MISS_RATE)
-        return Step("slice", "One slice", seen, remedy, self._failures(outcomes, gap.worse, "slice", gap.slice))
+        traits = self._names.slices[gap.slice].traits if gap.slice in self._names.slices else ()
+        if self._settings.listed and (unlisted := [one.attribute for one in traits if one.attribute in _UNLISTED]):
+            remedy += f" people.csv has no column for {listed(unlisted)}, so this command does not filter by it."
+        conditions = [each for trait in traits if trait.attribute not in _UNLISTED for each in _conditions(trait)]
+        outcomes = "missed,low_score" if gap.metric == MISS_RATE else "missed,low_score,loose"
+        return Step("slice", "One slice", seen, remedy, self._failures(outcomes, gap.worse, "slice", conditions))
 
     def errors(self) -> tuple[list[Step], list[Step]]:
         """The steps for the kinds of error that are part of the gap, and for those that are merely common."""
@@ -160,15 +163,20 @@ class _Advisor:
         candidates = candidates[(candidates["run"] == self._run) & (candidates["gap"] == self._whole.gap)]
         caused = candidates["miss_rate_explained" if self._whole.metric == MISS_RATE else "explained"]
         gap = self._lookup.row(self._run, self._whole.gap, self._whole.metric)
-        # An attribute is worth a step where its mix alone would cause a quarter of the gap.
-        if gap is None or not (likely := candidates["attribute"][caused / gap.value >= 0.25].tolist()[:3]):
+        if gap is None:
             return None
-        seen = f"The groups differ in {listed(likely)}, which could cause part of the gap {self._whole.gap}."
+        # An attribute is worth a step where its mix alone would cause a quarter of the gap. `--adjust` cannot name
+        # one with a comma, and three can make more strata than it takes.
+        likely = candidates[(caused / gap.value >= 0.25) & ~candidates["spec"].str.contains(",")][:2]
+        if likely.empty:
+            return None
+        name = self._names.gap(self._whole.gap)
+        seen = f"The groups differ in {listed(likely['attribute'].tolist())}, which could cause part of the gap {name}."
         remedy = "Measure the gap at an equal mix before you retrain. This explains a gap, and does not remove it."
-        command = self._audit(_option("--adjust", ",".join(likely)), out="audit_adjusted")
+        command = self._audit(_option("--adjust", ",".join(likely["spec"])), out="audit_adjusted")
         return Step("cause", "A possible cause", seen, remedy, (command,))
 
-    def weights(self) -> Step | None:
+    def retraining(self) -> Step | None:
         if self._whole is None:
             return None
         seen = (
@@ -180,10 +188,9 @@ class _Advisor:
                 f" At an equal mix of {listed(self._settings.adjust)}, the gap's interval includes 0, so those "
                 "conditions may be the thing to fix."
             )
-        train = _command("train", "CONFIG", "--cfg-options", "group_weights=auto")
         limit = f"{evidence.gap_that_matters(self._settings):g}"
         compare = self._audit(["--max-drop", limit], out="audit_retrained", more=("RETRAINED",))
-        return Step("weights", "Retraining", seen, _WEIGHTS, (train, compare))
+        return Step("retraining", "Retraining", seen, _RETRAINING, (compare,))
 
     def _remedy(self, kind: ErrorKind, group: str) -> tuple[str, tuple[str, ...]]:
         if kind != "low_score":
@@ -229,48 +236,44 @@ class _Advisor:
         rows = (self._lookup.row(self._run, group, metric) for group in self._result.groups or (ALL,))
         return [row for row in rows if row is not None and is_defined(row.value)]
 
-    def _failures(self, outcomes: str, group: str, name: str, within: str = ALL) -> tuple[str, ...]:
-        if not self._settings.people:
+    def _failures(self, outcomes: str, group: str, name: str, conditions: Sequence[str] = ()) -> tuple[str, ...]:
+        if not self._settings.listed:
             return ()
         words = ["--outcome", outcomes, *(_option("--group", group) if group != ALL else ())]
-        words += [word for condition in self._conditions(within) for word in _option("--where", condition)]
-        return (_command("failures", "AUDIT", *words, "--out", f"{name}.json"),)
-
-    def _conditions(self, slice_name: str) -> list[str]:
-        """A slice in the terms of `--where`. What people.csv has no column for is left out, which widens the export."""
-        attribute, _, level = slice_name.partition("=")
-        names, levels, conditions = attribute.split("+"), level.split("+"), []
-        if slice_name == ALL or len(names) != len(levels):
-            return [slice_name] * (slice_name != ALL)
-        for name, value in zip(names, levels, strict=True):
-            if name in _UNLISTED:
-                continue
-            if value not in self._result.bins:
-                conditions.append(f"{name}={value}")
-                continue
-            low, high = value.split("..")
-            is_last = not any(other.startswith(f"{high}..") for other in self._result.bins)
-            conditions += [f"{name}>={low}", f"{name}{'<=' if is_last else '<'}{high}"]
-        return conditions
+        words += [word for condition in conditions for word in _option("--where", condition)]
+        if not (self._result.has_image_sizes or self._settings.images):
+            words += ["--image-size", "WIDTH,HEIGHT"]
+        return (_command("failures", "AUDIT", *words, "--out", f"failures_{name}.json"),)
 
     def _audit(self, options: list[str], out: str, more: tuple[str, ...] = ()) -> str:
         """The last run's audit again, with `more` detections after its own and with more options."""
         given = self._result.arguments
-        count = next((at for at, word in enumerate(given) if word.startswith("--")), len(given))
+        count = 1 + len(self._result.runs)
         files, own = (
             ((given[0], given[count - 1]), given[count:]) if given else (("LABELS", "DETECTIONS"), ("OPTIONS",))
         )
+        if self._settings.scores and "--score" not in options:
+            # The audit's own `--score` has a value for each of its runs, and the last flag wins.
+            options = [*options, "--score", f"{evidence.score_of(self._result, self._run):g}"]
         return _command("audit", *files, *more, *own, *options, "--out", out)
 
     def _share(self, row: Any) -> str:
-        return f"{points(row.value)}% of people" + f" in {self._name(row.group)}" * (row.group != ALL)
+        return f"{points(row.value)}% of people" + ("" if row.group == ALL else f" in {self._name(row.group)}")
 
     def _name(self, group: str) -> str:
-        return group_in_sentence(self._result, group)
+        return self._names.who(group)
+
+    def _gaps(self, verdicts: Sequence[Verdict]) -> str:
+        return f"The gap {self._names.gap(verdicts[0].gap)} has" if len(verdicts) == 1 else f"{len(verdicts)} gaps have"
 
 
-def _gaps(verdicts: list[Any]) -> str:
-    return f"The gap {verdicts[0].gap} has" if len(verdicts) == 1 else f"{len(verdicts)} gaps have"
+def _conditions(trait: Trait) -> list[str]:
+    """A trait in the terms of `--where`."""
+    column, value = free_names([trait.attribute])[trait.attribute], trait.value
+    if not isinstance(value, Bin):
+        return [f"{column}={trait.name}"]
+    below = "<=" if value.is_last else "<"
+    return [f"{column}>={plain_number(value.low)}", f"{column}{below}{plain_number(value.high)}"]
 
 
 def _option(flag: str, value: str) -> list[str]:

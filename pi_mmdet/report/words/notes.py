@@ -21,7 +21,7 @@ def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:
         notes.append(Note(f"{run}: {beyond}, so the paper's AP leaves them out. None of them finds a person."))
     if spots.fppi_unreached:
         text = f"false positives never exceed {settings.fppi:g} per image, so {MISS_RATE_AT_FPPI} uses every detection."
-        notes.append(Note(f"{run}: {text}"))
+        notes.append(Note(f"{run}: {text}", topic=MISS_RATE_AT_FPPI))
     if spots.all_below_threshold:
         text = f"no score reaches {settings.score:g}, so everyone is a miss at the operating point. Lower --score."
         notes.append(Note(f"{run}: {text}", "warning"))

@@ -27,7 +27,7 @@ def listed(items: Sequence[str]) -> str:
 
 def lacked_by(rows: Sequence[Row], plan: EvaluationPlan) -> str:
     """What these results have too few of: people, or the unit that is resampled."""
-    return too_few_of((support.people for row in rows for support in row.supports.values()), plan.settings)
+    return too_few_of((support.people for row in rows for support in row.supports.values()), plan.resampled)
 
 
 def defined(number: float) -> float | None:

@@ -1,18 +1,26 @@
-"""The labels and fixed lines of a report. What an audit concludes is worded in `sentences/`."""
+"""The labels and fixed lines of a report."""
 
-import re
 from typing import get_args
 
-from pi_mmdet.core.metrics import AP, AR, BACKGROUND_FPPI, BAP, METRICS, MISS_RATE, primary_metric
-from pi_mmdet.core.result import DEFINITION, ErrorKind, Grade, Result, Status
-from pi_mmdet.core.vocabulary import ALL, DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
-from pi_mmdet.grouping.groups import display_name
+from pi_mmdet.core.metrics import (
+    AP,
+    AR,
+    BACKGROUND_FPPI,
+    BAP,
+    METRICS,
+    MISS_RATE,
+    primary_metric,
+)
+from pi_mmdet.core.resampled import Resampled
+from pi_mmdet.core.result import ErrorKind, Grade, Result, Status, Verdict
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.vocabulary import DS, LS, OWN_IMAGES, SHARED_IMAGES, SKIN_TONE
+from pi_mmdet.report.evidence import is_inconclusive, score_of
 
 SYNTHETIC = "Synthetic data: these scenes were generated, and the results say nothing about real people."
-EARLIER_DEFINITION = (
-    "These results are by the earlier definition of balanced AP, which charged every false positive to every group. "
-    "It can show a gap that is not there, or hide one that is, and it made no findings on miss rates. Run the audit "
-    "again before you rely on them."
+NO_CLIPS = (
+    "These images are frames of video, and their clips could not be found. Name them with --cluster, or give "
+    "--cluster image if the images are independent."
 )
 PARTIAL_LABELS = (
     "Only some people are boxed in this ground truth, so a detection of anyone else is no false positive. The audit "
@@ -36,8 +44,6 @@ STATUS_WORDS: dict[Status, str] = {
     "too_few": "Too few",
     "not_tested": "Not tested",
 }
-#: In place of "No evidence", where the data could still hide a gap that matters.
-INCONCLUSIVE = "Inconclusive"
 ERROR_WORDS: dict[ErrorKind, str] = {kind: METRICS[kind].label for kind in get_args(ErrorKind)}
 GRADE_WORDS: dict[Grade, str] = {"tight": "right at IoU 0.75", "loose": "right only at 0.5", "wrong": "wrong"}
 PROTOCOL_WORDS = {
@@ -51,22 +57,52 @@ def metric_label(result: Result, name: str) -> str:
 
 
 def metric_meaning(result: Result, name: str) -> str:
-    if name == BAP and is_earlier(result):
-        return "Balanced AP: AP as it would be if the groups were of one size. Higher is better."
-    return METRICS[name].meaning_for(result.settings)
+    """Where the runs have their own confidence thresholds, it names them all."""
+    meaning = METRICS[name].meaning_for(result.settings)
+    if len(set(result.settings.scores)) > 1 and "{score}" in METRICS[name].meaning:
+        return f"{meaning} {thresholds(result)}"
+    return meaning
 
 
-def group_label(group: str) -> str:
-    return "Everyone" if group == ALL else group
+def thresholds(result: Result) -> str:
+    each = ", ".join(f"{score_of(result, run):g} for {run}" for run in result.runs)
+    return f"Each model has its own confidence threshold: {each}."
 
 
-def group_in_sentence(result: Result, group: str) -> str:
-    return "everyone" if group == ALL else display_name(result.settings.attribute, group)
+def verdict_word(verdict: Verdict, settings: Settings) -> str:
+    """ "No evidence" would mislead where the data could still hide a gap that matters."""
+    return "Inconclusive" if is_inconclusive(verdict, settings) else STATUS_WORDS[verdict.status]
+
+
+def intervals_clause(settings: Settings) -> str:
+    return ", with 95% intervals" if settings.resamples else ""
+
+
+def resampling(settings: Settings, resampled: Resampled) -> str:
+    """What the confidence intervals rest on. It is empty where there are none."""
+    if not settings.resamples or resampled.basis == "unknown":
+        return ""
+    count, unit = resampled.count, resampled.unit
+    found = ", which were found from the frames' names and boxes" if resampled.basis == "found" else ""
+    sentence = f"The confidence intervals resample {count:,} {unit}{found}."
+    if resampled.is_clustered and count > 3:
+        sentence += f" A failure in fewer than about 3 in {count:,} {unit} may not have been seen."
+    return sentence
+
+
+def cautions(result: Result) -> list[str]:
+    """What a reader must know before any number."""
+    return ([SYNTHETIC] if result.settings.synthetic else []) + [caveat.text for caveat in result.caveats]
+
+
+def of_run(result: Result, run: str, text: str) -> str:
+    """A sentence or a heading that names its run where there are several."""
+    return ": ".join(filter(None, (run if len(result.runs) > 1 else "", text)))
 
 
 def subject(result: Result) -> str:
     runs = " and ".join(result.runs) if len(result.runs) < 3 else f"{len(result.runs)} models"
-    return f"Audit of {runs}" + f", grouped by {result.settings.attribute}" * bool(result.groups)
+    return f"Audit of {runs}, grouped by {result.settings.attribute}" if result.groups else f"Audit of {runs}"
 
 
 def named_model(result: Result) -> str:
@@ -85,40 +121,27 @@ def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def slice_label(slice_name: str) -> str:
-    """`occluded+hour=true+night` as `occluded = true and hour = night`."""
-    if slice_name == ALL:
-        return "Whole set"
-    attribute, _, level = slice_name.partition("=")
-    attributes, levels = attribute.split("+"), level.split("+")
-    if len(attributes) != len(levels):
-        return f"{attribute} = {level}"
-    return " and ".join(map(" = ".join, zip(attributes, levels, strict=True)))
-
-
 def primary_name(result: Result) -> str:
     """The verdict's metric, for a sentence."""
     return METRIC_NAMES[primary_metric(result.settings)]
 
 
-def with_ranges(text: str) -> str:
-    """The bin `12.5..40` as `12.5 to 40`."""
-    return re.sub(r"(?<=\d)\.\.(?=-?\d)", " to ", text)
+def is_about_skin_tone(result: Result) -> bool:
+    return any(trait.attribute == SKIN_TONE for level in result.names.groups.values() for trait in level.traits)
 
 
 def group_meanings(result: Result) -> dict[str, str]:
     """What the paper's abbreviations stand for, where the audit uses them."""
-    if SKIN_TONE not in (result.settings.attribute or ""):
-        return {}
-    return {name: meaning for name, meaning in ((LS, "lighter skin"), (DS, "darker skin")) if name in result.groups}
-
-
-def is_earlier(result: Result) -> bool:
-    """Whether the result is a stored one, from before the present definition of balanced AP."""
-    return result.definition < DEFINITION
+    return {LS: "lighter skin", DS: "darker skin"} if is_about_skin_tone(result) else {}
 
 
 def captioned(result: Result, caption: str) -> str:
-    """A caption that names synthetic data and the earlier definition, since a table or figure may be read alone."""
-    earlier = " By the earlier definition of balanced AP." * is_earlier(result)
-    return caption + earlier + " Synthetic data." * result.settings.synthetic
+    """A caption that names synthetic data and any earlier method, since a table or figure may be read alone."""
+    marks = [f"By the {caveat.label}." for caveat in result.caveats]
+    return " ".join([caption, *marks, "Synthetic data." if result.settings.synthetic else ""]).rstrip()
+
+
+def titled(result: Result, title: str) -> str:
+    """The same for a figure's title."""
+    marks = [caveat.label for caveat in result.caveats] + (["synthetic"] if result.settings.synthetic else [])
+    return f"{title} ({'; '.join(marks)})" if marks else title

@@ -3,7 +3,6 @@
 import math
 
 from pi_mmdet.core.result import Threshold
-from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.thresholds import Choice
 from pi_mmdet.render.numbers import points
@@ -15,7 +14,7 @@ def threshold_of(run: str, choice: Choice, target: float, plan: EvaluationPlan) 
 
 
 def _sentence(choice: Choice, target: float, plan: EvaluationPlan) -> str:
-    group = "everyone" if choice.group == ALL else plan.display_name(choice.group)
+    group = plan.names.who(choice.group)
     whose = "every group's" if plan.groups else "the"
     goal = f"{whose} miss rate under {target:g}%, by its upper confidence limit"
     if choice.miss_rate is None:
