@@ -1,6 +1,6 @@
 """The manual's commands run, and its links lead somewhere.
 
-A block fenced as `sh` or, on the audit's page, as `python` runs in a folder where the demo has run. One fenced as
+A block fenced as `sh` or, on the page about Python, as `python` runs in a folder where the demo has run. One fenced as
 `console` needs the reader's own files or hardware, so its `pi-mmdet` commands are only parsed.
 """
 
@@ -56,7 +56,7 @@ def test_shell_examples_run(page, checkout):
 
 
 def test_the_python_example_runs(checkout):
-    code = "\n".join(blocks(ROOT / "docs/audit.md", "python"))
+    code = "\n".join(blocks(ROOT / "docs/python.md", "python"))
     assert "LS - DS" in run([sys.executable, "-c", code], checkout)
 
 

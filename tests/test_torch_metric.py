@@ -108,3 +108,12 @@ def test_two_ranks_give_what_one_does(tmp_path):
     for rank in range(2):
         expected = {"padded": whole, "uneven": whole, "empty": whole, "unnamed": unnamed, "nothing": {}}
         np.testing.assert_equal(json.loads((tmp_path / f"{rank}.json").read_text()), expected)
+
+
+def test_a_change_of_type_keeps_the_records_and_a_reset_forgets_the_result():
+    metric = AuditMetric(resamples=0)
+    metric.update([{"boxes": [[10, 20, 60, 140]], "scores": [0.9]}], [{"boxes": [[10, 20, 60, 140]]}])
+    assert metric.set_dtype(torch.float16).half().compute()["all/miss_rate"] == 0
+    assert metric.result is not None
+    metric.reset()
+    assert metric.result is None

@@ -6,6 +6,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pi_mmdet.core.guest import as_guest
 from pi_mmdet.core.option import Names, PathLike
 from pi_mmdet.core.options import AuditOptions
 
@@ -134,6 +135,7 @@ def audit(
         1.0
     """
     given = {name: value for name, value in locals().items() if name not in ("labels", "detections")}
-    from pi_mmdet.audit.running import run_audit
+    with as_guest(runs_models=model is not None):
+        from pi_mmdet.audit.running import run_audit
 
-    return run_audit(labels, detections, AuditOptions.of(**given))
+        return run_audit(labels, detections, AuditOptions.of(**given))
