@@ -108,11 +108,12 @@ def test_every_command_that_writes_offers_the_flag(command, capsys):
 
 
 @pytest.mark.parametrize("command", [AUDIT, MERGE])
-def test_our_own_folder_is_known_without_its_record(command):
+def test_a_folder_without_its_record_is_replaced_only_on_request(command):
     assert main(command) == 0
     (record,) = Path("out").glob(".*")
     record.unlink()
-    assert main(command) == 0 and record.exists()
+    assert main(command) == 2 and not record.exists()
+    assert main([*command, "--overwrite"]) == 0 and record.exists()
 
 
 def test_a_group_table_like_ours_is_the_users_where_no_merge_has_run(capsys):

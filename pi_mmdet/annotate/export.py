@@ -16,8 +16,7 @@ from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.io.atomic import replacing
-from pi_mmdet.io.outputs import OutputFolder, Unrecorded
-from pi_mmdet.io.overwriting import csv_signature
+from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.spreadsheet import csv_text
 from pi_mmdet.render.templating import render
@@ -25,13 +24,7 @@ from pi_mmdet.render.templating import render
 #: Where Label Studio serves the files under its `LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT`.
 _LOCAL_FILES = "/data/local-files/?d="
 _TEMPLATES = Path(__file__).with_name("templates")
-_SIGNATURES = {
-    "import.json": rb'\[\s*\{\s*"data": \{\s*"item": "p[0-9a-f]{15}"',
-    "interface.xml": rb'<View>.*<Choices name="label" toName="crop"',
-    "project.json": rb'\{\s*"title": "Label .*"show_collab_predictions": false\s*\}\s*\Z',
-    "batch.csv": csv_signature(["item", "image", "x1", "y1", "x2", "y2"]),
-    "template.html": rb'.*<img id="crop" src="\$\{crop\}"',
-}
+_FILES = ("import.json", "interface.xml", "project.json", "batch.csv", "template.html")
 
 
 def export_tasks(
@@ -71,13 +64,13 @@ def export_tasks(
         for item in sorted(items, key=lambda item: item.item)
     ]
     files = (_label_studio_files if platform == LABEL_STUDIO else _mturk_files)(tasks.scheme, rows)
-    output = OutputFolder(out, "annotate export", unrecorded=Unrecorded(_SIGNATURES))
+    output = OutputFolder(out, "annotate export")
     output.check(files)
     # A picture is named by its item's hash, so a file of that name is ours.
     for name in track([picture_name(item.item, view) for item in items for view in VIEWS], "Copying pictures"):
         with replacing(out / name) as scratch:
             shutil.copyfile(folder / name, scratch)
-    output.write({out / name: text for name, text in files.items()}, keep=_SIGNATURES)
+    output.write({out / name: text for name, text in files.items()}, keep=_FILES)
     return len(items), notes
 
 

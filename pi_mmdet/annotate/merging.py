@@ -11,22 +11,14 @@ from pi_mmdet.annotate.votes.consensus import find_consensus, group_table
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.quality.assessment import Quality, assess
 from pi_mmdet.core.tables import Note
-from pi_mmdet.io.outputs import OutputFolder, Unrecorded
-from pi_mmdet.io.overwriting import csv_signature, json_signature
+from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.spreadsheet import csv_text
-from pi_mmdet.report.writing import PAGE_SIGNATURE
 
 CONSENSUS_NAME = "consensus.csv"
 GROUPS_NAME = "groups.csv"
 _AGREEMENT_NAME = "agreement.json"
-_SIGNATURES = {
-    _AGREEMENT_NAME: json_signature("pi_mmdet agreement"),
-    CONSENSUS_NAME: csv_signature(["item", "label", "status"]),
-    GROUPS_NAME: rb"image,x1,y1,x2,y2,[^\n]+,agreement\r?\n",
-    "quality.html": PAGE_SIGNATURE,
-    "figure3.pdf": b"%PDF",
-    **dict.fromkeys(["table1.csv", "table1.md", "table1.tex"], b".*[Uu]nfinished"),
-}
+#: The files that every merge writes.
+_ALWAYS = (_AGREEMENT_NAME, CONSENSUS_NAME, "quality.html", "figure3.pdf", "table1.csv", "table1.md", "table1.tex")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +49,11 @@ class Merged:
 
 def check_folder(out: Path, inputs: Collection[Path]) -> None:
     """Refuse a folder before the votes are merged, for the files that every merge writes."""
-    _folder(out, inputs).check(name for name in _SIGNATURES if name != GROUPS_NAME)
+    _folder(out, inputs).check(_ALWAYS)
 
 
 def _folder(out: Path, inputs: Collection[Path | str]) -> OutputFolder:
-    return OutputFolder(out, "votes merge", inputs, Unrecorded(_SIGNATURES, proof=_AGREEMENT_NAME))
+    return OutputFolder(out, "votes merge", inputs)
 
 
 def merge_votes(

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from pi_mmdet.audit.file import read_audit
+from pi_mmdet.audit.folder import write_audit
+from pi_mmdet.audit.listed_files import read_listed
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.option import PathLike
 from pi_mmdet.core.result import Result
 from pi_mmdet.io.atomic import write_files
 from pi_mmdet.io.overwriting import check_file, overwriting
-from pi_mmdet.report import coco_export, notebook_html, terminal_text, write_audit
-from pi_mmdet.report.audit_file import read_audit
-from pi_mmdet.report.listed_files import read_listed
+from pi_mmdet.report import notebook_html, terminal_text
+from pi_mmdet.report.views import coco
 
 
 class AuditResult(Result):
@@ -52,9 +54,9 @@ class AuditResult(Result):
             images = self.settings.images
         check_images(images)
         with overwriting(overwrite):
-            check_file(path, coco_export.SIGNATURE, [source.path for source in self.sources])
+            check_file(path, coco.SIGNATURE, [source.path for source in self.sources])
         folder = None if images is None else Path(images)
-        write_files({Path(path): coco_export.coco_text(rows, folder, image_size, self.settings.synthetic)})
+        write_files({Path(path): coco.coco_text(rows, folder, image_size, self.settings.synthetic)})
         return Path(path)
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pi_mmdet.audit.arguments import audit_arguments
+from pi_mmdet.audit.folder import check_audit_folder
 from pi_mmdet.audit.result import AuditResult, check_images
 from pi_mmdet.audit.runs import read_runs
 from pi_mmdet.core.errors import InputError
@@ -28,7 +29,6 @@ from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
 from pi_mmdet.report.words.assembling import assemble
-from pi_mmdet.report.writing import check_audit_folder
 
 DETECTIONS_FILE = "detections.json"
 #: Makes further runs, once the labels are read and every other input is checked.

@@ -91,15 +91,15 @@ def _train_and_audit(out: Path, iters: int | None, seed: int, adjust: bool) -> "
 
 
 def _checked_folder(out: Path) -> "OutputFolder":
-    from pi_mmdet.io.outputs import OutputFolder, Unrecorded
-    from pi_mmdet.report.writing import PAGE_SIGNATURE, check_audit_folder
+    from pi_mmdet.audit.folder import check_audit_folder
+    from pi_mmdet.io.outputs import OutputFolder
     from pi_mmdet.synthetic.dataset import NOTICE_FILE
 
     if not (out / DATA / NOTICE_FILE).is_file():
         for name in (DATA, TRAINING, AUDIT, PAGE):
             if (out / name).exists():
                 refuse(out / name, "is not from an earlier demo")
-    folder = OutputFolder(out, "demo", unrecorded=Unrecorded({PAGE: PAGE_SIGNATURE}))
+    folder = OutputFolder(out, "demo")
     folder.check([PAGE])
     check_audit_folder(out / AUDIT, Settings(), ())
     return folder

@@ -63,10 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pi_mmdet.audit.folder import AUDIT_FILE
     from pi_mmdet.audit.result import AuditResult
     from pi_mmdet.io.overwriting import check_file
-    from pi_mmdet.report.coco_export import SIGNATURE
-    from pi_mmdet.report.writing import AUDIT_FILE
+    from pi_mmdet.report.views.coco import SIGNATURE
 
     path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
     result = AuditResult.load(path)

@@ -43,9 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pi_mmdet.audit.file import read_audit
+    from pi_mmdet.audit.folder import AUDIT_FILE, redraw
     from pi_mmdet.report import terminal_text
-    from pi_mmdet.report.audit_file import read_audit
-    from pi_mmdet.report.writing import AUDIT_FILE, redraw
 
     path = args.audit / AUDIT_FILE if args.audit.is_dir() else args.audit
     result = read_audit(path)

@@ -14,7 +14,7 @@ from pi_mmdet.core.names import Level, Names, gap_name
 from pi_mmdet.core.resampled import Resampled
 from pi_mmdet.core.settings import FEWEST_RESAMPLES, Settings
 from pi_mmdet.core.tables import Labels, Note
-from pi_mmdet.core.vocabulary import ALL, PERSON_CLASSES
+from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.clusters import number_clusters
 from pi_mmdet.grouping.distinct import Appearances
 from pi_mmdet.grouping.factors import MISSING, Factor, read_asked_factor
@@ -182,10 +182,6 @@ def _setting_notes(labels: Labels, settings: Settings) -> list[Note]:
     texts = []
     if 0 < settings.resamples < FEWEST_RESAMPLES:
         texts.append(f"{settings.resamples} resamples give intervals and verdicts that are too noisy to rely on.")
-    # The default lists the names of several data sets, of which any one file has only some.
-    asked = [name for name in settings.classes if name.lower() not in PERSON_CLASSES]
-    if absent := [name for name in asked if not (labels.boxes["category"] == name.lower()).any()]:
-        texts.append(f"{labels.origin} has no box of the class {', '.join(absent)}. Check --classes.")
     return [Note(text, "warning") for text in texts]
 
 

@@ -6,33 +6,18 @@ That is how a rerun tells its own files, which it replaces or removes, from the 
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io.atomic import as_bytes, remove_abandoned, swap_files
 from pi_mmdet.io.json_file import read_json
-from pi_mmdet.io.overwriting import has_signature, is_among, refuse
+from pi_mmdet.io.overwriting import is_among, refuse
 from pi_mmdet.io.raw_file import PathLike, sha256_of
 
 FORMAT = "pi_mmdet.outputs"
 VERSION = 1
-
-
-@dataclass(frozen=True)
-class Unrecorded:
-    """How to know a command's files in a folder with no record, such as one from the first release.
-
-    Attributes:
-        signatures: by file name, a regular expression that the file's content matches.
-        proof: a name among those. If that file is not ours, none is.
-        listed: the sub-folders in which a `contents.json` gives the SHA-256 of our files.
-    """
-
-    signatures: Mapping[str, bytes] = field(default_factory=dict)
-    proof: str | None = None
-    listed: Sequence[str] = ()
 
 
 @dataclass
@@ -48,7 +33,6 @@ class OutputFolder:
     path: Path
     command: str
     inputs: Collection[PathLike] = ()
-    unrecorded: Unrecorded = Unrecorded()
 
     def check(self, names: Iterable[str]) -> None:
         """Raise now, before the long work, the `InputError` that writing these files would raise after it."""
@@ -72,7 +56,7 @@ class OutputFolder:
         stale = [
             name
             for name, digest in others.items()
-            if (name.endswith("/contents.json") or not (is_same or name in keep))
+            if not (is_same or name in keep)
             and self._holds(name, digest)
             and not is_among(self.path / name, self.inputs)
         ]
@@ -122,21 +106,9 @@ class OutputFolder:
             case {"format": "pi_mmdet.outputs", "version": 1, "edition": edition, "files": dict(files)}:
                 record = _Record(edition, files)
             case _:
-                record = self._recognised()
+                record = _Record()
         # A folder may come from somebody else, and its record must not lead to a file outside it.
         record.files = {name: digest for name, digest in record.files.items() if _is_below(name)}
-        return record
-
-    def _recognised(self) -> _Record:
-        record, signatures = _Record(), self.unrecorded.signatures
-        ours = [name for name, signature in signatures.items() if has_signature(self.path / name, signature)]
-        if self.unrecorded.proof in (None, *ours):
-            record.files = {name: sha256_of(self.path / name) for name in ours}
-        for part in self.unrecorded.listed:
-            match _json_or_none(listing := self.path / part / "contents.json"):
-                case {"format": "pi_mmdet.export", "version": 1, "audit_sha256": str(edition), "files": dict(files)}:
-                    files |= {listing.name: sha256_of(listing)}
-                    record = _Record(edition, record.files | {f"{part}/{name}": files[name] for name in files})
         return record
 
 

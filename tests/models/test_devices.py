@@ -153,5 +153,5 @@ def test_a_deterministic_gpu_run_avoids_torchvisions_python_roi_align(monkeypatc
 
 def test_only_the_locking_library_needs_fcntl():
     """Windows has no `fcntl`. portalocker chooses its own calls by the platform as it is imported."""
-    code = "import portalocker, sys; sys.modules['fcntl'] = None; import pi_mmdet.study.running, pi_mmdet.study.worker"
+    code = "import portalocker, sys; sys.modules['fcntl'] = None; import pi_mmdet.study.running"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pi_mmdet import AuditResult, InputError
-from pi_mmdet.report.audit_file import audit_text
+from pi_mmdet.audit.file import audit_text
 from pi_mmdet.report.views.page import page_html
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -2,9 +2,6 @@
 
 import csv
 import dataclasses
-import hashlib
-import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -100,17 +97,6 @@ def test_every_output_names_the_earlier_definition_and_only_then(version, earlie
     assert len(shown) > 30 and all(("earlier definition" in " ".join(text.split())) == earlier for text in shown)
     page = (tmp_path / "report.html").read_text()
     assert ("Hoiem" in page) == earlier and page.count("An earlier method.") == 1
-
-
-def test_exports_that_an_earlier_release_made_from_the_same_file_are_kept(tmp_path):
-    shutil.copy(SAMPLES / "audit_v1.json", tmp_path / "audit.json")
-    listing = json.loads((SAMPLES / "export_contents_v1.json").read_text())
-    listing["audit_sha256"] = hashlib.sha256((tmp_path / "audit.json").read_bytes()).hexdigest()
-    (tmp_path / "export").mkdir()
-    (tmp_path / "export/contents.json").write_text(json.dumps(listing))
-    (tmp_path / "export/paper.md").write_bytes(b"table\n")
-    assert main(["report", str(tmp_path), "--no-gallery"]) == 0
-    assert (tmp_path / "export/paper.md").exists()
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from pi_mmdet import InputError
+from pi_mmdet.audit.file import audit_text
 from pi_mmdet.cli import main
-from pi_mmdet.report.audit_file import audit_text
 from tests.report.audits import HOSTILE
 
 FIGURES = ("value", "low", "high", "p")
@@ -74,12 +74,12 @@ def test_a_new_audit_removes_what_we_wrote_for_the_old_one_and_nothing_else(plai
     assert (folder / "comparisons.csv").read_text() == "my,own\n"
 
 
-def test_a_version_1_list_of_exports_is_understood(plain, tmp_path):
+def test_exports_that_no_record_lists_are_never_removed(plain, tmp_path):
     (tmp_path / "export").mkdir()
     shutil.copy(SAMPLES / "export_contents_v1.json", tmp_path / "export" / "contents.json")
     (tmp_path / "export" / "paper.md").write_bytes(b"table\n")
     plain.save(tmp_path)
-    assert contents(tmp_path / "export") == {}
+    assert set(contents(tmp_path / "export")) == {"contents.json", "paper.md"}
 
 
 def test_report_draws_the_same_page_again(folder, capsys):

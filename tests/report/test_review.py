@@ -1,6 +1,7 @@
 """What a reviewer gets: the date, `--about` and summary.md."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from pi_mmdet import AuditResult, InputError
 from pi_mmdet.cli import main
+from pi_mmdet.core.notes import Note
 from pi_mmdet.formats.about import read_about
 from pi_mmdet.report.views.markdown import summary_markdown
 from tests.report.audits import HOSTILE, audit_of, cameras_audit, detect, scenes
@@ -59,7 +61,6 @@ def test_a_bad_description_is_named(tmp_path, content, message):
 def test_the_date_and_the_description_reach_every_file_and_no_folder_reaches_the_summary(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     labels = scenes({"LS": 90, "DS": 60})
-    labels["annotations"].append(labels["annotations"][0] | {"id": 999})
     Path("labels.json").write_text(json.dumps(labels))
     Path("model.json").write_text(json.dumps(detect(labels, "DS")))
     Path("about.yaml").write_text(YAML, encoding="utf-8")
@@ -73,7 +74,8 @@ def test_the_date_and_the_description_reach_every_file_and_no_folder_reaches_the
     page, summary = (Path("out", name).read_text(encoding="utf-8") for name in ("report.html", "summary.md"))
     assert all(fact in text for fact in (*FACTS.values(), result.date) for text in (page, summary))
     assert ">Straßen-net 1.10<" in page
-    assert "- labels.json: 1 of 151 people" in summary and tmp_path.name not in summary
+    warned = summary_markdown(replace(result, notes=(Note(f"{inputs[0]}: odd.", "warning"),)))
+    assert "- labels.json: odd." in warned and tmp_path.name not in summary + warned
 
     Path("about.yaml").write_text("model: another")
     assert main(["report", "out", "--about", "about.yaml", "--out", "review"]) == 0

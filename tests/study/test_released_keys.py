@@ -1,11 +1,8 @@
 """A study that an earlier release ran keeps its trainings and its passes of inference."""
 
 import json
-import pickle
 from pathlib import Path
 
-from pi_mmdet.study.execution.worker import Chain
-from pi_mmdet.study.jobs import Job
 from tests.study.support import plan_of
 
 STUDY = """
@@ -71,8 +68,3 @@ def job_folders():
 def test_jobs_have_the_keys_that_the_first_release_gave_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert job_folders() == RELEASED
-
-
-def test_a_job_that_the_first_release_queued_on_slurm_still_finds_its_classes():
-    assert pickle.loads(b"cpi_mmdet.study.worker\nChain\n.") is Chain
-    assert pickle.loads(b"cpi_mmdet.study.jobs\nJob\n.") is Job

@@ -9,6 +9,7 @@ import numpy as np
 from mmdet.registry import METRICS
 
 from pi_mmdet.audit.api import audit
+from pi_mmdet.audit.folder import check_audit_folder
 from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE
@@ -35,7 +36,6 @@ from pi_mmdet.plugins.evaluation.subset import (
 from pi_mmdet.plugins.evaluation.tested_checkpoint import tested_checkpoint
 from pi_mmdet.report import terminal_text
 from pi_mmdet.report.scalars import GATE_PASSED, logged_value_names, logged_values
-from pi_mmdet.report.writing import check_audit_folder
 
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")

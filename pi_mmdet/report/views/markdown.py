@@ -18,7 +18,7 @@ from pi_mmdet.report.words.headline import paragraphs, title
 from pi_mmdet.report.words.limits import limits
 from pi_mmdet.report.words.next_steps import next_steps, placeholders
 
-#: The file's first line, by which a later audit knows it as ours.
+#: The file's first line, by which a CI job finds its earlier comment.
 MARK = "<!-- pi_mmdet audit summary -->"
 # A comment on a pull request holds 65,536 characters at most.
 _MOST_FINDINGS, _MOST_ROWS, _MOST_WARNINGS = 30, 60, 20

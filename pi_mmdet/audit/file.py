@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from pi_mmdet.audit.migrations import upgraded
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import (
     CENSUS_COLUMNS,
@@ -26,7 +27,6 @@ from pi_mmdet.core.result import (
 from pi_mmdet.core.version import __version__
 from pi_mmdet.core.vocabulary import ALL, PROTOCOLS
 from pi_mmdet.io.json_file import read_json
-from pi_mmdet.report.migrations import upgraded
 
 FORMAT = "pi_mmdet.audit"
 VERSION = 3

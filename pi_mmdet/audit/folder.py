@@ -2,40 +2,29 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pi_mmdet.audit.file import audit_text, read_audit
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import LISTED_COLUMNS
-from pi_mmdet.core.result import COMPARISON_COLUMNS, RESULT_COLUMNS, Finding, Result
+from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.formats.about import read_about
 from pi_mmdet.io.atomic import as_bytes
-from pi_mmdet.io.outputs import OutputFolder, Unrecorded
-from pi_mmdet.io.overwriting import csv_signature, json_signature
+from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.report.tables.findings import findings_frame
-from pi_mmdet.report.views.markdown import MARK, summary_markdown
+from pi_mmdet.report.views.markdown import summary_markdown
 
 AUDIT_FILE = "audit.json"
 PAGE_FILE = "report.html"
 SUMMARY_FILE = "summary.md"
 EXPORT_FOLDER = "export"
-#: How each of our pages starts.
-PAGE_SIGNATURE = rb"""\s*<!DOCTYPE html>.{0,200}content="default-src 'none'; img-src data:;"""
-
-_COLUMNS = {
-    **dict.fromkeys(("results", "pairs"), RESULT_COLUMNS),
-    "comparisons": COMPARISON_COLUMNS,
-    "findings": [field.name for field in fields(Finding)],
-    **LISTED_COLUMNS,
-}
-_DATA_FILES = {
-    AUDIT_FILE: json_signature("pi_mmdet.audit"),
-    **{f"{name}.csv": csv_signature(columns) for name, columns in _COLUMNS.items()},
-}
-_UNRECORDED = Unrecorded(
-    {**_DATA_FILES, PAGE_FILE: PAGE_SIGNATURE, SUMMARY_FILE: MARK.encode()}, listed=[EXPORT_FOLDER]
+#: `redraw` leaves these as they are.
+_DATA_FILES = (
+    AUDIT_FILE,
+    *(f"{name}.csv" for name in ("results", "comparisons", "findings", "pairs", *LISTED_COLUMNS)),
 )
 
 
@@ -51,7 +40,7 @@ class Redrawn:
 def check_audit_folder(folder: PathLike, settings: Settings, inputs: Collection[PathLike]) -> None:
     """Refuse a folder before the audit runs, for the files that every audit with these settings writes."""
     names = [AUDIT_FILE, "results.csv", PAGE_FILE, SUMMARY_FILE, *(f"{name}.csv" for name in settings.listed)]
-    OutputFolder(Path(folder), "audit", inputs, _UNRECORDED).check(names)
+    OutputFolder(Path(folder), "audit", inputs).check(names)
 
 
 def write_audit(result: Result, out_dir: str | Path) -> Path:
@@ -63,7 +52,6 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
         The page's path.
     """
     from pi_mmdet.io.spreadsheet import csv_text
-    from pi_mmdet.report.audit_file import audit_text
     from pi_mmdet.report.gallery.pictures import build_gallery
     from pi_mmdet.report.views.page import page_html
 
@@ -79,7 +67,7 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
     tables |= {name: table for name in LISTED_COLUMNS if (table := getattr(result, name)) is not None}
     files |= {folder / f"{name}.csv": csv_text(table) for name, table in tables.items()}
     inputs = [source.path for source in result.sources]
-    OutputFolder(folder, "audit", inputs, _UNRECORDED).write(files, edition=_sha256(audit))
+    OutputFolder(folder, "audit", inputs).write(files, edition=_sha256(audit))
     return folder / PAGE_FILE
 
 
@@ -96,12 +84,11 @@ def redraw(
     """Write the page and the summary, and under `export/` the tables and figures in `formats`.
 
     Args:
-        stored: the file that `result` was read from. Exports from it are kept, though an earlier release made them.
+        stored: the file that `result` was read from. Earlier exports from it are kept.
         images: where the audit's images are now.
         gallery: False leaves the pictures of people out.
         about: a description of the model and the data, in place of the audit's own.
     """
-    from pi_mmdet.report.audit_file import audit_text, read_audit
     from pi_mmdet.report.gallery.pictures import build_gallery
     from pi_mmdet.report.views.exports import export_files
     from pi_mmdet.report.views.page import page_html
@@ -111,7 +98,7 @@ def redraw(
         raise InputError(
             f"{folder} holds another audit, and this page would be mistaken for its report. Choose another --out."
         )
-    output = OutputFolder(folder, "audit", list(filter(None, (stored, about))), _UNRECORDED)
+    output = OutputFolder(folder, "audit", list(filter(None, (stored, about))))
     output.check([PAGE_FILE, SUMMARY_FILE])
     if about is not None:
         facts, sources = read_about(about)
