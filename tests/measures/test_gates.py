@@ -217,6 +217,16 @@ def test_an_inconclusive_gate_passes_at_the_limit_and_with_the_data_that_it_name
     assert gate(math.floor(first.data_needed / 1.5), limit).outcome == "inconclusive"
 
 
+def test_a_value_beyond_the_limit_names_the_data_that_would_fail_it():
+    def gate(times):
+        street = Street(("A", "day", 100 * times))
+        return street.audit(street.run(street.person % 10 == 0), max_miss_rate=10, resamples=500).gates[0]
+
+    first = gate(1)
+    assert first.outcome == "inconclusive" and "and fail it" in first.sentence
+    assert gate(math.ceil(first.data_needed * 1.15)).outcome == "failed"
+
+
 def test_each_run_is_judged_at_its_own_score():
     street = city()
     old = street.run(phantoms=street.images[::10], phantom_score=0.6)

@@ -29,6 +29,8 @@ from pi_mmdet.measures.scoring.rows import Row, value_row
 
 #: Where every group is missed this often, equal miss rates say that the confidence threshold is wrong, and no more.
 UNSUITED_MISS_RATE = 0.8
+#: From this share of the limit, the data that a value needs depends on little but its last digit.
+NEAR_LIMIT = 0.9
 #: The `group` of the rows of the people who are in no group. Only the gates read those rows.
 UNGROUPED = ""
 
@@ -112,12 +114,28 @@ class Decision:
         needed = max(check.passing_limit for _, check in self.stopping)
         return math.ceil(needed * 1000) / (1000 / self.scale) if math.isfinite(needed) else None
 
+    @cached_property
+    def assumes_noise(self) -> bool:
+        """Whether `data_needed` takes the differences that are within noise to be 0, as one is too large to pass."""
+        return any(check.may_be_noise and check.harm >= NEAR_LIMIT * self.bound for _, check in self.stopping)
+
+    @property
+    def heading_beyond(self) -> list[Check]:
+        """The results that more data would show to be beyond the limit, if their values hold."""
+        return [check for _, check in self.stopping if self._expected(check) > self.bound]
+
+    def _expected(self, check: Check) -> float:
+        return 0.0 if self.assumes_noise and check.may_be_noise else check.harm
+
     @property
     def data_needed(self) -> float | None:
-        """How many times as much data an inconclusive gate needs, rounded up to two digits."""
+        """How many times as much data would decide an inconclusive gate, rounded up to two digits."""
         if self.outcome != "inconclusive" or self.obstacles:
             return None
-        times = max(check.growth(self.bound) for _, check in self.stopping)
+        if beyond := self.heading_beyond:
+            times = min(check.growth(self.bound, check.harm) for check in beyond)
+        else:
+            times = max(check.growth(self.bound, self._expected(check)) for _, check in self.stopping)
         if not math.isfinite(times):
             return None
         step = 10.0 ** (math.floor(math.log10(times)) - 1)

@@ -15,8 +15,6 @@ from pi_mmdet.measures.statistics.intervals import ALPHA, standard_error, t_quan
 #: An estimate of more data than this says only that the measured value lies on the limit.
 MOST_GROWTH = 1000
 _GROWTHS = np.geomspace(1.05, MOST_GROWTH, 142)
-#: From this share of the limit, the data that a value needs depends on little but its last digit.
-_NEAR = 0.9
 _ROUNDING = 1e-9
 
 
@@ -119,24 +117,26 @@ class Check:
         is_far = self.burden is Burden.NONE and not self.is_shown
         return Standing.MEASURED_FAR_BEYOND if is_far else Standing.REACHES
 
-    def may_be_noise(self, limit: float) -> bool:
-        """Whether a difference was measured near or beyond the limit, and yet may truly be 0."""
-        is_near = self.harm >= _NEAR * limit
-        return self.is_difference and is_near and self.burden is not Burden.NONE and not self.least > 0
+    @property
+    def may_be_noise(self) -> bool:
+        """Whether this is a gap or a change whose interval includes 0."""
+        return self.is_difference and self.burden is not Burden.NONE and self.least <= 0
 
-    def growth(self, limit: float) -> float:
-        """How many times as much data would bring the interval within the limit; infinite where none would.
+    def growth(self, limit: float, value: float) -> float:
+        """How many times as much data would put the whole interval on one side of the limit, if `value` is the truth.
 
-        The value stays as measured, or is 0 where it `may_be_noise`. The sampling error shrinks with the root of the
-        data, and the small-sample correction with the data itself.
+        The sampling error shrinks with the root of the data, and the small-sample correction with the data itself.
         """
         row = self.row
-        room = limit * self.leeway - (0.0 if self.may_be_noise(limit) else self.harm)
-        if room <= 0 or math.isnan(self.least):
+        if math.isnan(self.least):
             return math.inf
+        if value > limit:
+            room, reach = value - limit, self.harm - self.least
+        else:
+            room, reach = limit * self.leeway - value, self.most - self.harm
         clusters = row.effective_clusters
         error = standard_error(row.series, clusters) if len(row.series) else row.estimate.standard_error
-        correction = max(self.most - self.harm - t_quantile(clusters) * error, 0.0)
+        correction = max(reach - t_quantile(clusters) * error, 0.0)
         counted = max(max(FEWEST_PEOPLE / one.people, FEWEST_CLUSTERS / one.clusters) for one in row.supports.values())
         for times in _GROWTHS:
             if t_quantile(clusters * times) * error / math.sqrt(times) + correction / times <= room:

@@ -39,9 +39,12 @@ def _passed(decision: Decision, plan: EvaluationPlan) -> list[str]:
     nearest = max(proven, key=lambda check: check.passing_limit)
     parts = [f"Nearest to the limit, {_stated(nearest, decision, plan)}.{unjudged if option == 'max_drop' else ''}"]
     if unproven := [check for standing, check in decision.standings if standing is Standing.UNPROVEN]:
-        worst = _stated(max(unproven, key=lambda check: check.harm), decision, plan)
+        worst = max(unproven, key=lambda check: check.harm / check.leeway)
+        excludes_zero = worst.is_difference and worst.least > 0 and not worst.is_shown
+        chance = f", which chance can explain among {worst.tests:,} such results" if excludes_zero else ""
         count = "1 result" if len(unproven) == 1 else f"{len(unproven):,} results"
-        parts.append(f"The data do not settle {count} in parts of the set. At worst, {worst}.")
+        parts.append(f"In parts of the data, {count} could not be shown to be within the limit.")
+        parts.append(f"At worst, {_stated(worst, decision, plan)}{chance}.")
     if option == "max_miss_rate" and plan.groups and (others := np.sum(plan.people.countable & ~plan.grouped)):
         parts.append(f"People in no group ({others:,}) are not judged.")
     return parts
@@ -121,7 +124,7 @@ def _stated(check: Check, decision: Decision, plan: EvaluationPlan) -> str:
         value += " points" if check.is_difference else "%"
         metric = METRIC_NAMES.get(row.metric, METRICS[row.metric].label.lower())
         who = {ALL: "everyone", UNGROUPED: "the people in no group"}.get(row.group) or plan.names.who(row.group)
-        subject = f"the gap {plan.names.gap(row.group)} in {metric}" if row.is_gap else f"the {metric} of {who}"
+        subject = f"the gap {plan.names.gap(row.group)} in {metric}" if row.is_gap else f"the {metric} for {who}"
     where = "" if row.slice == ALL else f"where {plan.names.slice(row.slice)}, "
     interval = "" if math.isnan(estimate.low) else f" (95% confidence interval {low} to {high})"
     return f"{where}{subject} {'changes by' if decision.option == 'max_drop' else 'is'} {value}{interval}"
@@ -129,14 +132,13 @@ def _stated(check: Check, decision: Decision, plan: EvaluationPlan) -> str:
 
 def _way_forward(decision: Decision, plan: EvaluationPlan) -> str:
     """What an inconclusive gate could pass, and what it needs."""
-    smallest, times, checks = decision.smallest_limit, decision.data_needed, [check for _, check in decision.stopping]
-    could = "This data passes no limit" if smallest is None else f"This data passes a limit of {smallest:g} or more"
-    if times is not None:
-        is_noise = any(check.may_be_noise(decision.bound) for check in checks)
-        premise = "the values near or beyond it are only noise" if is_noise else "the measured values hold"
-        clusters = math.ceil(times * plan.resampled.count)
-        about = f"{round(clusters, 2 - len(str(clusters))):,} {plan.unit}"
-        return f"{could}. A limit of {decision.limit:g} needs about {times:g} times as much ({about}), if {premise}."
-    if any(check.harm < decision.bound and math.isnan(check.least) for check in checks):
-        return f"{could}, and is too little to say how much more is needed."
-    return f"{could}. More is unlikely to pass {decision.limit:g}, since a measured value is near or beyond it."
+    smallest, times = decision.smallest_limit, decision.data_needed
+    could = "This data passes no limit." if smallest is None else f"This data passes a limit of {smallest:g} or more."
+    if times is None:
+        return f"{could} How much more would decide the gate cannot be told from it."
+    clusters = math.ceil(times * plan.resampled.count)
+    more = f"About {times:g} times as much ({round(clusters, 2 - len(str(clusters))):,} {plan.unit})"
+    if decision.heading_beyond:
+        return f"{could} {more} would decide the gate, and fail it if the measured values hold."
+    premise = "the differences within noise are truly 0" if decision.assumes_noise else "the measured values hold"
+    return f"{could} {more} would pass {decision.limit:g}, if {premise}."
