@@ -119,7 +119,8 @@ def test_boxes_at_the_corner_are_not_taken_for_fractions():
 
 def test_tones_under_an_unknown_key_do_not_spread_over_the_image_unsaid():
     table = pd.DataFrame({"image": ["0.png", "1.png"], "person": [0, 3], "skin_tone": ["LS", "DS"]})
-    assert "goes to everyone in its image" in warnings_of(load_labels(coco(), table))
+    with pytest.raises(InputError, match="goes to everyone in its image"):
+        load_labels(coco(), table)
     assert "goes to everyone" not in warnings_of(load_labels(coco(classes=("person",)), table))
 
 

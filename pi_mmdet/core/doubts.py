@@ -12,6 +12,8 @@ CLASSES_ARE_RIGHT = "classes-are-right"
 REPEATS_ARE_REAL = "repeats-are-real"
 BOXES_ARE_RIGHT = "boxes-are-right"
 NOBODY_IS_MISSING = "nobody-is-missing"
+#: The `Note.topic` of a doubt that was let through as a warning, and that keeps gates from passing.
+UNSETTLED = "unsettled doubt"
 #: What each value of `--assume` says.
 ASSUMPTIONS = {
     CROWDS_ARE_PEOPLE: "each box of a person class that is marked as a crowd is one person",

@@ -10,6 +10,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.detections.scores import RAW, check_score_scale, read_scores
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.formats.images import undoing
 from pi_mmdet.predict.detector import Found
@@ -35,6 +36,15 @@ def check_found(found: Found, size: tuple[int, int], is_function: bool) -> None:
         raise InputError(f"its boxes are fractions of the image. {_CONVENTION}.")
 
 
+def on_one_score_scale(runs: Sequence[Detections], score_scale: str | None) -> list[Detections]:
+    """One model's runs share a scale, even where a degraded run's percentages all lie below 1."""
+    check_score_scale(score_scale)
+    scores, notes = read_scores(np.concatenate([run.scores for run in runs]), score_scale, runs[0].name)
+    each = np.split(scores, np.cumsum([len(run.scores) for run in runs])[:-1])
+    first, *others = (replace(run, scores=own) for run, own in zip(runs, each, strict=True))
+    return [replace(first, notes=(*first.notes, *notes)), *others]
+
+
 def checked_against_labels(
     found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str], is_function: bool
 ) -> Detections:
@@ -44,12 +54,12 @@ def checked_against_labels(
         return replace(found, notes=(*found.notes, *settle([Doubt(text, "detector-is-poor")], labels.assumed)))
     _check_way_up(found, labels, pictures, classes)
     try:
-        checked = read_detections(found, labels, name=found.name, classes=classes)
+        checked = read_detections(found, labels, name=found.name, classes=classes, score_scale=RAW)
     except InputError as error:
-        cause = str(error).replace("<loaded>", found.name).partition(" Pass --box")[0].partition(" Or pass --box")[0]
+        cause = str(error).replace("<Detections>", found.name).partition(" Pass --box")[0].partition(" Or pass --box")[0]
         fix = f"{_CONVENTION}, with any resizing and padding undone" if is_function else "Check its preprocessing"
         raise InputError(f"{cause} {fix}. {_AS_THEY_ARE}") from error
-    notes = [replace(note, text=note.text.replace("<loaded>", found.name)) for note in checked.notes]
+    notes = [replace(note, text=note.text.replace("<Detections>", found.name)) for note in checked.notes]
     return replace(checked, sources=(), notes=tuple(dict.fromkeys([*found.notes, *notes])))
 
 

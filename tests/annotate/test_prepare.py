@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES
+from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
 from pi_mmdet.annotate.prepare import item_id
 from pi_mmdet.annotate.server.store import VoteStore
 from pi_mmdet.annotate.tasks.crops import outline_in
@@ -148,7 +148,7 @@ def test_a_scheme_stays_and_cannot_change_under_its_votes(scenes):
 @pytest.mark.parametrize("name", BUILT_IN_SCHEMES)
 def test_built_in_schemes_fold_as_group_tables_do(name):
     group_of = load_scheme(name).group_of
-    assert fold_tones(group_of, name if name == "monk" else None, "") == list(group_of.values())
+    assert fold_tones(group_of, None if name == DEFAULT_SCHEME else name, "") == list(group_of.values())
 
 
 @pytest.mark.parametrize(

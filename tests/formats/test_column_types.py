@@ -85,7 +85,7 @@ def test_long_ids_given_as_integers_keep_their_digits_and_floats_are_doubted():
     for labels in (load_labels(coco(30, "drive", ids)), load_labels(coco(30), frame)):
         assert labels.image_attributes["drive"].tolist() == LONG_IDS
     rounded = list(map(float, ids))
-    for sources in ([coco(30), frame.assign(drive=rounded)],):
+    for sources in ([coco(30, "drive", rounded)], [coco(30), frame.assign(drive=rounded)]):
         with pytest.raises(InputError, match="lost its last digits"):
             load_labels(*sources)
         assert load_labels(*sources, assume="no-digits-are-lost").image_attributes["drive"].tolist() == rounded

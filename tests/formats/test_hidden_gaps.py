@@ -8,6 +8,7 @@ import pytest
 
 import pi_mmdet
 from pi_mmdet import InputError
+from pi_mmdet.core.doubts import UNSETTLED
 from pi_mmdet.formats import load_labels, read_detections, write_detections
 from tests.formats.street import warnings_of
 
@@ -88,6 +89,19 @@ def test_scores_on_another_scale(scale, score, town):
 def test_logits_are_not_percentages(town):
     with pytest.raises(InputError, match="not 0 to 100"):
         gap(town, town.detections(lambda value: value - 0.5), score_scale="percent")
+
+
+def test_site_codes_are_not_binned(town):
+    sites = np.where(town.missed & town.dark, 108, 101 + np.arange(town.count) % 15)
+    table = town.table().assign(site=sites)
+    rates = pd.Series(town.missed).groupby(sites).mean()
+    with pytest.raises(InputError, match="site/each"):
+        gap(town, groups=table, attribute="site")
+    assert gap(town, groups=table, attribute="site/each") == pytest.approx(100 * np.ptp(rates))
+    assert gap(town, groups=table.rename(columns={"site": "site_id"}), attribute="site_id") == pytest.approx(
+        100 * np.ptp(rates)
+    )
+    assert gap(town, groups=table) == 30
 
 
 def test_monk_tones_that_stop_at_six(town):
@@ -210,7 +224,17 @@ def test_a_training_loop_is_never_stopped_by_a_doubt(town):
     images = [slice(row, row + 2) for row in range(0, town.count, 2)]
     corners = np.array(town.boxes, float)
     corners[:, 2:] += corners[:, :2]
-    targets = [{"boxes": corners[rows]} for rows in images]
-    shifted = [{"boxes": corners[rows] + [0, 60, 0, 60], "scores": [0.9, 0.8]} for rows in images]
-    found = read_detections(shifted, load_labels(targets))
-    assert len(found.scores) == town.count and "letterboxed" in warnings_of(found)
+    targets = [{"boxes": corners[rows], "labels": ["person", "statue"]} for rows in images]
+    found = read_detections([{"boxes": corners[rows], "scores": [0.9, 0.9]} for rows in images], load_labels(targets))
+    assert len(found.scores) == town.count and "No gate passes" in warnings_of(found)
+
+
+def test_a_saved_run_keeps_its_doubts(town, tmp_path):
+    labels, path = load_labels(town.labels()), tmp_path / "detections.json"
+    shifted = [each | {"bbox": np.add(each["bbox"], [0, 60, 0, 0]).tolist()} for each in town.detections()]
+    with pytest.raises(InputError, match="letterboxed"):
+        read_detections(shifted, labels)
+    write_detections(path, read_detections(shifted, labels, box_scale=1), labels)
+    assert (
+        sum("letterboxed" in note.text and note.topic == UNSETTLED for note in read_detections(path, labels).notes) == 1
+    )

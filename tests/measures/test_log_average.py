@@ -90,11 +90,14 @@ def test_a_set_up_changes_no_other_metric():
     assert (small["low"] < small["high"])[~others].all()
 
 
-def test_without_visibility_a_set_up_warns_or_refuses():
+def test_without_visibility_a_set_up_is_refused():
     labels, detections = street(0)
     labels = replace(labels, box_attributes=labels.box_attributes.drop(columns="vis_ratio"))
-    notes = measure(labels, [detections], Settings(setup="reasonable", resamples=0)).notes
-    assert any(note.level == "warning" and "fully visible" in note.text for note in notes)
+    reasonable = Settings(setup="reasonable", resamples=0)
+    with pytest.raises(InputError, match="--assume fully-visible"):
+        measure(labels, [detections], reasonable)
+    labels = replace(labels, assumed=frozenset({"fully-visible"}))
+    assert any("fully visible" in note.text for note in measure(labels, [detections], reasonable).notes)
     with pytest.raises(InputError, match="no vis_ratio"):
         measure(labels, [detections], Settings(setup="heavy", resamples=0))
 

@@ -169,7 +169,11 @@ def _check_letterbox(
                 f"{where}: its boxes fit the labels far better {letterbox}, so they look left in a padded "
                 "(letterboxed) image. Save them in the original image's pixels."
             )
-            return [WeakDoubt(message) if "--box-scale" in confirmed else Doubt(message, POOR)]
+            # A shift alone may be the detector's own, unless it is along the short side and loses most people.
+            width, height = sample.image_sizes.mean(axis=0)
+            is_padding = letterbox.axis == int(not width < height) and sample.fit(boxes) < sample.fit(undone) / 4
+            is_clear = (letterbox.is_scaled or is_padding) and "--box-scale" not in confirmed
+            return [Doubt(message, POOR) if is_clear else WeakDoubt(message)]
     return []
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from pi_mmdet.core.doubts import ASSUMPTIONS, Doubt, answered, settle
+from pi_mmdet.core.doubts import ASSUMPTIONS, UNSETTLED, Doubt, answered, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Note
 
@@ -16,22 +16,18 @@ class WeakDoubt(Doubt):
         super().__init__(text, assumption)
 
 
-class Unsettled(Note):
-    """A doubt that was let through as a warning."""
-
-
-def settled(notes: Iterable[Note], assumed: Collection[str], *, never_stop: bool) -> list[Note]:
-    """As `settle`, but weak doubts, and with `never_stop` all of them, become `Unsettled`."""
+def settled(notes: Iterable[Note], assumed: Collection[str], *, never_stop: bool = False) -> list[Note]:
+    """As `settle`, but weak doubts, and with `never_stop` all of them, become warnings with the topic `UNSETTLED`."""
     kept = []
     for note in answered(notes, assumed):
         if isinstance(note, Doubt) and (never_stop or isinstance(note, WeakDoubt)):
             way_out = f"No gate passes until --assume {note.assumption} says that {ASSUMPTIONS[note.assumption]}."
-            note = Unsettled(f"{note.text} {way_out}", "warning")
+            note = Note(f"{note.text} {way_out}", "warning", topic=UNSETTLED)
         kept.append(note)
     return settle(kept, assumed)
 
 
 def refuse_to_pass(runs: Iterable[Detections]) -> None:
     """Call this where an audit's gates would pass."""
-    if doubts := [note.text for run in runs for note in run.notes if isinstance(note, Unsettled)]:
+    if doubts := [note.text for run in runs for note in run.notes if note.topic == UNSETTLED]:
         raise InputError(" ".join(doubts))

@@ -25,7 +25,7 @@ from pi_mmdet.formats.image_names import NO_ROW
 from pi_mmdet.formats.readers.detections import mot_detections
 from pi_mmdet.formats.readers.detections.detection_files import read_detection_source
 from pi_mmdet.formats.readers.detections.folders import OUTPUT_FOLDERS
-from pi_mmdet.formats.readers.shared import image_dicts, in_memory
+from pi_mmdet.formats.readers.shared import in_memory
 from pi_mmdet.formats.readers.shared.conventions import clipped_like_labels
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 
@@ -95,13 +95,11 @@ def read_detections(
     sample, scale, sample_scale = sampled(parts, rows, notes)
     sample_numbers = parts.numbers[sample.detections]
     sample_boxes = to_xywh(sample_numbers, layout, sample_scale)
-    if not parts.trusted:
-        as_they_are = {"--box-format": stated_format == parts.box_format, "--box-scale": np.all(stated_scale == 1)}
-        confirmed = {flag for flag, is_given in as_they_are.items() if is_given}
-        notes += detection_boxes.check_reading(sample, sample_numbers, layout, sample_scale, confirmed, where)
+    as_they_are = {"--box-format": stated_format == parts.box_format, "--box-scale": np.all(stated_scale == 1)}
+    confirmed = {flag for flag, is_given in as_they_are.items() if is_given or parts.trusted}
+    notes += detection_boxes.check_reading(sample, sample_numbers, layout, sample_scale, confirmed, where)
     # Until the images and boxes are right, the other checks would blame the wrong thing.
-    never_stop = parts.format == image_dicts.FORMAT and not isinstance(source, str | os.PathLike)
-    notes = settled(notes, labels.assumed, never_stop=never_stop)
+    notes = settled(notes, labels.assumed)
 
     by_chance = detection_images.chance_notes(
         sample.fit(sample_boxes),
@@ -119,7 +117,7 @@ def read_detections(
     notes += by_chance + class_notes
 
     kept = np.flatnonzero(chosen[parts.category] & (rows != NO_ROW)[parts.image])
-    if not (parts.trusted or never_stop or isinstance(source, Detections)):
+    if not (parts.trusted or parts.by_position or isinstance(source, Detections)):
         kept = _without_second_copy(parts, kept, notes, where)
     boxes = to_xywh(
         parts.numbers.take(kept, axis=0), layout, scale if scale is None or scale.ndim == 1 else scale[kept]
@@ -130,7 +128,8 @@ def read_detections(
     notes += detection_boxes.check_sizes(boxes, layout, where) + score_notes + cut_off_notes(scores, where)
     if not len(scores):
         notes.append(WeakDoubt(f"{where} holds no detections, so AP is 0."))
-    notes = settled(notes, labels.assumed, never_stop=never_stop)
+    # A training loop gives its images by position, and must outlive whatever its model has learnt so far.
+    notes = settled(notes, labels.assumed, never_stop=parts.by_position)
     image = rows[parts.image[kept]]
     return Detections(
         name=name or _default_name(source, parts),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from pi_mmdet.core.doubts import UNSETTLED
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.formats.readers.detections import result_list
@@ -32,7 +33,8 @@ class _Record(msgspec.Struct, gc=False):
 def write_detections(path: PathLike, detections: Detections, labels: Labels) -> None:
     """Save a run on all of the labels' images. `read_detections` gives back the same numbers, order and warnings."""
     names = labels.images["name"].to_numpy()
-    warnings = [note.text for note in detections.notes if note.level == "warning"]
+    # Doubts are found again when the file is read, against the labels and assumptions of that audit.
+    warnings = [note.text for note in detections.notes if note.level == "warning" and note.topic != UNSETTLED]
     facts = {"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings}
     is_partial = detections.skips_uncounted or any(text.startswith(PARTIAL_RUN) for text in warnings)
     if not is_partial:
