@@ -56,7 +56,9 @@ def checked_against_labels(
     try:
         checked = read_detections(found, labels, name=found.name, classes=classes, score_scale=RAW)
     except InputError as error:
-        cause = str(error).replace("<Detections>", found.name).partition(" Pass --box")[0].partition(" Or pass --box")[0]
+        cause = (
+            str(error).replace("<Detections>", found.name).partition(" Pass --box")[0].partition(" Or pass --box")[0]
+        )
         fix = f"{_CONVENTION}, with any resizing and padding undone" if is_function else "Check its preprocessing"
         raise InputError(f"{cause} {fix}. {_AS_THEY_ARE}") from error
     notes = [replace(note, text=note.text.replace("<Detections>", found.name)) for note in checked.notes]

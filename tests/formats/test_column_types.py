@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from pi_mmdet import InputError
+from pi_mmdet.core.doubts import settle
 from pi_mmdet.formats import load_labels
 
 LONG_IDS = [str(1523456789012345601 + step) for step in range(30)]
@@ -87,5 +88,5 @@ def test_long_ids_given_as_integers_keep_their_digits_and_floats_are_doubted():
     rounded = list(map(float, ids))
     for sources in ([coco(30, "drive", rounded)], [coco(30), frame.assign(drive=rounded)]):
         with pytest.raises(InputError, match="lost its last digits"):
-            load_labels(*sources)
+            settle(load_labels(*sources).notes, ())
         assert load_labels(*sources, assume="no-digits-are-lost").image_attributes["drive"].tolist() == rounded

@@ -68,8 +68,9 @@ def test_letterboxed_boxes_are_refused_with_their_padding(scale, padding, street
     ).groups()
     assert float(amount) == pytest.approx(padding["xy".index(axis)], abs=1) != 0
     assert float(factor) * scale == pytest.approx(1, abs=0.01)
-    with pytest.raises(InputError, match="letterboxed"):
-        read_detections(source, labels, box_scale=1 / scale)
+    # A shift alone may be the detector's own.
+    shifted = street.results(box=lambda each: np.add(each.box, [100, 0, 0, 0]))
+    assert "100 taken off each x, so" in warnings_of(read_detections(shifted, labels))
     with pytest.raises(InputError, match="280 taken off each y, so"):
         read_detections(street.results(box=lambda each: np.add(each.box, [0, 280, 0, 0])), labels)
     assert "No gate passes" in warnings_of(read_detections(source, labels, box_scale=1))

@@ -105,6 +105,16 @@ def test_a_mistake_in_a_function_is_named(function, message):
         audit(function)
 
 
+def test_a_function_that_returns_percentages():
+    def in_percent(image):
+        return find(image) | {"scores": [30]}
+
+    with pytest.raises(pi_mmdet.InputError, match="--score-scale percent"):
+        audit(in_percent)
+    rows = audit(in_percent, score_scale="percent").results
+    assert rows.query("metric == 'miss_rate' and group == 'all'")["value"].tolist() == [1]
+
+
 def test_images_in_sub_folders_keep_their_paths_and_other_files_are_passed_over(command):
     Path("images/night").mkdir()
     shutil.move("images/000.png", "images/night/A.PNG")
