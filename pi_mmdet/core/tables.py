@@ -36,7 +36,8 @@ class Labels:
         boxes: a row a box. `image` (int row of `images`), `label_id` (str; "" where the file has none), `category`
             (a Categorical of lower-case str), `x`, `y`, `w`, `h` (float64 pixels, in COCO's convention), `crowd` and
             `ignore` (bool). Scalabel's `other person` arrives as a crowd of category `person`, and a region
-            to ignore as a crowd of category `IGNORE_REGION`.
+            to ignore as a crowd of category `IGNORE_REGION`. `iscrowd` (bool; tables built by hand may lack it) marks
+            the crowds that are so only by COCO's flag of that name, which some tools also set on single people.
         image_attributes: a row an image and a column an attribute, named in lower case. A column is float64 if it
             holds numbers, else a Categorical of str (`true` and `false` for flags). Missing values are NaN.
         box_attributes: the same, a row a box. No name is in both tables. `skin_tone` holds `LS`, `DS`, `unknown`

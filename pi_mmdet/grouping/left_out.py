@@ -10,13 +10,16 @@ from pi_mmdet.core.arrays import Flags
 from pi_mmdet.core.class_names import IGNORE_REGION, looks_like_people, misspelt, other_people
 from pi_mmdet.core.doubts import CLASSES_ARE_RIGHT, CROWDS_ARE_CROWDS, CROWDS_ARE_PEOPLE, Doubt, settle
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.core.vocabulary import NO_GROUP, PERSON_CLASSES, SKIN_TONE
 from pi_mmdet.grouping.factors import find_attribute
+from pi_mmdet.grouping.people import People
 
 Classes = tuple[str, ...]
 
 _MASK_HINT = f"CVAT exports every mask with `iscrowd` 1. If each is one person, pass --assume {CROWDS_ARE_PEOPLE}."
+#: A region this large covers an image of unknown size.
+_LARGEST_SIDE = 1e6
 #: These describe a crowd's box as well as a person's.
 _OF_ANY_BOX = {"occluded", "occlusion", "truncated", "truncation", "height", "width", "area", "vis_ratio", "visibility"}
 
@@ -54,6 +57,18 @@ def left_out_notes(labels: Labels, classes: Classes, attribute: str | None, opti
     """Say who is left out, or raise the doubts that are not settled. `option` is how the user sets `classes`."""
     notes = [*_class_notes(labels, classes, option), *_crowd_doubts(labels, classes, attribute)]
     return settle([*labels.notes, *notes], labels.assumed)[len(labels.notes) :]
+
+
+def scored_images(labels: Labels, people: People) -> Flags:
+    """All but the images that hold nobody and are one ignore region, which would dilute false positives per image."""
+    regions = labels.boxes[labels.boxes["category"] == IGNORE_REGION]
+    scored = np.ones(people.image_count, bool)
+    if len(regions):
+        image = regions["image"].to_numpy()
+        sizes = labels.images[["width", "height"]].fillna(_LARGEST_SIDE).to_numpy()[image]
+        boxes = regions[BOX_COLUMNS].to_numpy()
+        scored[image[((boxes[:, :2] <= 0) & (boxes[:, 2:] >= sizes)).all(axis=1)]] = False
+    return scored | people.images_of(people.countable)
 
 
 def _class_notes(labels: Labels, classes: Classes, option: str) -> list[Note]:

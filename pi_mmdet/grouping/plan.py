@@ -19,7 +19,7 @@ from pi_mmdet.grouping.clusters import number_clusters
 from pi_mmdet.grouping.distinct import Appearances
 from pi_mmdet.grouping.factors import MISSING, Factor, read_asked_factor
 from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, split_into_groups
-from pi_mmdet.grouping.left_out import left_out_notes, require_people
+from pi_mmdet.grouping.left_out import left_out_notes, require_people, scored_images
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
 from pi_mmdet.io.limits import check_name
@@ -101,7 +101,7 @@ class EvaluationPlan:
         """Where the attribute is a whole image's, all of a group's images, with or without people."""
         if self.factor is None or self.factor.image_codes is None:
             return None
-        return self.factor.image_codes == self.factor.levels.index(group)
+        return self.slices[0].images & (self.factor.image_codes == self.factor.levels.index(group))
 
     def support(self, counted: Flags, weight: Floats | None = None) -> Support:
         image = self.people.image[counted]
@@ -154,7 +154,7 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         check_name(each.name, f"An attribute in {labels.origin}")
         check_name(max(each.levels, key=len), f"A value of {each.name} in {labels.origin} or its group table")
     clusters = number_clusters(labels, people, settings.cluster, notes)
-    slices = _slices(by, people, among, notes)
+    slices = _slices(by, people, among, scored_images(labels, people), notes)
     levels = dict(zip(factor.levels, factor.values, strict=True)) if factor else {}
     return EvaluationPlan(
         settings=replace(
@@ -203,12 +203,13 @@ def _other_factors(
     return tuple(factors.values())
 
 
-def _slices(factors: Sequence[Factor], people: People, among: Flags, notes: list[Note]) -> tuple[Slice, ...]:
-    every_image = np.ones(people.image_count, bool)
+def _slices(
+    factors: Sequence[Factor], people: People, among: Flags, every_image: Flags, notes: list[Note]
+) -> tuple[Slice, ...]:
     slices = [Slice(None, people.countable, every_image)]
     for factor in factors:
         for code in np.flatnonzero(factor.sizes(among)):
-            images = every_image if factor.image_codes is None else factor.image_codes == code
+            images = every_image if factor.image_codes is None else every_image & (factor.image_codes == code)
             admitted = people.countable & (factor.codes == code)
             slices.append(Slice(factor.values[code], admitted, images))
         if lacking := np.count_nonzero(among & (factor.codes == MISSING)):

@@ -125,7 +125,10 @@ def test_lvis_counts_false_positives_only_where_it_checked_for_people():
     hits = [each | {"score": 0.6} for each in data["annotations"]]
     for image, expected in enumerate([2 / 3, 1, 2 / 3, 1]):
         stray = {"image_id": image, "category_id": 7, "bbox": [90, 5, 20, 50], "score": 0.9}
-        assert row_of(audit(data, [*hits, stray], resamples=0), "all", "AP").value == pytest.approx(expected)
+        result = audit(data, [*hits, stray], resamples=0)
+        assert row_of(result, "all", "AP").value == pytest.approx(expected)
+        # The last image was never checked, and is not among those that a rate is over.
+        assert row_of(result, "all", "fppi").value == pytest.approx(0 if expected == 1 else 1 / 3)
 
 
 def test_tracks_and_frames_come_through_from_videos(save):
@@ -335,6 +338,9 @@ def test_fhibe(tmp_path):
         ("a.txt", f"{KITTI.format('Car')} 0.9\n{KITTI.format('Van')} 0.4", "holds detections"),
         ("a.txt", f"{KITTI.format('Car')}\nCar 0 0 0 1 1 9 9", "line 2: .* is not a label"),
         ("a.jpg.txt", "3\n1 5 5 20 40\n", "not the count"),
+        ("gt.txt", "1,1,5,5,8,20,1,1,1\n#DIV/0!,1,5,5,8,20,1,1,1\n", "line 2: .* is not 9 numbers"),
+        ("gt.txt", "1;1;905;5;8;20;1;1;1\n2;1;1.089;5;8;20;1;1;1\n", "could be 1089 or 1.089"),
+        ("a.json", [{"name": "a", "category": " ", "bbox": [1, 1, 9, 9]}], "has no class"),
         ("a.txt", "0 0.5 0.5 0.1 0.1\n", "one image's YOLO labels"),
         ("a.csv", "filepath,subject_id\na,b\n", "FHIBE table with no `person_bbox`"),
         ("a.csv", "filename,person_id,bounding_box\na,1,[1]\n", "line 2, `bounding_box`"),

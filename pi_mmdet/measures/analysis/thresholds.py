@@ -76,4 +76,4 @@ def _fppi(scorer: Scorer, threshold: float) -> float:
     if scorer.plan.settings.partial_labels or not scorer.saw_every_image:
         return math.nan
     wrong = scorer.everyone.false_positives(scorer.ranking, AT_OPERATING) & (scorer.ranking.scores >= threshold)
-    return int(np.count_nonzero(wrong)) / scorer.plan.people.image_count
+    return int(np.count_nonzero(wrong)) / int(scorer.plan.slices[0].images.sum())

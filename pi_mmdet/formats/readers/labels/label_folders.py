@@ -1,5 +1,6 @@
 """Find the files of the formats that keep a label file per image, and the splits that those images belong to."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class LabelFolder:
         ]
         if len(found := sorted(set(splits))) > 1 and "split" not in parts.image_attributes:
             parts.image_attributes["split"] = categorical(found, np.searchsorted(found, splits))
-            example = next(iter(lists.values()), "its folder")
+            example = next(map(os.path.relpath, lists.values()), "its folder")
             message = f"{where}: all splits are read ({', '.join(found)}). For one, give {example} as the labels."
             parts.notes.append(Note(message))
         return parts

@@ -12,7 +12,7 @@ from pi_mmdet.formats.attributes import AttributeCollector, attribute_name
 from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.io import limits
-from pi_mmdet.io.numbers import number_array
+from pi_mmdet.io.numbers import number_array, refuse_unclear_points
 from pi_mmdet.io.spreadsheet import plain_key
 
 
@@ -42,6 +42,7 @@ class LabelTable:
         found = []
         for name in names:
             cells = self.take(name) if blank is None else self.columns.pop(name, [""] * len(self.lines))
+            refuse_unclear_points(set(cells), f"{self.where}, `{name}`")
             found.append(number_array([cell or blank or "" for cell in cells], lambda row: self.place(name, row)))  # noqa: B023
         return np.column_stack(found)
 

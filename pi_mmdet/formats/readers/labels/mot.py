@@ -4,6 +4,7 @@ import os
 import re
 from array import array
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from pi_mmdet.formats.readers.shared.unread_labels import SWAPPED, refusal
 from pi_mmdet.formats.records import Codes
 from pi_mmdet.io import limits
 from pi_mmdet.io.number_lines import number_lines
+from pi_mmdet.io.numbers import refuse_unclear_points
 from pi_mmdet.io.watched_files import WatchedFiles
 
 FORMAT = "mot"
@@ -166,6 +168,12 @@ def _rows(text: str, where: str) -> NDArray[np.float64]:
                 f"{where}, line {line}: {','.join(cells)!r:.80} is not {width} numbers. {_LAYOUT}"
             ) from None
         lines.append(line)
+    if ";" in text or "\t" in text:
+        # A spreadsheet that separates cells so may write 1089 as `1.089`.
+        for column in islice(
+            zip(*(cells for _, cells in number_lines(text) if len(cells) == width), strict=True), 2, 6
+        ):
+            refuse_unclear_points(set(column), where)
     table = np.array(numbers).reshape(-1, width or 9)
     if width == 8 or (width == 10 and table[:, _CLASS].max() > 1 and np.isin(table[:, 8:], (0, 1, 2)).all()):
         raise refusal(where, "a file of VisDrone's labels, or another one that is not in MOT's layout")

@@ -1,5 +1,6 @@
 """YOLO's labels: a text file per image, with a box, polygon or pose on each line, in fractions of the image."""
 
+import os
 from array import array
 from pathlib import Path
 
@@ -89,7 +90,7 @@ def read_labels(
     """One split. A box's id is its line number, and a polygon gives the box around it."""
     notes: list[Note] = []
     if settings.found_in:
-        notes.append(Note(f"{where}: the class names are those of {settings.found_in}."))
+        notes.append(Note(f"{where}: the class names are those of {os.path.relpath(settings.found_in)}."))
     entries = choose_split(splits, images, where, notes)
     samples = samples_of(entries, images, where, files)
     found = [sample for sample in samples if sample.image]

@@ -160,7 +160,7 @@ def choose_split(splits: dict[str, list[Path]], images: Path | None, where: str,
         )
     chosen = next(iter(inside or splits))
     if others := [split for split in splits if splits[split] != splits[chosen]]:
-        example = _twin(splits[others[0]][0], "images", "labels")
+        example = os.path.relpath(_twin(splits[others[0]][0], "images", "labels"))
         notes.append(Note(f"{where}: the split `{chosen}` is read. For `{others[0]}`, give {example} as the labels."))
     return splits[chosen]
 

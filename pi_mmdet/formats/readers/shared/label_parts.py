@@ -150,6 +150,7 @@ def _check_images(parts: LabelParts, where: str) -> None:
 
 def _check_boxes(parts: LabelParts, where: str) -> None:
     problems = {
+        "has no class": parts.category.mapped(lambda name: not class_name(name), bool),
         "is missing, or is not four finite numbers": unusable(parts.boxes),
         "has a negative width or height (are its corners swapped, or sizes given for corners?)": (
             parts.boxes[:, 2:] < 0
