@@ -27,9 +27,11 @@ def test_a_resampled_mean_gets_students_interval():
 
 
 @pytest.mark.parametrize("hits", [0, 3, 200, 400])
-def test_a_share_of_independent_people_gets_wilsons_interval(hits):
+def test_a_share_of_independent_people_gets_wilsons_interval_or_a_little_more(hits):
     estimate = intervals.of_side(intervals.side_of(resampled_mean(1.0 * (np.arange(400) < hits), 5000), 400, 400))
-    assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(hits, 400, method="wilson"), abs=0.0015)
+    low, high = proportion_confint(hits, 400, method="wilson")
+    assert estimate.high == pytest.approx(high, abs=0.0015)
+    assert low - 0.003 < estimate.low <= low + 1e-9
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -76,7 +78,7 @@ def test_the_small_sample_correction_by_hand():
     sides = [Side(0.9, 0.09 / 198, 198, 198), -Side(1.0, 0.0, 18, 18)]
     assert small_sample(sides) == pytest.approx((-0.8 / 200 + 1 / 20, 0.82 / 200**2 + 1 / 20**2))
     # 400 people in 16 clips vary as 101 independent ones would.
-    step = 1 / 103 + 1.25 * 0.03 / 4 * 0.96**0.5
+    step = 1 / 103 + 1.5 * 0.03 / 4 * 0.96**0.5
     assert small_sample([Side(0.1, 0.03**2, 16, 400)]) == pytest.approx((0.8 * step, 0.82 * step**2))
 
 

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats
-from pi_mmdet.core.metrics import AR, HOLDOUT_BOUND, is_rate, judged_metrics
+from pi_mmdet.core.metrics import AR, HOLDOUT_BOUND, judged_metrics
 from pi_mmdet.core.tally import Tally
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan, Support
@@ -139,7 +139,7 @@ def guarded(estimate: Estimate, supports: Iterable[Support]) -> Estimate:
 def _value_row(run: str, within: str, group: str, metric: str, series: Floats, behind: Mapping[str, Measured]) -> Row:
     supports = {name: one.support for name, one in behind.items()}
     people = min(_distinct(one) for one in behind.values())
-    side = intervals.side_of(series, _fewest_clusters(supports.values()), people, is_rate(metric))
+    side = intervals.side_of(series, _fewest_clusters(supports.values()), people, metric)
     estimate, images = guarded(intervals.of_side(side), supports.values()), _image_count(behind.values())
     return Row(
         run, within, group, metric, estimate, supports, (side,), images, series, tallies=_tallies(behind.values())
@@ -165,7 +165,7 @@ def _mean_loss(cell: Cell, name: str, draws: Draws) -> Measured:
 
 
 def _side(measured: Measured, metric: str) -> Side:
-    return intervals.side_of(measured.series, measured.support.effective_clusters, _distinct(measured), is_rate(metric))
+    return intervals.side_of(measured.series, measured.support.effective_clusters, _distinct(measured), metric)
 
 
 def _distinct(measured: Measured) -> float:

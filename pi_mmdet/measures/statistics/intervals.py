@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats
+from pi_mmdet.core.metrics import BAP, is_rate
 from pi_mmdet.core.tally import Tally
 from pi_mmdet.measures.statistics.sides import ROUNDING, Side, change_sides, small_sample
 
@@ -44,25 +45,23 @@ def standard_error(series: Floats, clusters: float) -> float:
     return 0.0 if deviation < ROUNDING else deviation * math.sqrt(1 + 1 / _degrees(clusters))
 
 
-def side_of(series: Floats, clusters: float, people: float, is_rate: bool = False) -> Side:
-    """One group's share or rate, with the resamples' variance."""
-    return Side(float(series[0]), standard_error(series, clusters) ** 2, clusters, people, is_rate=is_rate)
+def side_of(series: Floats, clusters: float, people: float, metric: str = "") -> Side:
+    """One group's value, with the resamples' variance. It is a share, unless `metric` says otherwise."""
+    variance = standard_error(series, clusters) ** 2
+    return Side(float(series[0]), variance, clusters, people, 1.0, is_rate(metric), metric.startswith(BAP))
 
 
 def of_side(side: Side) -> Estimate:
     """One group's share, with Wilson's interval, or its rate, with a t interval on the logarithm.
 
-    A rate's upper end, and a share's end towards 0.5, reach at least as far as the small-sample correction takes them.
+    A rate's upper end, and both of a share's, reach at least as far as the small-sample correction takes them.
     """
     if math.isnan(side.variance):
         return Estimate(side.value)
     corrected = of_sides(side.value, side.variance, [side])
     low, high = _on_logarithm(side) if side.is_rate else _wilson(side)
-    if side.is_rate or side.value <= 0.5:
-        high = max(high, corrected.high)
-    if not side.is_rate and side.value >= 0.5:
-        low = min(low, corrected.low)
-    return Estimate(side.value, low, high, math.sqrt(side.variance))
+    low = low if side.is_rate else max(min(low, corrected.low), 0.0)
+    return Estimate(side.value, low, max(high, corrected.high), math.sqrt(side.variance))
 
 
 def of_sides(value: float, variance: float, sides: Sequence[Side], clusters: float | None = None) -> Estimate:
@@ -101,7 +100,7 @@ def bounds(sides: Sequence[Side]) -> tuple[float, float]:
     """The least and the most that these sides can add up to."""
     if not sides or any(side.is_rate for side in sides):
         return -math.inf, math.inf
-    return -float(sum(side.sign < 0 for side in sides)), float(sum(side.sign > 0 for side in sides))
+    return float(-sum(side.sign < 0 for side in sides)), float(sum(side.sign > 0 for side in sides))
 
 
 def p_of_proportions(series: Floats, sides: Sequence[Side]) -> float:
@@ -151,16 +150,15 @@ def holm(p_values: Sequence[float]) -> Floats:
 
 
 def _wilson(side: Side) -> tuple[float, float]:
-    pull = t_quantile(side.clusters) ** 2 / side.effective_people
+    pull = t_quantile(side.clusters) ** 2 / side.cautious_people
     centre, half = side.value + pull / 2, math.sqrt(pull * side.unit_variance + pull * pull / 4)
-    low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
-    return min(max(low, 0.0), side.value), max(min(high, 1.0), side.value)
+    return (centre - half) / (1 + pull), min((centre + half) / (1 + pull), 1.0)
 
 
 def _on_logarithm(side: Side) -> tuple[float, float]:
     t = t_quantile(side.clusters)
     if side.value == 0:
-        return 0.0, t * t / side.effective_people
+        return 0.0, t * t / side.cautious_people
     stretch = math.exp(min(t * math.sqrt(side.variance) / side.value, 100))
     return side.value / stretch, side.value * stretch
 

@@ -8,13 +8,18 @@ Graubard). docs/statistics.md has the formula, and tools/benchmarks/coverage.py 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
 from pi_mmdet.core.tally import Tally
 
 #: Clusters' rates are skewed, so a sample that lacks the worst clusters has a small variance too. Set by simulation.
-SKEW = 1.25
+SKEW = 1.5
+#: Until a share's own outcomes show otherwise, up to this many people of one cluster are taken to fail together.
+MOST_TOGETHER = 3
+#: Where none is seen, this many events would have been missed once in 40 samples: the exact 95% interval's upper end.
+UNSEEN_EVENTS = -math.log(0.025)
 ROUNDING = 1e-12
 
 
@@ -28,6 +33,8 @@ class Side:
         variance: that of its own value.
         clusters: Kish's count of its clusters.
         people: its distinct people, or for a rate per image its distinct images.
+        is_balanced_ap: one person's false positives lower everyone's precision, so they can cost more than a miss.
+        is_change: it is what was lost or gained between two runs.
     """
 
     value: float
@@ -36,6 +43,8 @@ class Side:
     people: float
     sign: float = 1.0
     is_rate: bool = False
+    is_balanced_ap: bool = False
+    is_change: bool = False
 
     @classmethod
     def of(cls, tally: Tally) -> "Side":
@@ -67,6 +76,16 @@ class Side:
         # The unbiased variance of a share of n independent people divides by n - 1.
         return min(people, self.unit_variance / self.variance + (0 if self.is_rate else 1))
 
+    @property
+    def cautious_people(self) -> float:
+        """The same for a side that stands alone, whose few events say little of whether they come by the cluster.
+
+        It is given one more event, in which a small cluster fails as a whole.
+        """
+        seen, events = self.effective_people, self.unit_variance * self.effective_people
+        together = min(seen, max(self.clusters, self.people / MOST_TOGETHER, 1.0))
+        return (events + 1) / (events / seen + 1 / together)
+
 
 def change_sides(before: Sequence[Tally], after: Sequence[Tally]) -> tuple[Side, ...]:
     """What rose and what fell, person by person, in one group or in a gap's two.
@@ -75,33 +94,63 @@ def change_sides(before: Sequence[Tally], after: Sequence[Tally]) -> tuple[Side,
     """
     sides = []
     for is_subtracted, (old, new) in enumerate(zip(before, after, strict=True)):
-        rose, fell = Side.of(new.excess_over(old)), Side.of(old.excess_over(new))
+        rose, fell = (replace(Side.of(each), is_change=True) for each in (new.excess_over(old), old.excess_over(new)))
         sides += [-rose, fell] if is_subtracted else [rose, -fell]
     return tuple(sides)
 
 
 def small_sample(sides: Sequence[Side]) -> tuple[float, float]:
     """How far the correction moves the interval's centre, and what it adds to the variance."""
-    shift = variance = 0.0
     clumping = _clumping(sides)
-    for side in sides:
-        clusters = max(side.clusters, 1.0)
-        people = min(side.effective_people, 1 / (1 / max(side.people, 1.0) + clumping / clusters))
-        # Where each cluster is one person, the extra success and failure already allow for the skew.
-        skew = SKEW * math.sqrt(side.variance / clusters * max(1 - clusters / max(side.people, 1.0), 0.0))
-        # A rate has no ceiling, so it is corrected as a share near 0 is, and one burst may be of any size.
-        share, step = (0.0, 1 / people + skew) if side.is_rate else (side.value, 1 / (people + 2) + skew)
-        shift += side.sign * (1 - 2 * share) * step
-        variance += (share**2 + (1 - share) ** 2) * step**2
-    return shift, variance
+    # A rate has no ceiling, so it is corrected as a share near 0 is.
+    shares = [0.0 if side.is_rate else side.value for side in sides]
+    pulls = [side.sign * (1 - 2 * share) for side, share in zip(sides, shares, strict=True)]
+    steps, skews = [_step(side, clumping) for side in sides], [_skew(side) for side in sides]
+    skew = sum(pull * each for pull, each in zip(pulls, skews, strict=True))
+    # Two sides that are skewed alike have a symmetric difference, so only what does not cancel widens the interval.
+    left = abs(skew) / (sum(abs(pull) * each for pull, each in zip(pulls, skews, strict=True)) + ROUNDING)
+    variance = sum(
+        (share**2 + (1 - share) ** 2) * (step + left * each) ** 2
+        for share, step, each in zip(shares, steps, skews, strict=True)
+    )
+    if len(sides) == 2 and all(side.is_balanced_ap for side in sides):
+        variance = max(variance, _unseen_variance(sides))
+    if len(sides) == 2 and all(side.is_change for side in sides):
+        # The two steps' shifts cancel, so where hardly anyone changed the interval would end short of the exact one.
+        least_error = UNSEEN_EVENTS / (sides[0].people + 2) / NormalDist().inv_cdf(0.975)
+        variance = max(variance, least_error**2 - sum(side.variance for side in sides))
+    return skew + sum(pull * step for pull, step in zip(pulls, steps, strict=True)), variance
+
+
+def _step(side: Side, clumping: float) -> float:
+    """How much one more independent person counts for. In a rate, that is a burst, which may be of any size."""
+    people = min(side.effective_people, 1 / (1 / max(side.people, 1.0) + clumping / max(side.clusters, 1.0)))
+    return 1 / people if side.is_rate else 1 / (people + 2)
+
+
+def _skew(side: Side) -> float:
+    """Where each cluster is one person, the extra success and failure already allow for the skew."""
+    return SKEW * math.sqrt(side.variance * max(1 / max(side.clusters, 1.0) - 1 / max(side.people, 1.0), 0.0))
+
+
+def _unseen_variance(sides: Sequence[Side]) -> float:
+    """What a gap's variance lacks of the variance that it would have if both groups varied alike.
+
+    A small group may hold none of the rare bursts of duplicate boxes that a large one shows, and bAP varies too little
+    for `_clumping` to see them. It is the lesser of a count in people and one in clusters, which may differ in size.
+    """
+    own = np.array([side.variance for side in sides])
+    sizes = np.maximum([[side.people for side in sides], [side.clusters for side in sides]], 1.0)
+    pooled = (sizes**2 @ own) / sizes.sum(axis=1) * (1 / sizes).sum(axis=1)
+    return float(pooled.min() - own.sum())
 
 
 def _clumping(sides: Sequence[Side]) -> float:
     """How far outcomes come by the cluster, over all sides: 0 if people are independent, 1 if whole clusters fail.
 
-    A small group may hold none of the failed clips, or bursts of false positives, that a large group shows. It then
+    A small group may hold none of the failed clips, or bursts of phantoms, that a large group shows. It then
     looks steady, so each side is taken to clump at least as the sides do together.
     """
     events = [side.clusters * side.unit_variance for side in sides]
     own = [side.clusters * (1 / side.effective_people - 1 / max(side.people, 1.0)) for side in sides]
-    return float(np.dot(events, own)) / sum(events) if sum(events) > ROUNDING else 0.0
+    return sum(weight * each for weight, each in zip(events, own, strict=True)) / (sum(events) + ROUNDING)

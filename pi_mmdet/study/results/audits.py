@@ -98,7 +98,8 @@ def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
         within, group, metric = key
         tallies, sides = result.tallies[run, *key], []
         for name, tally in zip(gaps[group] if row["is_gap"] else [group], tallies, strict=True):
-            side = side_of(series((within, name, metric)), effective_count(np.bincount(tally.cluster)), tally.distinct)
+            own, own_clusters = series((within, name, metric)), effective_count(np.bincount(tally.cluster))
+            side = side_of(own, own_clusters, tally.distinct, metric)
             sides.append(-side if sides else side)
         clusters = min(side.clusters for side in sides)
         # Pooling adds the small-sample correction once, for the mean over seeds, so this error is without it.
