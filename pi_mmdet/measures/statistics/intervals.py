@@ -17,6 +17,9 @@ from pi_mmdet.measures.statistics.sides import ROUNDING, Side, change_sides, sma
 
 ALPHA = 0.05
 POWER = 0.8
+#: Bursts of false positives vary in size, so the largest is seldom in the sample. One of this many times the typical
+#: size is allowed for. Set by simulation.
+UNSEEN_BURST = 2
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,13 @@ def side_of(series: Floats, clusters: float, people: float, metric: str = "") ->
 def of_side(side: Side) -> Estimate:
     """One group's share, with Wilson's interval, or its rate, with a t interval on the logarithm.
 
-    A rate's upper end, and both of a share's, reach at least as far as the small-sample correction takes them.
+    Both ends reach at least as far as the small-sample correction takes them.
     """
     if math.isnan(side.variance):
         return Estimate(side.value)
     corrected = of_sides(side.value, side.variance, [side])
     low, high = _on_logarithm(side) if side.is_rate else _wilson(side)
-    low = low if side.is_rate else max(min(low, corrected.low), 0.0)
-    return Estimate(side.value, low, max(high, corrected.high), math.sqrt(side.variance))
+    return Estimate(side.value, max(min(low, corrected.low), 0.0), max(high, corrected.high), math.sqrt(side.variance))
 
 
 def of_sides(value: float, variance: float, sides: Sequence[Side], clusters: float | None = None) -> Estimate:
@@ -156,11 +158,9 @@ def _wilson(side: Side) -> tuple[float, float]:
 
 
 def _on_logarithm(side: Side) -> tuple[float, float]:
-    t = t_quantile(side.clusters)
-    if side.value == 0:
-        return 0.0, t * t / side.cautious_people
-    stretch = math.exp(min(t * math.sqrt(side.variance) / side.value, 100))
-    return side.value / stretch, side.value * stretch
+    t, error, burst = t_quantile(side.clusters), math.sqrt(side.variance), UNSEEN_BURST / side.cautious_people
+    stretch = math.exp(min(t * error / side.value, 100)) if side.value else 1.0
+    return side.value / stretch, max(side.value * stretch, side.value + burst + t * math.hypot(error, burst))
 
 
 def _two_sided(statistic: float, clusters: float) -> float:
