@@ -71,7 +71,7 @@ def _check(args: argparse.Namespace) -> None:
 def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float, list[str]]:
     """The most uneven pair's ratio, and a paragraph for each gap."""
     from pi_mmdet.core.names import gap_name
-    from pi_mmdet.measures.statistics.sample_size import clusters_behind, people_by_error
+    from pi_mmdet.measures.statistics.sample_size import clusters_behind, correction_behind, people_by_error
 
     if len(result.groups) < 2 or not result.settings.resamples:
         raise InputError(
@@ -91,6 +91,8 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
             if gap.too_few:
                 paragraphs.append(f"{start} too few people to estimate from. Label more, or use the bound.")
                 continue
+            clusters = min(clusters_behind(gap.value, gap.low, gap.high, gap.standard_error), gap.clusters)
+            groups = own.loc[[reference, other], ["value", "standard_error", "people", "clusters"]]
             needed = people_by_error(
                 args.gap / 100,
                 sizes,
@@ -98,7 +100,8 @@ def _from_audit(result: "AuditResult", args: argparse.Namespace) -> tuple[float,
                 len(others),
                 args.power,
                 clusters=gap.clusters,
-                effective_clusters=min(clusters_behind(gap.value, gap.low, gap.high, gap.standard_error), gap.clusters),
+                effective_clusters=clusters,
+                correction=correction_behind(groups.to_numpy().tolist(), clusters),
             )
             more = sum(needed) - sum(sizes)
             paragraphs.append(

@@ -66,20 +66,27 @@ class Row:
 
 
 def slice_rows(
-    run: str, within: str, cells: Mapping[str, Cell], plan: EvaluationPlan, draws: Draws, run_count: int
+    run: str,
+    within: str,
+    cells: Mapping[str, Cell],
+    plan: EvaluationPlan,
+    draws: Draws,
+    run_count: int,
+    brief: bool = False,
 ) -> list[Row]:
-    """The rows of one slice: its groups', then its gaps'."""
+    """The rows of one slice: its groups', then its gaps'. `brief` leaves out the holdout bound and Eq. 1."""
     rows = []
     for group, cell in cells.items():
         rows += [value_row(run, within, group, metric, one) for metric, one in cell.measured.items()]
-        if group != ALL:
+        if group != ALL and not brief:
             bound = np.array([holdout_bound(cell.support.people, run_count)])
             rows.append(_value_row(run, within, group, HOLDOUT_BOUND, bound, {group: cell.measured[AR]}))
     for reference, other in plan.gaps.values():
         pair = {name: cells[name] for name in (reference, other)}
         for metric in cells[reference].measured:
             rows.append(gap_row(run, within, metric, {name: cell.measured[metric] for name, cell in pair.items()}))
-        rows += _inequity_rows(run, within, pair, draws)
+        if not brief:
+            rows += _inequity_rows(run, within, pair, draws)
     return rows
 
 

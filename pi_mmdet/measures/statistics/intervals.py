@@ -13,7 +13,7 @@ import numpy as np
 from pi_mmdet.core.arrays import Floats
 from pi_mmdet.core.metrics import BAP, is_rate
 from pi_mmdet.core.tally import Tally
-from pi_mmdet.measures.statistics.sides import ROUNDING, Side, change_sides, small_sample
+from pi_mmdet.measures.statistics.sides import ROUNDING, Side, bounded, change_sides, small_sample
 
 ALPHA = 0.05
 POWER = 0.8
@@ -78,8 +78,7 @@ def of_sides(value: float, variance: float, sides: Sequence[Side], clusters: flo
         return Estimate(value)
     centre, half = value + shift, t_quantile(clusters) * error
     p = _two_sided(abs(centre) / error, clusters) if error else float(abs(value) < ROUNDING)
-    lowest, highest = bounds(sides)
-    return Estimate(value, min(max(centre - half, lowest), value), max(min(centre + half, highest), value), error, p)
+    return Estimate(value, *bounded(value, centre - half, centre + half, sides), error, p)
 
 
 def of_difference(series: Floats, sides: Sequence[Side], clusters: float) -> Estimate:
@@ -96,13 +95,6 @@ def of_tally_change(before: Tally, after: Tally) -> Estimate:
     """`after` minus `before`, from the outcomes of the same people in two runs."""
     net = Side.of(replace(after, amounts=np.subtract(after.amounts, before.amounts, dtype=np.float64)))
     return of_sides(net.value, net.variance, change_sides([before], [after]))
-
-
-def bounds(sides: Sequence[Side]) -> tuple[float, float]:
-    """The least and the most that these sides can add up to."""
-    if not sides or any(side.is_rate for side in sides):
-        return -math.inf, math.inf
-    return float(-sum(side.sign < 0 for side in sides)), float(sum(side.sign > 0 for side in sides))
 
 
 def p_of_proportions(series: Floats, sides: Sequence[Side]) -> float:

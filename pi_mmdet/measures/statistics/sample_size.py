@@ -1,9 +1,11 @@
 """How many labelled people a gap needs."""
 
 import math
+from collections.abc import Sequence
 
 from pi_mmdet.grouping.plan import FEWEST_CLUSTERS, FEWEST_PEOPLE
 from pi_mmdet.measures.statistics.intervals import ALPHA, POWER, detectable_gap
+from pi_mmdet.measures.statistics.sides import Side, small_sample
 
 
 def holdout_bound(people: int, models: int = 1, delta: float = ALPHA) -> float:
@@ -26,16 +28,20 @@ def people_by_error(
     *,
     clusters: float = math.inf,
     effective_clusters: float = math.inf,
+    correction: float = 0.0,
 ) -> tuple[int, int]:
     """The sizes at which the audit finds `gap` with `power`, given its standard error at the present `sizes`.
 
-    The error shrinks with the square root of the sample, and the counts of clusters grow with it, if new people come
-    in scenes like the present ones.
+    If new people come in scenes like the present ones, the counts of clusters grow with the sample, and the variance
+    shrinks with it. The part that the small-sample correction adds, `correction`, shrinks with its square.
     """
     from scipy.optimize import brentq
 
+    correction = min(correction, standard_error**2)
+
     def shortfall(growth: float) -> float:
-        return detectable_gap(standard_error / math.sqrt(growth), effective_clusters * growth, tests, power) - gap
+        error = math.sqrt((standard_error**2 - correction) / growth + correction / growth**2)
+        return detectable_gap(error, effective_clusters * growth, tests, power) - gap
 
     growth = max(FEWEST_PEOPLE / min(sizes), FEWEST_CLUSTERS / clusters)
     if shortfall(growth) > 0:
@@ -43,6 +49,17 @@ def people_by_error(
         enough = growth * (1 + shortfall(growth) / gap) ** 2
         growth = brentq(shortfall, growth, 2 * enough)
     return math.ceil(round(sizes[0] * growth, 6)), math.ceil(round(sizes[1] * growth, 6))
+
+
+def correction_behind(groups: Sequence[tuple[float, float, int, int]], effective_clusters: float) -> float:
+    """What the small-sample correction added to a stored gap's variance, given the gap's effective clusters.
+
+    `groups` has each one's value, standard error, people and clusters. Boxes stand in for distinct people, which are
+    not stored, so in video this is too low, and a plan asks for somewhat more people than it needs.
+    """
+    evenness = effective_clusters / min(clusters for *_, clusters in groups)
+    first, second = (Side(value, error**2, clusters * evenness, people) for value, error, people, clusters in groups)
+    return small_sample([first, -second])[1]
 
 
 def clusters_behind(value: float, low: float, high: float, standard_error: float) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from pi_mmdet.core.tally import Tally
-from pi_mmdet.measures.statistics.sides import Side, change_sides, small_sample
+from pi_mmdet.measures.statistics.sides import Side, bounded, change_sides, small_sample
 
 FALSE_ALARMS = 0.05
 
@@ -94,7 +94,7 @@ def pool_seeds(estimates: Sequence[ResampledValue]) -> Pooled:
     p = smallest_p = 1e-12
     if half_width(smallest_p) > abs(centre):
         p = optimize.brentq(lambda level: half_width(level) - abs(centre), smallest_p, 1) if centre else 1.0
-    return Pooled(mean.value, deviation, min(centre - half, mean.value), max(centre + half, mean.value), float(p))
+    return Pooled(mean.value, deviation, *bounded(mean.value, centre - half, centre + half, mean.sides), float(p))
 
 
 def _mean_side(same: Sequence[Side]) -> Side:

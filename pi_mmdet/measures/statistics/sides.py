@@ -8,7 +8,6 @@ Graubard). docs/statistics.md has the formula, and tools/benchmarks/coverage.py 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from pi_mmdet.core.tally import Tally
 SKEW = 1.5
 #: Until a share's own outcomes show otherwise, up to this many people of one cluster are taken to fail together.
 MOST_TOGETHER = 3
-#: Where none is seen, this many events would have been missed once in 40 samples: the exact 95% interval's upper end.
-UNSEEN_EVENTS = -math.log(0.025)
+_Z = 1.96
 ROUNDING = 1e-12
 
 
@@ -115,11 +113,27 @@ def small_sample(sides: Sequence[Side]) -> tuple[float, float]:
     )
     if len(sides) == 2 and all(side.is_balanced_ap for side in sides):
         variance = max(variance, _unseen_variance(sides))
-    if len(sides) == 2 and all(side.is_change for side in sides):
-        # The two steps' shifts cancel, so where hardly anyone changed the interval would end short of the exact one.
-        least_error = UNSEEN_EVENTS / (sides[0].people + 2) / NormalDist().inv_cdf(0.975)
-        variance = max(variance, least_error**2 - sum(side.variance for side in sides))
     return skew + sum(pull * step for pull, step in zip(pulls, steps, strict=True)), variance
+
+
+def bounded(value: float, low: float, high: float, sides: Sequence[Side]) -> tuple[float, float]:
+    """An interval's final ends, which hold the value and no more than these sides can add up to.
+
+    In one group's change, the steps of the two sides cancel, and a loss of a few people would get too low an upper end.
+    So each end reaches as far as Wilson's bound on its own side takes it. None is moved across 0, so the test stands.
+    """
+    if len(sides) == 2 and all(side.is_change for side in sides):
+        high = max(high, value + _wilsons_reach(sides[0])) if high > 0 else high
+        low = min(low, value - _wilsons_reach(sides[1])) if low < 0 else low
+    if sides and not any(side.is_rate for side in sides):
+        low, high = max(low, -sum(side.sign < 0 for side in sides)), min(high, sum(side.sign > 0 for side in sides))
+    return float(min(low, value)), float(max(high, value))
+
+
+def _wilsons_reach(side: Side) -> float:
+    pull = _Z * _Z / side.effective_people
+    half = math.sqrt(_Z * _Z * side.variance + pull * pull / 4)
+    return pull / 2 + half if side.is_rate else (pull * (0.5 - side.value) + half) / (1 + pull)
 
 
 def _step(side: Side, clumping: float) -> float:

@@ -8,7 +8,6 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.io.progress import track
-from pi_mmdet.measures.statistics.intervals import bounds
 from pi_mmdet.measures.statistics.seeds import Pooled, ResampledValue, average, difference, pool_seeds
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning.data import DataSet, slice_attributes
@@ -114,12 +113,8 @@ class Cells:
             return Reading(planned=len(seeds), reason="these models are scored on different labels, so do not pair")
 
         per_seed = [combine([score.estimate for score in scores]) for scores in whole]
-        pooled, sides = pool_seeds(per_seed), per_seed[0].sides
-        if math.isfinite(pooled.low):
-            lowest, highest = bounds(sides)
-            pooled = replace(pooled, low=max(pooled.low, lowest), high=min(pooled.high, highest))
-        first = whole[0][0]
-        if first.too_few or len(sides) == 1:
+        pooled, first = pool_seeds(per_seed), whole[0][0]
+        if first.too_few or len(per_seed[0].sides) == 1:
             pooled = replace(pooled, p=math.nan)
         return Reading(pooled, len(whole), len(seeds), first.people, first.too_few, first.reason, lost)
 
