@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.listed import FIXED_COLUMNS, LISTED_COLUMNS, OUTCOMES
+from pi_mmdet.audit.migrations import upgraded_list
+from pi_mmdet.core.listed import CAUSE, CAUSES, FIXED_COLUMNS, LISTED_COLUMNS, OUTCOMES
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.io.overwriting import csv_signature, has_signature
 from pi_mmdet.io.raw_file import read_bytes
 from pi_mmdet.io.spreadsheet import unguarded
 
-_TEXT_COLUMNS = {"run", "image", "label_id", "owner", "group", "outcome", "kind", "category"}
+_TEXT_COLUMNS = {"run", "image", "label_id", "owner", "group", "outcome", "kind", "category", CAUSE}
 
 
 def read_listed(folder: Path, result: Result) -> dict[str, pd.DataFrame]:
@@ -34,8 +35,9 @@ def read_listed(folder: Path, result: Result) -> dict[str, pd.DataFrame]:
 def _reproduces(people: pd.DataFrame, result: Result) -> bool:
     """Whether the table gives each group's count of each outcome."""
     rows = result.results
-    rows = rows[(rows["slice"] == ALL) & rows["metric"].isin(OUTCOMES) & ~rows["is_gap"]]
-    listed = Counter(zip(people["run"].tolist(), people["group"].tolist(), people["outcome"].tolist(), strict=True))
+    rows = rows[(rows["slice"] == ALL) & rows["metric"].isin([*OUTCOMES, *CAUSES]) & ~rows["is_gap"]]
+    kinds = people["outcome"].where(people[CAUSE].isna(), people[CAUSE])
+    listed = Counter(zip(people["run"].tolist(), people["group"].tolist(), kinds.tolist(), strict=True))
     for (run, _, outcome), count in list(listed.items()):
         listed[run, ALL, outcome] += count
     keys = zip(rows["run"], rows["group"], rows["metric"], strict=True)
@@ -45,6 +47,7 @@ def _reproduces(people: pd.DataFrame, result: Result) -> bool:
 def _read(path: Path) -> pd.DataFrame:
     numbers = FIXED_COLUMNS - _TEXT_COLUMNS
     cells = pd.read_csv(io.BytesIO(read_bytes(path)), dtype=object, keep_default_na=False, na_values=[""])
+    cells = upgraded_list(cells)
     return pd.DataFrame(
         {
             unguarded(name): column.astype(np.float64) if name in numbers else _text_or_numbers(name, column)

@@ -1,4 +1,4 @@
-"""Upgrades an `audit.json` of an earlier version to the present one. No other code knows of those versions.
+"""Upgrades the `audit.json` and `people.csv` of an earlier version. No other code knows of those versions.
 
 They stored names alone, so this is the one place where a name is taken apart.
 """
@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 import msgspec
+import pandas as pd
 
+from pi_mmdet.core.listed import CAUSE, CAUSES, MISSED, free_names, outcome_of
 from pi_mmdet.core.names import Bin, Level, Names, Trait
 from pi_mmdet.core.resampled import Resampled
 from pi_mmdet.core.result import Caveat
@@ -54,6 +56,8 @@ class _Stored(TypedDict):
     verdicts: list[Document]
     confounders: list[Document]
     gates: list[Document]
+    comparisons: list[Document]
+    examples: list[Document]
 
 
 class _Version2(_Stored):
@@ -66,6 +70,18 @@ def upgraded(document: Document, version: int) -> Document:
     for upgrade in _UPGRADES[version - 1 :]:
         document = document | upgrade(document)
     return document
+
+
+def upgraded_list(table: pd.DataFrame) -> pd.DataFrame:
+    """`people.csv` or `false_positives.csv`. Before version 3, `outcome` held the cause of a miss."""
+    has_causes = "outcome" in table and CAUSE in table and table[CAUSE].isin(CAUSES).equals(table["outcome"] == MISSED)
+    if has_causes:
+        return table
+    table = table.rename(columns={CAUSE: free_names([CAUSE], {CAUSE, *table.columns})[CAUSE]})
+    if "outcome" not in table:
+        return table
+    kinds = table["outcome"].map(_kind)
+    return table.assign(**{"outcome": kinds.map(outcome_of), CAUSE: kinds.where(kinds.isin(CAUSES))})
 
 
 def _from_version_1(document: Document) -> Document:
@@ -87,6 +103,9 @@ def _from_version_2(document: Document) -> Document:
         **{name: document.get(name, absent) for name, absent in (("date", None), ("about", {}), ("arguments", []))},
         **msgspec.to_builtins({"names": _names(old), "resampled": resampled, "caveats": caveats}),
         "has_image_sizes": False,
+        "results": [_changed(row, "metric", _kind) for row in old["results"]],
+        "comparisons": [_changed(row, "metric", _kind) for row in old["comparisons"]],
+        "examples": [_changed(one, "kind", _kind) for one in old["examples"]],
         "confounders": [row | {"spec": row.get("attribute")} for row in old["confounders"]],
         "headline": _DETECTABLE.sub("", old["headline"]),
         "verdicts": [_changed(one, "sentence", lambda text: _DETECTABLE.sub("", text)) for one in old["verdicts"]],
@@ -95,6 +114,11 @@ def _from_version_2(document: Document) -> Document:
 
 
 _UPGRADES = (_from_version_1, _from_version_2)
+
+
+def _kind(name: str) -> str:
+    """`missed` once stood for only those misses that have no detection at all."""
+    return "undetected" if name == MISSED else name
 
 
 def _changed(record: Document, member: str, change: Callable[[str], str]) -> Document:

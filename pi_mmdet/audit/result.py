@@ -9,6 +9,7 @@ from pi_mmdet.audit.file import read_audit
 from pi_mmdet.audit.folder import write_audit
 from pi_mmdet.audit.listed_files import read_listed
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.listed import MISSED
 from pi_mmdet.core.option import PathLike
 from pi_mmdet.core.result import Result
 from pi_mmdet.io.atomic import write_files
@@ -49,7 +50,7 @@ class AuditResult(Result):
         if not rows:
             if (people := self.people) is None:
                 raise InputError("This audit lists no people. Run it again, without people=False and gallery=0.")
-            rows = (people[people["outcome"].isin(["missed", "low_score"]) & (people["run"] == self.runs[-1])],)
+            rows = (people[(people["outcome"] == MISSED) & (people["run"] == self.runs[-1])],)
         if images is None and self.settings.images and Path(self.settings.images).is_dir():
             images = self.settings.images
         check_images(images)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.listed import FALSE_POSITIVE_KINDS, OUTCOMES
+from pi_mmdet.core.listed import CAUSE, CAUSES, FALSE_POSITIVE_KINDS, MISSED, OUTCOMES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,6 @@ EXAMPLE = """\
 pi-mmdet failures audit --group DS --out missed.json
 pi-mmdet failures audit --outcome loose --kind loose,duplicate --where occluded=true --where 'h>=50' --out boxes.json"""
 
-_MISSES = ("missed", "low_score")
 _COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -35,10 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="FILE", help="the COCO file to write")
     add(
         "--outcome",
-        type=_some_of(OUTCOMES),
+        type=_some_of((*OUTCOMES, *CAUSES)),
         action="extend",
         metavar="A,B",
-        help=f"the people to export: {', '.join(OUTCOMES)} or all (default, without --kind: {','.join(_MISSES)})",
+        help=f"the people to export: {', '.join(OUTCOMES)} or all, or the missed ones by cause: {', '.join(CAUSES)} "
+        f"(default, without --kind: {MISSED})",
     )
     add(
         "--kind",
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     run_name = _known("--run", args.run or result.runs[-1], result.runs)
     groups = [_known("--group", group, result.groups) for group in args.group]
     wanted = {
-        "people": ("outcome", args.outcome or (() if args.kind else _MISSES)),
+        "people": ("outcome", args.outcome or (() if args.kind else (MISSED,))),
         "false_positives": ("kind", args.kind),
     }
     chosen = {}
@@ -85,7 +85,8 @@ def run(args: argparse.Namespace) -> int:
                 f"{path.parent} has no {name}.csv from this audit. Run the audit again, without --no-people"
                 f"{' and --no-gallery' if name == 'people' else ', --no-gallery and --partial-labels'}."
             )
-        kept = table[column].isin(values) & (table["run"] == run_name)
+        kept = table[[column, CAUSE] if name == "people" else [column]].isin(values).any(axis=1)
+        kept &= table["run"] == run_name
         if groups:
             kept &= table["group"].isin(groups)
         for condition in args.where:
@@ -106,9 +107,15 @@ def _known(flag: str, name: str, names: Sequence[str]) -> str:
 
 
 def _meets(table: "pd.DataFrame", where: str, name: str, sign: str, value: str) -> "pd.Series":
+    from pandas import to_numeric
+
     if name not in table:
         raise InputError(f"--where: {where} has no column {name!r}. Its columns are: {', '.join(table.columns)}.")
     column = table[name]
+    if sign not in ("=", "!=") and column.dtype.kind != "f":
+        # Codes such as `007` are kept as text, and can be binned all the same.
+        numbers = to_numeric(column, errors="coerce").astype(float)
+        column = numbers if numbers.notna().any() else column
     if column.dtype.kind == "f":
         try:
             return _COMPARISONS[sign](column, float(value))

@@ -2,7 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-OUTCOMES = ("found", "loose", "low_score", "missed")
+#: The outcome of exactly those people whom the miss rate counts.
+MISSED = "missed"
+OUTCOMES = ("found", "loose", MISSED)
+#: Why a person was missed. It is the last column of `people`, after the attributes.
+CAUSE = "cause"
+CAUSES = ("undetected", "low_score")
 FALSE_POSITIVE_KINDS = ("background", "duplicate", "loose")
 
 OWNER_BOX_COLUMNS = ["owner_x", "owner_y", "owner_w", "owner_h"]
@@ -17,7 +22,12 @@ LISTED_COLUMNS = {
         *(*OWNER_BOX_COLUMNS, "image_width", "image_height"),
     ],
 }
-FIXED_COLUMNS = frozenset(column for columns in LISTED_COLUMNS.values() for column in columns)
+FIXED_COLUMNS = frozenset([CAUSE, *(column for columns in LISTED_COLUMNS.values() for column in columns)])
+
+
+def outcome_of(kind: str) -> str:
+    """The outcome that one of the four kinds of error counts as."""
+    return MISSED if kind in CAUSES else kind
 
 
 def free_names(attributes: Sequence[str], reserved: Collection[str] = FIXED_COLUMNS) -> dict[str, str]:

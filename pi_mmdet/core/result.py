@@ -15,7 +15,7 @@ from pi_mmdet.core.tally import Tally
 
 Box = tuple[float, float, float, float]
 Status = Literal["gap", "no_evidence", "too_few", "not_tested"]
-ErrorKind = Literal["missed", "low_score", "loose", "found"]
+ErrorKind = Literal["undetected", "low_score", "loose", "found"]
 GateOption = Literal["max_gap", "max_miss_rate", "max_drop", "max_fppi"]
 GateOutcome = Literal["passed", "failed", "inconclusive"]
 Grade = Literal["tight", "loose", "wrong"]

@@ -21,7 +21,7 @@ def four_fates():
 
 def test_errors_split_into_missed_low_score_and_loose(four_fates):
     result = measure(four_fates[0], [four_fates[1]], Settings(resamples=0))
-    expected = {"found": 0.25, "loose": 0.25, "low_score": 0.25, "missed": 0.25, "miss_rate": 0.5, "fppi": 0.25}
+    expected = {"found": 0.25, "loose": 0.25, "low_score": 0.25, "undetected": 0.25, "miss_rate": 0.5, "fppi": 0.25}
     assert {metric: row_of(result, "LS", metric).value for metric in expected} == expected
     assert row_of(result, "LS", "AR").value == pytest.approx((10 + 3 + 10) / 40)
 
@@ -99,7 +99,7 @@ def test_the_gallery_starts_with_the_worst(four_fates):
     result = measure(four_fates[0], [four_fates[1]], Settings(resamples=0, images="pictures", gallery=3))
     found = [(each.kind, each.scene.image, each.iou, each.score) for each in result.examples]
     assert found == [
-        ("missed", "00003.jpg", None, None),
+        ("undetected", "00003.jpg", None, None),
         ("low_score", "00002.jpg", 1, 0.3),
         ("loose", "00001.jpg", 0.6, 0.8),
     ]

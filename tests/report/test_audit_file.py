@@ -54,13 +54,27 @@ def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, 
     assert result.groups[:2] == ("LS", "DS") and result.examples[0].scene.people
     for table in ("results", "confounders", "pairs"):
         read = getattr(result, table).astype(object).where(lambda frame: frame.notna(), None).to_dict("records")
-        assert all(row.items() <= ours.items() for row, ours in zip(stored.get(table, []), read, strict=True))
+        rows = [
+            row | {"metric": "undetected"} if row.get("metric") == "missed" else row for row in stored.get(table, [])
+        ]
+        assert all(row.items() <= ours.items() for row, ours in zip(rows, read, strict=True))
     assert len(result.findings) == len(stored.get("findings", []))
     assert bool(result.findings) == (not result.pairs.empty) == (version == 2)
     assert {gate.outcome for gate in result.gates} == {"inconclusive" if version == 1 else "failed"}
     assert "LS - DS" in page_html(result, None)
     (tmp_path / "audit.json").write_text(audit_text(result))
     assert_same(AuditResult.load(tmp_path / "audit.json"), result)
+
+
+def test_a_version_2_folder_opens_with_its_people_and_its_bins():
+    folder = SAMPLES / "audit_v2_folder"
+    result, stored = AuditResult.load(folder / "audit.json"), pd.read_csv(folder / "people.csv")
+    people, rates = result.people, result.results.query("metric == 'miss_rate' and slice == 'all'").set_index("group")
+    assert list(people["cause"].fillna(people["outcome"])) == list(stored["outcome"].replace("missed", "undetected"))
+    assert (people["outcome"] == "missed").mean() == pytest.approx(rates["value"]["all"])
+    assert set(people["cause"].dropna()) == {"undetected", "low_score"}
+    assert list(people["attribute_cause"]) == list(stored["cause"]) and "attribute_cause" in result.false_positives
+    assert [result.names.group(group, short=True) for group in result.names.in_order] == ["low", "high"]
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_a_gallery_box_lies_on_its_person(plain, tmp_path, box):
     image = Image.new("RGB", (1600, 900), "grey")
     image.paste("blue", (x, y, x + w, y + h))
     image.save(tmp_path / "a.jpg", quality=95)
-    example = Example("model", "LS", (), "missed", box, None, None, Scene("a.jpg", ((box, "LS"),), ()))
+    example = Example("model", "LS", (), "undetected", box, None, None, Scene("a.jpg", ((box, "LS"),), ()))
     settings = dataclasses.replace(plain.settings, images=str(tmp_path))
     (picture,) = build_gallery(dataclasses.replace(plain, settings=settings, examples=(example,))).pictures
     pixels = np.asarray(picture.image)

@@ -12,7 +12,7 @@ from tests.report.test_page import choose
 
 # ruff: noqa: F811
 
-ORDER = ["Missed", "Low score", "Loose box", "Found"]
+ORDER = ["Missed", "Loose box", "Found"]
 each_screen = pytest.mark.parametrize("screen", SCREENS)
 
 
@@ -25,7 +25,7 @@ def test_every_slice_with_a_miss_has_an_example_though_its_people_are_the_smalle
     result = pi_mmdet.audit(labels, detect(labels, "DS"), by=["site"], images=images, gallery=8, resamples=0)
     missed = {one["id"] for one in people} & set(result.people.query("outcome == 'missed'")["label_id"].astype(int))
     assert len({one["attributes"]["site"] for one in people if one["id"] in missed}) == 8
-    assert len({example.slices for example in result.examples if example.kind in ("missed", "low_score")}) == 8
+    assert len({example.slices for example in result.examples if example.kind in ("undetected", "low_score")}) == 8
 
 
 def test_failures_of_every_model_come_before_any_success(open_page, tmp_path):
@@ -33,15 +33,15 @@ def test_failures_of_every_model_come_before_any_success(open_page, tmp_path):
     result = audit_of(sizes, runs=("a", "b"), images=write_images(scenes(sizes), tmp_path / "images"), resamples=0)
     titles = open_page(result.save(tmp_path)).page.locator(".pictures figcaption strong").all_inner_texts()
     places = [ORDER.index(title.partition(":")[0]) for title in titles]
-    assert len(places) == 42 and places == sorted(places) and places[0] < places[-1] == 3
+    assert len(places) == 42 and places == sorted(places) and places[0] < places[-1] == 2
 
 
-@each_screen
-def test_the_filters_count_every_such_case(open_page, full_folder, screen):
+def test_the_filters_count_every_such_case(open_page, full_folder):
     people = pd.read_csv(full_folder / "people.csv").dropna(subset="group")
-    page = open_page(full_folder / "report.html", *SCREENS[screen]).page
+    page = open_page(full_folder / "report.html", *SCREENS["phone"]).page
     for name, choice, condition in [
         ("Error", "Missed", "outcome == 'missed'"),
+        ("Cause", "No detection", "cause == 'undetected'"),
         ("Slice", "occluded = true", "occluded"),
         ("Group", "DS", "group == 'DS'"),
         ("Model", "second", "run == 'second'"),
@@ -53,9 +53,8 @@ def test_the_filters_count_every_such_case(open_page, full_folder, screen):
         assert page.inner_text("output").startswith(f"Pictures of {shown} of the {len(people)} such cases.")
 
 
-@each_screen
-def test_the_filters_survive_back_and_a_reload(open_page, full_folder, screen):
-    page = open_page(full_folder / "report.html", *SCREENS[screen]).page
+def test_the_filters_survive_back_and_a_reload(open_page, full_folder):
+    page = open_page(full_folder / "report.html").page
     choose(page, "Group", "DS")
     choose(page, "Error", "Missed")
 

@@ -171,7 +171,7 @@ def test_the_gallery_filters(open_page, full, full_folder):
         ("Group", "DS", lambda example: example.group == "DS"),
         ("Slice", "occluded = false", lambda example: "occluded=false" in example.slices),
         ("Model", "second", lambda example: example.run == "second"),
-        ("Error", "Missed", lambda example: example.kind == "missed"),
+        ("Cause", "No detection", lambda example: example.kind == "undetected"),
     ]:
         before, wanted = len(wanted), list(filter(keeps, wanted))
         choose(page, name, choice)

@@ -38,16 +38,17 @@ def test_people_csv_reproduces_the_outcomes_and_the_miss_rate_in_results_csv(ful
     people = pd.read_csv(full_folder / "people.csv", dtype={"occluded": str})
     results = pd.read_csv(full_folder / "results.csv")
     assert list(people)[:11] == ["run", "image", "label_id", "group", "outcome", "iou", "score", "x", "y", "w", "h"]
-    outcomes = ["missed", "low_score", "loose", "found"]
+    outcomes = ["undetected", "low_score", "loose", "found"]
     derived = np.select([people["iou"].isna(), people["score"] < 0.5, people["iou"] < 0.75], outcomes[:3], "found")
-    assert list(derived) == list(people["outcome"]) and set(derived) == set(outcomes)
+    people["kind"] = people["cause"].fillna(people["outcome"])
+    assert list(derived) == list(people["kind"]) and set(derived) == set(outcomes)
     rows = results[results["metric"].isin([*outcomes, "miss_rate"]) & ~results["is_gap"]]
     assert len(rows) == 2 * 5 * 3 * 5
     for row in rows.itertuples():
         own = people[(people["run"] == row.run) & ((people["group"] == row.group) | (row.group == "all"))]
         if row.slice != "all":
             own = own[own[row.slice.split("=")[0]] == row.slice.split("=")[1]]
-        share = own["outcome"].isin(outcomes[:2] if row.metric == "miss_rate" else [row.metric]).mean()
+        share = (own["outcome"] == "missed" if row.metric == "miss_rate" else own["kind"] == row.metric).mean()
         assert (len(own), share) == (row.people, pytest.approx(row.value, abs=1e-12))
 
 
@@ -64,11 +65,14 @@ def test_both_tables_are_pycocotools_matches(seed):
             for table in hits.values()
         )
         if at_50 is None:
-            assert person.outcome == "missed" and np.isnan([person.iou, person.score]).all()
+            assert (person.outcome, person.cause) == ("missed", "undetected") and np.isnan(
+                [person.iou, person.score]
+            ).all()
         elif at_75 and min(at_50[1], at_75[1]) >= 0.5:
             assert person.outcome == "found" and person.iou >= 0.75 and (person.iou, person.score) in (at_50, at_75)
         else:
-            assert (person.outcome, person.iou, person.score) == ("loose" if at_50[1] >= 0.5 else "low_score", *at_50)
+            assert (person.outcome, person.iou, person.score) == ("loose" if at_50[1] >= 0.5 else "missed", *at_50)
+            assert (person.cause == "low_score") == (at_50[1] < 0.5)
 
     wrong = matches[~matches["is_hit"] & (matches["threshold"] == 0) & (matches["score"] >= 0.5)]
     listed = result.false_positives

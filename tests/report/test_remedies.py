@@ -14,7 +14,7 @@ from pi_mmdet.report.words.next_steps import next_steps
 from tests.report.audits import scenes
 
 FAULTS = {
-    "missed": lambda found: None,
+    "undetected": lambda found: None,
     "low_score": lambda found: found | {"score": 0.3},
     "loose": lambda found: found | {"bbox": [*found["bbox"][:3], 0.65 * found["bbox"][3]]},
 }
@@ -62,7 +62,7 @@ def test_each_kind_of_error_gets_its_own_step(fault):
 
 
 def test_retraining_is_checked_against_this_model():
-    (compare,) = planted("missed")[0]["retraining"].commands
+    (compare,) = planted("undetected")[0]["retraining"].commands
     assert run(compare) == 0
     compared = AuditResult.load("audit_retrained/audit.json")
     assert compared.runs == ("model", "retrained") and compared.gates[0].option == "max_drop"
@@ -73,20 +73,20 @@ def test_retraining_is_checked_against_this_model():
     [("occluded", lambda one: one["attributes"]["occluded"]), ("age@60", lambda one: one["attributes"]["age"] >= 60)],
 )
 def test_a_gap_in_one_slice_exports_that_slices_failures(by, where):
-    steps, struck = planted("missed", where, by=[by])
+    steps, struck = planted("undetected", where, by=[by])
     assert "--where" in steps["slice"].commands[0]
     assert run(*steps["slice"].commands) == 0 and exported("failures_slice.json") == struck
 
 
 def test_a_gap_that_is_everywhere_blames_no_slice():
-    assert "slice" not in planted("missed", by=["occluded"])[0]
+    assert "slice" not in planted("undetected", by=["occluded"])[0]
 
 
 def test_a_small_group_calls_for_more_people_and_a_sound_model_for_nothing(capsys):
-    steps, _ = planted("missed", sizes=(90, 8))
+    steps, _ = planted("undetected", sizes=(90, 8))
     assert list(steps) == ["people"] and run(*steps["people"].commands) == 0
     assert "a gap of 5 points" in capsys.readouterr().out
-    assert not planted("missed", lambda person: False, sizes=(600, 600))[0]
+    assert not planted("undetected", lambda person: False, sizes=(600, 600))[0]
 
 
 def test_a_gap_that_an_attribute_causes_is_adjusted_before_any_retraining():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
-from pi_mmdet.core.listed import FALSE_POSITIVE_KINDS, OWNER_BOX_COLUMNS, free_names
+from pi_mmdet.core.listed import CAUSE, CAUSES, FALSE_POSITIVE_KINDS, OWNER_BOX_COLUMNS, free_names, outcome_of
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
 from pi_mmdet.grouping.overlap import paired_iou
 from pi_mmdet.grouping.plan import EvaluationPlan
@@ -37,13 +37,14 @@ def _people(labels: Labels, detections: Detections, scorer: Scorer) -> pd.DataFr
     columns = {
         "label_id": _taken(labels.boxes["label_id"], rows),
         "group": _groups(plan, person, outcomes.image),
-        "outcome": np.array(KINDS, object)[outcomes.kind],
+        "outcome": np.array(list(map(outcome_of, KINDS)), object)[outcomes.kind],
         "iou": iou,
         "score": _taken(pd.Series(ranking.scores), behind),
         **_box_columns(BOX_COLUMNS, people.boxes[person]),
         "category": _taken(labels.boxes["category"], rows),
     }
-    return _table(labels, detections.name, outcomes.image, rows, columns)
+    causes = np.array([kind if kind in CAUSES else np.nan for kind in KINDS], object)[outcomes.kind]
+    return _table(labels, detections.name, outcomes.image, rows, columns).assign(**{CAUSE: causes})
 
 
 def _false_positives(labels: Labels, detections: Detections, scorer: Scorer) -> pd.DataFrame:

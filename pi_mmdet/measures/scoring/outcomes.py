@@ -16,7 +16,7 @@ from pi_mmdet.measures.scoring.ranking import NOBODY, Ranking
 from pi_mmdet.measures.statistics.resampling import Draws, Weights
 
 KINDS: tuple[ErrorKind, ...] = get_args(ErrorKind)
-MISSED, LOW_SCORE, LOOSE, FOUND = range(len(KINDS))
+UNDETECTED, LOW_SCORE, LOOSE, FOUND = range(len(KINDS))
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Outcomes:
             image=people.image[person],
             recall=np.count_nonzero(finder[:, : len(COCO_IOUS)] != NOBODY, axis=1) / len(COCO_IOUS),
             score=score,
-            kind=np.select([confident & tight, confident, score > -np.inf], [FOUND, LOOSE, LOW_SCORE], MISSED),
+            kind=np.select([confident & tight, confident, score > -np.inf], [FOUND, LOOSE, LOW_SCORE], UNDETECTED),
             loss=np.where(confident, 1 - matching.operating_iou[person], 1.0),
         )
 
@@ -68,7 +68,7 @@ def recall_series(outcomes: Outcomes, draws: Draws, counted: Floats, score_floor
     """AR, the miss rates and the error split. `score_floor` is a series from `floor_at_rate`, where there is one."""
     series = {AR: draws.total(outcomes.image, outcomes.recall)}
     split = {kind: draws.total(outcomes.image[outcomes.kind == code]) for code, kind in enumerate(KINDS)}
-    series[MISS_RATE] = split["missed"] + split["low_score"]
+    series[MISS_RATE] = split["undetected"] + split["low_score"]
     if score_floor is not None:
         series[MISS_RATE_AT_FPPI] = misses_at_floor(outcomes.image, outcomes.score, draws, score_floor)
     return {name: ratio(total, counted) for name, total in (series | split).items()}

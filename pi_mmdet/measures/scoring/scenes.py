@@ -13,7 +13,7 @@ from pi_mmdet.grouping.overlap import iou_matrix
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, FALSE_POSITIVE, match
-from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS, LOOSE, LOW_SCORE, MISSED, Outcomes
+from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS, LOOSE, LOW_SCORE, UNDETECTED, Outcomes
 from pi_mmdet.measures.scoring.ranking import Ranking, rank
 
 SHOWN_SCORE = 0.85
@@ -73,7 +73,7 @@ def choose_examples(
         own = outcomes[group]
         matched = scores == own.score[np.searchsorted(own.person, person)]
         # Whoever is found has a tight detection, which need not be the one that matched them at the looser IoU.
-        eligible = {MISSED: np.ones_like(matched), FOUND: scores >= plan.settings.score}.get(kind, matched)
+        eligible = {UNDETECTED: np.ones_like(matched), FOUND: scores >= plan.settings.score}.get(kind, matched)
         iou, score = _nearest(people.boxes[person], boxes[eligible], scores[eligible])
         box, label_id = _box(people.boxes[person]), str(labels.boxes["label_id"].iat[people.rows[person]])
         examples.append(Example(detections.name, group, slices, KINDS[kind], box, iou, score, scene, label_id))

@@ -18,7 +18,7 @@ for (const gallery of document.querySelectorAll(".gallery")) {
     for (const row of cases) {
       if (!wanted.every((index, by) => by === at || row[by] === index || (index === 0 && sumsToAll[by]))) continue;
       sums[row[at]] += row.at(-1);
-      if (sumsToAll[at]) sums[0] += row.at(-1);
+      if (sumsToAll[at] && row[at] !== 0) sums[0] += row.at(-1);
     }
     return sums;
   };

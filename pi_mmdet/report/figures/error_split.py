@@ -10,7 +10,7 @@ from pi_mmdet.report.words.terms import ERROR_WORDS
 
 #: From dark to light, so that the order survives in grey.
 ERROR_COLOURS: dict[ErrorKind, str] = {
-    "missed": "#7f1d1d",
+    "undetected": "#7f1d1d",
     "low_score": "#e0823c",
     "loose": "#f5d488",
     "found": "#e9edf1",
@@ -33,5 +33,5 @@ def error_bars(result: Result, lookup: Lookup) -> list[Bar]:
             rows = {kind: lookup.row(run, group, kind) for kind in ERROR_WORDS}
             if all(row is not None and numbers.is_defined(row.value) for row in rows.values()):
                 shares = {kind: row.value for kind, row in rows.items()}
-                bars.append(Bar(run, group, names.group(group), shares, bool(rows["missed"].too_few)))
+                bars.append(Bar(run, group, names.group(group), shares, bool(rows["undetected"].too_few)))
     return bars

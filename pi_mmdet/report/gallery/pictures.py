@@ -9,6 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.listed import outcome_of
 from pi_mmdet.core.names import Names
 from pi_mmdet.core.result import Box, Example, Result, Scene
 from pi_mmdet.core.threads import thread_pool
@@ -17,7 +18,7 @@ from pi_mmdet.render.numbers import rounded_down
 from pi_mmdet.render.palette import GRADE_COLOURS, INK, group_styles
 from pi_mmdet.render.templating import data_address
 from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group_tag, text_label
-from pi_mmdet.report.words.terms import ERROR_WORDS, GRADE_WORDS
+from pi_mmdet.report.words.terms import ERROR_WORDS, GRADE_WORDS, OUTCOME_WORDS
 
 TILE = 400
 #: How many times the person's longer side a picture shows.
@@ -40,14 +41,15 @@ class Picture:
 
     @property
     def title(self) -> str:
-        return f"{ERROR_WORDS[self.example.kind]}: {self.group}"
+        return f"{OUTCOME_WORDS[outcome_of(self.example.kind)]}: {self.group}"
 
     @property
     def nearest(self) -> str:
         iou, score = self.example.iou, self.example.score
         if iou is None or score is None:
             return "No detection overlaps"
-        return f"Nearest: IoU {rounded_down(iou)}, score {rounded_down(score)}"
+        which = "Low score" if self.example.kind == "low_score" else "Nearest"
+        return f"{which}: IoU {rounded_down(iou)}, score {rounded_down(score)}"
 
     @property
     def box(self) -> str:

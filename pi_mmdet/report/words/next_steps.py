@@ -25,12 +25,12 @@ COMMON_ERROR = 0.05
 #: The attributes that an audit computes, and that people.csv therefore lacks.
 _UNLISTED = {*BUILT_IN, *PHOTOMETRIC}
 _ERRORS: dict[ErrorKind, tuple[str, str]] = {
-    "missed": ("Outright misses", "have no detection at any score"),
-    "low_score": ("Low scores", "are detected only below the confidence threshold"),
+    "undetected": ("Misses with no detection", "have no detection at any score"),
+    "low_score": ("Misses with a low score", "are detected only below the confidence threshold"),
     "loose": ("Loose boxes", "are found, but with an IoU under 0.75"),
 }
 _REMEDIES: dict[ErrorKind, str] = {
-    "missed": (
+    "undetected": (
         "No threshold recovers them, unless the detections were saved only down to a high score. Look at what they "
         "have in common, and add training images like them. We have not measured how much that helps."
     ),
@@ -134,7 +134,7 @@ class _Advisor:
         if self._settings.listed and (unlisted := [one.attribute for one in traits if one.attribute in _UNLISTED]):
             remedy += f" people.csv has no column for {listed(unlisted)}, so this command does not filter by it."
         conditions = [each for trait in traits if trait.attribute not in _UNLISTED for each in _conditions(trait)]
-        outcomes = "missed,low_score" if gap.metric == MISS_RATE else "missed,low_score,loose"
+        outcomes = "missed" if gap.metric == MISS_RATE else "missed,loose"
         return Step("slice", "One slice", seen, remedy, self._failures(outcomes, gap.worse, "slice", conditions))
 
     def errors(self) -> tuple[list[Step], list[Step]]:
@@ -206,8 +206,8 @@ class _Advisor:
             return remedy, (self._audit(["--score", f"{chosen.score:g}"], out="audit_threshold"),)
         if any(row.too_few for row in self._rows(MISS_RATE)):
             return f"{remedy} The audit can choose one once every group has enough data.", ()
-        # No threshold gets a miss rate below the share of outright misses, so the target lies above that.
-        floor = max(row.high if is_defined(row.high) else row.value for row in self._rows("missed"))
+        # No threshold gets a miss rate below the share of people with no detection, so the target lies above that.
+        floor = max(row.high if is_defined(row.high) else row.value for row in self._rows("undetected"))
         now = max(row.value for row in self._rows(MISS_RATE))
         if (target := math.ceil(50 * (floor + now))) >= 100 * now or floor >= now:
             return f"{remedy} This sample is too small to show that one lowers the highest miss rate.", ()
@@ -271,7 +271,7 @@ def _conditions(trait: Trait) -> list[str]:
     """A trait in the terms of `--where`."""
     column, value = free_names([trait.attribute])[trait.attribute], trait.value
     if not isinstance(value, Bin):
-        return [f"{column}={trait.name}"]
+        return [f"{column}{'==' if trait.name.startswith('=') else '='}{trait.name}"]
     below = "<=" if value.is_last else "<"
     return [f"{column}>={plain_number(value.low)}", f"{column}{below}{plain_number(value.high)}"]
 

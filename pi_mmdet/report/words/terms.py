@@ -45,6 +45,8 @@ STATUS_WORDS: dict[Status, str] = {
     "not_tested": "Not tested",
 }
 ERROR_WORDS: dict[ErrorKind, str] = {kind: METRICS[kind].label for kind in get_args(ErrorKind)}
+OUTCOME_WORDS = {"missed": "Missed", "loose": "Loose box", "found": "Found"}
+CAUSE_WORDS = {"undetected": "No detection", "low_score": "Low score"}
 GRADE_WORDS: dict[Grade, str] = {"tight": "right at IoU 0.75", "loose": "right only at 0.5", "wrong": "wrong"}
 PROTOCOL_WORDS = {
     OWN_IMAGES: "each group is scored on the images that hold one of its people, as in the authors' code",
