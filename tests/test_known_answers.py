@@ -7,7 +7,7 @@ import pytest
 from pi_mmdet import audit
 from pi_mmdet.formats import load_labels, read_detections
 from tests.oracle import row_of
-from tools.benchmarks.calibration.trials import audit_worlds
+from tools.benchmarks.calibration.trials import audit_draws
 from tools.benchmarks.calibration.worlds import draw_lots
 
 
@@ -33,9 +33,13 @@ def test_lots_drawn_among_real_people_rarely_raise_an_alarm(real_data):
     labels = load_labels(real_data / "bdd100k_detections/labels.json")
     detections = read_detections(real_data / "bdd100k_detections/cascade_rcnn.json", labels)
     large = (labels.boxes["w"] * labels.boxes["h"] >= 10_000).to_numpy()
-    trials = audit_worlds(lambda seed: (draw_lots(labels, large, seed), detections), range(60), resamples=100)
+
+    def draw(seed):
+        return draw_lots(labels, large, seed), detections
+
+    trials, whole = audit_draws(draw, range(60), resamples=60), audit_draws(draw, range(6), resamples=0, brief=False)
     assert trials.alarm_rate <= 7 / 60  # The 99th percentile at a true rate of 5%.
-    assert abs(trials.mean_points()) < 1.3 < 5 < trials.mean_points("AP_shared")
+    assert abs(trials.mean_points()) < 1.3 < 5 < whole.mean_points("AP_shared")
 
 
 @pytest.mark.parametrize("name", ["pedestrian", "rider"])

@@ -28,6 +28,11 @@ class Clips:
     of_image: Ints
     are_whole: bool
 
+    def within(self, cluster: Ints) -> Ints:
+        """A number for each image, which cuts these clusters at the clips, if those can be trusted."""
+        pairs = np.column_stack([cluster, np.where(self.are_whole, self.of_image, 0)])
+        return np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
+
 
 def find_clips(labels: Labels, people: People, searched: Flags, by_name: Ints) -> Clips | None:
     """The clips among the `searched` images, or None where they show no sign of being frames."""

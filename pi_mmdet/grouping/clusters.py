@@ -78,19 +78,17 @@ def number_clusters(labels: Labels, people: People, asked: str | None, notes: li
     unit = unit_of(used)
     basis: Basis = "default" if used is None else "asked" if asked and used == (name or TRACK) else "named"
 
-    # Only what is shown to be footage may hold a person twice. A camera's or an event's photos do not.
+    # Only footage may show a person twice. A camera's or an event's photos do not.
     clip = keys if not name or name in TRACK_IDS else _join(footage, len(rank), [])
     searched = np.bincount(clip)[clip] == 1
     if found := find_clips(labels, people, searched, by_name):
-        is_settled = np.zeros(len(rank), bool)
-        is_settled[chosen.image if chosen else []] = True
-        pairs = np.column_stack([np.where(is_settled, keys, MISSING), np.where(found.are_whole, found.of_image, 0)])
-        clip = np.where(searched, clip.max() + 1 + np.unique(pairs, axis=0, return_inverse=True)[1].ravel(), clip)
-        if (unsettled := searched & ~is_settled).any():
-            keys = merge(keys, Links.by_value(np.where(unsettled, found.of_image, MISSING)))
+        # The user's own clusters stand. There, the clips only say which boxes may be one person.
+        is_chosen = np.isin(np.arange(len(rank)), chosen.image if chosen else [])
+        clip = np.where(searched, clip.max() + 1 + found.within(np.where(is_chosen, keys, MISSING)), clip)
+        if (unnamed := searched & ~is_chosen).any():
+            keys = merge(keys, Links.by_value(np.where(unnamed, found.of_image, MISSING)))
             unit, basis = (unit, basis) if chosen else (CLIPS, "found")
-        holds_people = people.images_of(people.countable)
-        if not found.are_whole and unsettled[holds_people].mean() >= LEAST_SHARE:
+        if not found.are_whole and unnamed[people.images_of(people.countable)].mean() >= LEAST_SHARE:
             keys, unit, basis = np.zeros_like(keys), CLIPS, "unknown"
 
     cluster = pd.factorize(keys[by_name])[0].astype(np.int64)[rank]

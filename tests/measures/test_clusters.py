@@ -90,7 +90,7 @@ def test_clips_that_each_number_their_tracks_from_zero_stay_apart():
 @pytest.mark.parametrize("key", ["track_id", "instance_id", "id"])
 @pytest.mark.parametrize("frames", [[[0, 1], [0], [0, 1, 2]] * 10, [[7, 7]] * 30])
 def test_ids_that_follow_nobody_join_nothing(key, frames):
-    name, cluster, notes = clusters(export(frames, key, steady=False))
+    name, cluster, notes = clusters(export(frames, key, [f"{row:02d}.jpg" for row in range(30)], steady=False))
     assert (name, cluster) == (None, list(range(30)))
     assert ("--cluster track_id" in notes) == (key == "track_id")
 

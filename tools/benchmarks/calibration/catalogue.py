@@ -1,4 +1,4 @@
-"""The calibration's worlds: how each is drawn and audited, what is true in it, and what the audit must say."""
+"""The calibration's simulations: how each is drawn and audited, what is true in it, and what the audit must say."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -20,41 +20,53 @@ from tools.benchmarks.calibration.steps import (
     measurement,
     phantom_bursts,
     regroup,
+    scene_difficulty,
     shared_misses,
+    unnamed,
+    walking,
 )
 from tools.benchmarks.calibration.targets import Target, false_alarms, finding, gate_passes, mean_gap
-from tools.benchmarks.calibration.trials import Trials, audit_worlds
+from tools.benchmarks.calibration.trials import Trials, audit_draws
 from tools.benchmarks.calibration.worlds import Draw, World, partly_labelled
 
 
 @dataclass(frozen=True)
 class Truth:
-    """What is true in a world, and so what its audits must say.
+    """What is true in a simulation, and so what its audits must say.
 
     Attributes:
         least_gap: the points that the bAP gap or the miss-rate gap must reach on a large draw.
+        needs_verdict: the targets count the draws that get a verdict, and nearly all must. Otherwise they count all.
     """
 
     text: str
     targets: tuple[Target, ...]
     least_gap: float = 0
+    needs_verdict: bool = True
 
 
 @dataclass(frozen=True)
 class Case:
-    """One row of the calibration. `options` are the audit's `Settings`."""
+    """One row of the calibration.
+
+    Attributes:
+        options: the audit's `Settings`.
+        brief: False where a target or the table reads the confounders or the paper's AP.
+    """
 
     description: str
     draw: Draw
     truth: Truth
     options: Mapping[str, Any] = field(default_factory=dict)
+    brief: bool = True
 
     def audit(self, seeds: Iterable[int], resamples: int = 200) -> Trials:
-        return audit_worlds(self.draw, seeds, resamples, self.truth.targets, **self.options)
+        return audit_draws(self.draw, seeds, resamples, self.truth.targets, self.brief, **self.options)
 
 
 NO_GAP = Truth("no gap", (false_alarms(),))
 UNBIASED = Truth("no gap", (false_alarms(), mean_gap(BAP, 0.004)))
+COVERED = Truth("no gap", (false_alarms(), targets.COVERED))
 WIDE_GAP = Truth("a gap", (gate_passes(most=0.03),), least_gap=6)
 NOTHING_LEFT = Truth("no gap after adjusting", targets.NOTHING_LEFT)
 AT_THE_LIMIT = Truth("B is at the limit", (gate_passes(most=0.03),))
@@ -68,6 +80,8 @@ _LOWER_SCORES = WorldRecipe((detector(score=(0.99, 0.97)),))
 _HIDDEN_GAP = WorldRecipe((detector(miss=(0.03, 0.12), score=(0.97, 0.99)),), LARGE)
 _TIGHT = detector(box_error=0.015, miss=0.05)
 _OCCLUSION_HIDES = detector({"occluded": "true"}, miss=0.35)
+_UNEQUAL_CLIPS = (detector(miss=0.1), scene_difficulty(0.8))
+_SMOOTH, _SPARSE = walking(20, stay=8, speed=0.03), walking(20, stay=3, speed=0.4)
 _FIVE_FLAGS = tuple(flag(name, 0.3) for name in "abcde")
 _BOTH_MISS_MORE = (detector(miss=(0.03, 0.10)), flag("occluded", (0.2, 0.6)))
 
@@ -83,7 +97,8 @@ def _uneven_lengths(random: np.random.Generator, count: int) -> np.ndarray:
 
 # fmt: off
 SYNTHETIC = {
-    "blind": Case("A blind detector", World().draw, UNBIASED),
+    "blind": Case("A blind detector", World().draw, Truth("no gap", (*UNBIASED.targets, targets.NO_CLIPS)),
+        brief=False),
     "blind-large": Case("A blind detector, with 1,400 and 500 people", WorldRecipe(sizes=(1400, 500)),
         Truth("no gap", (false_alarms(), gate_passes(least=0.9))), GATE),
     "clustered": Case("Groups cluster in images of unequal difficulty",
@@ -123,10 +138,8 @@ SYNTHETIC = {
         WorldRecipe((flag("night", (0.2, 0.6), of_image=True), detector({"night": "true"}, score=0.57),
             flag("rain", (0.2, 0.6), of_image=True), flag("occluded", 0.3), detector({"occluded": "true"}, miss=0.1)),
             together=True),
-        Truth("a miss-rate gap that night causes", (targets.NIGHT_RANKS_FIRST, *WIDE_GAP.targets), least_gap=6), GATE),
-    "unnamed-video": Case("Three near-identical frames per scene, with no video name",
-        WorldRecipe((frames(3, named=False),)),
-        NO_GAP),
+        Truth("a miss-rate gap that night causes", (targets.NIGHT_RANKS_FIRST, *WIDE_GAP.targets), least_gap=6), GATE,
+        brief=False),
     "lower-scores-unlabelled": Case("B scores 0.97 and A 0.99; a tenth of people are not labelled",
         partly_labelled(_LOWER_SCORES), NO_GAP),
     "hidden-gap-unlabelled": Case("B is missed more but scores higher; a tenth of people are not labelled",
@@ -190,6 +203,31 @@ SYNTHETIC = {
     "drop-limit": Case("`--max-drop 5`, and the second model misses 5% more of B's 60 people",
         WorldRecipe(sizes=(600, 60), second_model=(detector(miss=(0.03, 0.08)),)), AT_THE_LIMIT, {"max_drop": 5}),
 
+    "untracked-video": Case("40 videos with no track ids, through which people walk",
+        WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH), (180, 60), per_image=6), COVERED),
+    "untracked-apart": Case("The same, with A in 25 videos and B in 15 others",
+        WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH), (150, 90), per_image=6, together=True), COVERED),
+    "untracked-limit": Case("`--max-miss-rate 10`, with B's 40 people missed 10%, in videos with no track ids",
+        WorldRecipe((detector(miss=(0.005, 0.1), box_error=0.02), _SMOOTH), (200, 40), per_image=6), AT_THE_LIMIT,
+        {"max_miss_rate": 10}),
+    "unnamed-video": Case("Three near-identical frames per scene",
+        WorldRecipe((frames(3), unnamed("counter"))), NO_GAP),
+    "unnamed-folders": Case("40 clips in folders, in which people move fast",
+        WorldRecipe((*_UNEQUAL_CLIPS, _SPARSE, unnamed("folders")), (300, 180), per_image=12, together=True), NO_GAP),
+    "unnamed-counter": Case("40 clips under one frame count",
+        WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH, unnamed("counter")), (150, 90), per_image=6, together=True), NO_GAP),
+    "unnamed-sparse": Case("16 long clips under one frame count, in which people move fast",
+        WorldRecipe((*_UNEQUAL_CLIPS, walking(50, 3, 0.4), unnamed("counter")), (360, 120), per_image=30), NO_GAP),
+    "unnamed-sparse-apart": Case("The same, with A in 20 clips and B in 12 others",
+        WorldRecipe((*_UNEQUAL_CLIPS, walking(30, 3, 0.4), unnamed("counter")), (360, 216), per_image=18,
+            together=True),
+        NO_GAP),
+    "shuffled-scenes": Case("Three near-identical frames per scene, shuffled and named by hash",
+        WorldRecipe((frames(3), unnamed("hashes"))), NO_GAP),
+    "shuffled-video": Case("40 clips through which people walk, shuffled and named by hash",
+        WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH, unnamed("hashes")), (180, 60), per_image=6),
+        Truth("no gap", NO_GAP.targets, needs_verdict=False)),
+
     "search": Case("`--discover` over five flags; B's 1,600 people are missed 40% in one pair of them",
         WorldRecipe((*_FIVE_FLAGS, detector({"group": "B", "a": "true", "b": "true"}, miss=0.4)), (2400, 1600)),
         Truth("a gap in that slice", (targets.discovered("a+b=true+true"),)), {"discover": True}),
@@ -202,9 +240,9 @@ SYNTHETIC = {
 
 
 def real_cases(real: RealData) -> dict[str, Case]:
-    """The worlds that need real ground truth and detections."""
+    """The simulations that need real ground truth and detections."""
     return {
-        "real": Case("Real people, in groups at random", real.large_people, UNBIASED),
+        "real": Case("Real people, in groups at random", real.large_people, UNBIASED, brief=False),
         "real-tiled": Case("Real images in two cities; B's are tiled three to a frame", real.tiled_city, NO_GAP),
         "real-tiled-unlabelled": Case("Real images, B's tiled; a tenth of people are not labelled",
             partly_labelled(real.tiled_city), NO_GAP),

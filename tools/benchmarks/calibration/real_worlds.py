@@ -1,4 +1,4 @@
-"""Worlds made from real ground truth and detections. Their groups are drawn at random, so the true gap is known."""
+"""Simulations made from real labels and detections. Their groups are drawn at random, so the true gap is known."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from tools.benchmarks.calibration.worlds import ATTRIBUTE, draw_lots, synthetic_
 
 @dataclass(frozen=True)
 class RealData:
-    """Each method is a world: it takes a seed, and gives the ground truth and the detections."""
+    """Each method is a simulation: it takes a seed, and gives the ground truth and the detections."""
 
     labels: Labels
     detections: Detections

@@ -1,4 +1,4 @@
-"""Synthetic worlds built from steps: a table of people, which each step changes, and a detector that reads it."""
+"""Synthetic simulations built from steps: a table of people, which each step changes, and a detector that reads it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
-from tools.benchmarks.calibration.worlds import ATTRIBUTE, PAPER_SIZES, synthetic_labels
+from tools.benchmarks.calibration.worlds import ATTRIBUTE, NAME, PAPER_SIZES, synthetic_labels
 
 #: What the detector does with a person, unless a step says otherwise: the chance of a miss, the box's error as a
 #: share of its size, the typical score, the chance of further, looser boxes, and how many those are.
@@ -24,7 +24,7 @@ _OF_PEOPLE = {"image", "labelled", "luck", *BOX_COLUMNS, *DETECTOR, *NOISE}
 
 @dataclass
 class Population:
-    """A world while it is drawn. Every column that the detector does not read becomes an attribute.
+    """A simulation while it is drawn. Every column that the detector does not read becomes an attribute.
 
     Attributes:
         people: one row per person: `image`, `group`, the box, `labelled`, `DETECTOR`, `NOISE` and `luck`. Luck is
@@ -42,7 +42,7 @@ Step = Callable[[Population], None]
 
 @dataclass(frozen=True)
 class WorldRecipe:
-    """How a world is drawn. With no steps, the detector is blind to group.
+    """How a simulation is drawn. With no steps, the detector is blind to group.
 
     Attributes:
         sizes: the people in the groups `A`, `B` and so on.
@@ -141,5 +141,8 @@ def chance_columns(random: np.random.Generator, count: int) -> dict[str, np.ndar
 
 def _attributes(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     columns = {name: table[name].to_numpy() for name in names}
-    typed = {name: values if values.dtype == float else pd.Categorical(values) for name, values in columns.items()}
+    typed = {
+        name: values if values.dtype == float or name == NAME else pd.Categorical(values)
+        for name, values in columns.items()
+    }
     return pd.DataFrame(typed, range(len(table)))

@@ -1,6 +1,7 @@
 """The steps of a `WorldRecipe`. A rate is one number for everyone, or one for each group in order."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from scipy.special import expit, logit
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from tools.benchmarks.calibration.recipes import BACKGROUND, NOISE, Population, Step, chance_columns
-from tools.benchmarks.calibration.worlds import ATTRIBUTE
+from tools.benchmarks.calibration.worlds import ATTRIBUTE, NAME
 
 Rate = float | Sequence[float]
 
@@ -86,13 +87,23 @@ def shared_misses(world: Population) -> None:
     world.people["luck"] = world.random.random(len(world.images))[world.people["image"]]
 
 
-def frames(length: int | Callable[[np.random.Generator, int], Ints], named: bool = True) -> Step:
+def scene_difficulty(spread: float) -> Step:
+    """Add a normal amount, with this deviation, to the log odds of a miss for all the people of an image."""
+
+    def step(world: Population) -> None:
+        people, added = world.people, world.random.normal(0, spread, len(world.images))
+        people["miss"] = expit(logit(people["miss"].to_numpy()) + added[people["image"]])
+
+    return step
+
+
+def frames(length: int | Callable[[np.random.Generator, int], Ints]) -> Step:
     """Turn each image into a clip of near-identical frames, in which a person is always or never missed."""
 
     def step(world: Population) -> None:
         random, count = world.random, len(world.images)
         lengths = np.full(count, length) if isinstance(length, int) else length(random, count)
-        images = world.images.assign(video=[f"clip{index}" for index in range(count)]) if named else world.images
+        images = world.images.assign(video=[f"clip{index}" for index in range(count)])
         world.images = images.loc[images.index.repeat(lengths)].reset_index(drop=True)
         people = world.people.loc[world.people.index.repeat(lengths[world.people["image"]])]
         frame = people.groupby(level=0).cumcount().to_numpy()
@@ -101,6 +112,49 @@ def frames(length: int | Callable[[np.random.Generator, int], Ints], named: bool
         people[["x", "y"]] += random.normal(size=(len(people), 2))
         people[NOISE] = 0.96 * people[NOISE] + 0.28 * random.normal(size=(len(people), len(NOISE)))
         world.people = people
+
+    return step
+
+
+def walking(length: int, stay: float, speed: float) -> Step:
+    """Turn each image into a clip, through which its people walk at different times. They have no track ids.
+
+    Args:
+        stay: the mean number of frames that a person is seen in, in all of which they are missed or found.
+        speed: the deviation of a person's step from frame to frame, as a share of their height.
+    """
+
+    def step(world: Population) -> None:
+        random, people = world.random, world.people
+        stays = random.geometric(1 / stay, len(people)).clip(max=length)
+        person = np.repeat(np.arange(len(people)), stays)
+        age = np.arange(len(person)) - (np.cumsum(stays) - stays)[person]
+        frame = random.integers(length - stays + 1)[person] + age
+        walked = (random.normal(0, speed, len(people)) * people["h"].to_numpy())[person] * (age - stays[person] / 2)
+        people = people.take(person).reset_index(drop=True)
+        people["image"] = people["image"] * length + frame
+        people["x"] += walked + random.normal(size=len(person))
+        people["y"] += random.normal(size=len(person))
+        people[NOISE] = 0.96 * people[NOISE].to_numpy() + 0.28 * random.normal(size=(len(person), len(NOISE)))
+        images = world.images.assign(video=[f"clip{index}" for index in range(len(world.images))])
+        world.people, world.images = people, images.loc[images.index.repeat(length)].reset_index(drop=True)
+
+    return step
+
+
+def unnamed(names: Literal["folders", "counter", "hashes"]) -> Step:
+    """Take the clips' names away. What is left is a folder for each, one count of all frames, or not even an order."""
+
+    def step(world: Population) -> None:
+        clip, random = pd.factorize(world.images.pop("video"))[0], world.random
+        if names == "folders":
+            frame = np.arange(len(clip)) - np.searchsorted(clip, clip)
+            world.images[NAME] = [f"drive{pair[0]}/{pair[1]}.jpg" for pair in zip(clip, frame, strict=True)]
+        elif names == "hashes":
+            order = random.permutation(len(clip))
+            world.images = world.images.take(order).reset_index(drop=True)
+            world.images[NAME] = [f"{number:016x}.jpg" for number in random.integers(2**63, size=len(clip))]
+            world.people["image"] = np.argsort(order)[world.people["image"]]
 
     return step
 

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.audit.running import measure
 from pi_mmdet.core.metrics import BAP, BAP_ADJUSTED, MISS_RATE
+from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 from tools.benchmarks.calibration.worlds import ATTRIBUTE, Draw
@@ -22,14 +22,14 @@ MOST_FALSE_ALARMS = 0.08
 
 @dataclass(frozen=True)
 class Target:
-    """Bounds on the mean of `observe` over a world's draws. With neither bound, the mean is only reported.
+    """Bounds on the mean of `observe` over a simulation's draws. With neither bound, the mean is only reported.
 
     Attributes:
         in_points: the mean is a gap, and not the share of draws in which something happened.
     """
 
     name: str
-    observe: Callable[[AuditResult], float]
+    observe: Callable[[Result], float]
     least: float = -math.inf
     most: float = math.inf
     in_points: bool = False
@@ -56,11 +56,15 @@ def first_gap(table: pd.DataFrame, metric: str, column: str = "value") -> float:
     return float(table[column].to_numpy()[rows][0]) if rows.any() else math.nan
 
 
-def says_gap(result: AuditResult) -> bool:
+def has_verdict(result: Result) -> bool:
+    return any(verdict.status in ("gap", "no_evidence") for verdict in result.verdicts if verdict.slice == ALL)
+
+
+def says_gap(result: Result) -> bool:
     return any(verdict.status == "gap" for verdict in result.verdicts if verdict.slice == ALL)
 
 
-def raises_alarm(result: AuditResult) -> bool:
+def raises_alarm(result: Result) -> bool:
     return says_gap(result) or bool(result.findings)
 
 
@@ -83,8 +87,8 @@ def mean_gap(metric: str, within: float) -> Target:
 def share_covered(truth: float) -> tuple[Target, ...]:
     """The 95% interval of each share explained, where one is given, holds the true share."""
 
-    def covered(prefix: str) -> Callable[[AuditResult], float]:
-        def observe(result: AuditResult) -> float:
+    def covered(prefix: str) -> Callable[[Result], float]:
+        def observe(result: Result) -> float:
             low, high = (getattr(result.adjustments[0], f"{prefix}share_{end}") for end in ("low", "high"))
             return math.nan if low is None else low <= truth <= high
 
@@ -103,7 +107,7 @@ def threshold_holds(large_draw: Draw) -> Target:
         curves = measure(labels, [detections], Settings(attribute=ATTRIBUTE, resamples=0)).curves
         return [curve for _, curve in curves.query("curve == 'miss_rate_by_score' and group != @ALL").groupby("group")]
 
-    def observe(result: AuditResult) -> float:
+    def observe(result: Result) -> float:
         (chosen,) = result.thresholds
         if chosen.score is None:
             return math.nan
@@ -127,10 +131,20 @@ def _either(table: pd.DataFrame, suffix: str = "") -> float:
     return min(sum(_is_significant(table, metric + suffix, level) for metric, level in levels.items()), 1)
 
 
-def _night_in_headline(result: AuditResult) -> bool:
+def _night_in_headline(result: Result) -> bool:
     return any(each.slice == "night=true" for each in result.findings) and "night" in result.headline
 
 
+def _covers_no_gap(result: Result) -> bool:
+    return first_gap(result.results, MISS_RATE, "low") <= 0 <= first_gap(result.results, MISS_RATE, "high")
+
+
+def _finds_clips(result: Result) -> bool:
+    return result.resampled.basis in ("found", "unknown")
+
+
+NO_CLIPS = Target("clips are found", _finds_clips, most=0.01)
+COVERED = Target("the miss-rate gap is covered", _covers_no_gap, least=0.935)
 ANY_FINDING = Target("a finding", lambda result: bool(result.findings), most=0.05)
 FOUND = Target("a gap", says_gap, least=0.9)
 NOTHING_LEFT = (

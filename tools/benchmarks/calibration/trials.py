@@ -1,18 +1,20 @@
-"""Audit many draws of a world whose true gap is known, and count how often the audit is right."""
+"""Audit many draws of a simulation whose true gap is known, and count how often the audit is right."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.audit.running import measure
 from pi_mmdet.core.metrics import AP_SHARED, BAP, MISS_RATE
+from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
-from pi_mmdet.core.tables import BOX_COLUMNS, Detections
-from pi_mmdet.core.vocabulary import ALL
-from tools.benchmarks.calibration.targets import Target, first_gap, raises_alarm
+from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
+from pi_mmdet.grouping.plan import make_plan
+from pi_mmdet.measures.engine import measure_runs
+from pi_mmdet.report.words.assembling import assemble
+from tools.benchmarks.calibration.targets import Target, first_gap, has_verdict, raises_alarm
 from tools.benchmarks.calibration.worlds import ATTRIBUTE, Draw, synthetic_labels
 
 #: The true gap is measured on at least this many people. Its error is largest where a group is small.
@@ -42,18 +44,29 @@ class Trials:
         return float(100 * self.draws[metric].std())
 
 
-def audit_worlds(
-    draw: Draw, seeds: Iterable[int], resamples: int = 200, targets: Sequence[Target] = (), **options: Any
+def audit_once(labels: Labels, runs: Sequence[Detections], settings: Settings, brief: bool) -> Result:
+    """An audit's own steps. A `brief` one leaves out what no verdict, finding or gate reads, such as the paper's AP."""
+    plan = make_plan(labels, replace(settings, people=False))
+    return assemble(labels, runs, measure_runs(labels, runs, plan, lambda cells, *_: cells, brief), plan)
+
+
+def audit_draws(
+    draw: Draw,
+    seeds: Iterable[int],
+    resamples: int = 200,
+    targets: Sequence[Target] = (),
+    brief: bool = True,
+    **options: Any,
 ) -> Trials:
-    """Run the whole engine on each draw, as an audit would."""
+    """Audit each draw, with `options` as its `Settings`."""
     rows = []
     for seed in seeds:
         labels, *runs = draw(seed)
-        result = measure(labels, runs, Settings(ATTRIBUTE, reference="A", resamples=resamples, seed=seed, **options))
-        tested = any(each.status in ("gap", "no_evidence") for each in result.verdicts if each.slice == ALL)
+        settings = Settings(ATTRIBUTE, reference="A", resamples=resamples, seed=seed, **options)
+        result = audit_once(labels, runs, settings, brief)
         gaps = {metric: first_gap(result.results, metric) for metric in (BAP, MISS_RATE, AP_SHARED)}
         observed = {target.name: float(target.observe(result)) for target in targets}
-        rows.append({"tested": tested, "alarm": raises_alarm(result), **gaps, **observed})
+        rows.append({"tested": has_verdict(result), "alarm": raises_alarm(result), **gaps, **observed})
     return Trials(pd.DataFrame(rows))
 
 
@@ -71,7 +84,8 @@ def true_gaps(draw: Draw, people: int = LARGE_DRAW) -> tuple[float, float]:
     no_attributes, groups = pd.DataFrame(index=range(image_count)), table[[ATTRIBUTE]].astype("category")
     labels = synthetic_labels(table["image"].to_numpy(), table[BOX_COLUMNS].to_numpy(), no_attributes, groups)
     images, boxes, scores = (np.concatenate(parts) for parts in zip(*runs, strict=True))
-    result = measure(labels, [Detections("joined", images, boxes, scores)], Settings(ATTRIBUTE, resamples=0))
+    settings = Settings(ATTRIBUTE, resamples=0, cluster="image")
+    result = audit_once(labels, [Detections("joined", images, boxes, scores)], settings, brief=True)
     values = result.results[result.results["group"].isin(result.groups)].groupby("metric")["value"]
     widest = 100 * (values.max() - values.min())
     return float(widest[BAP]), float(widest[MISS_RATE])

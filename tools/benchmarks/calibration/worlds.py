@@ -10,16 +10,17 @@ import pandas as pd
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
 
-#: The attribute that makes a world's groups: `A` is the larger and `B` the smaller.
+#: The attribute that makes a simulation's groups: `A` is the larger and `B` the smaller.
 ATTRIBUTE = "group"
+NAME = "file_name"
 PAPER_SIZES = (387, 100)
-#: A world: from a seed to its ground truth, followed by the detections of each model.
+#: A simulation: from a seed to its ground truth, followed by the detections of each model.
 Draw = Callable[[int], tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
 class World:
-    """How a world is drawn. With the defaults, the detector is blind to group.
+    """How a simulation is drawn. With the defaults, the detector is blind to group.
 
     Attributes:
         sizes: the people of each group. As many again have no group.
@@ -93,7 +94,7 @@ def draw_lots(labels: Labels, eligible: Flags, seed: int, sizes: tuple[int, int]
 
 
 def partly_labelled(draw: Draw, missing: float = 0.1) -> Draw:
-    """The same world, with a random share of its people left out of the ground truth."""
+    """The same simulation, with a random share of its people left out of the ground truth."""
 
     def thinned(seed: int) -> tuple[Any, ...]:
         labels, *runs = draw(seed)
@@ -135,10 +136,11 @@ def _detect(
 def synthetic_labels(
     image: Ints, boxes: Floats, of_images: pd.DataFrame, of_boxes: pd.DataFrame, size: tuple[float, float] = (1280, 720)
 ) -> Labels:
-    """Ground truth with these people, and one image for each row of `of_images`."""
-    names = [f"synthetic-{index:06d}.jpg" for index in range(len(of_images))]
+    """Ground truth with these people, and one image for each row of `of_images`, which may give their `NAME`."""
+    numbered = (f"synthetic-{index:06d}.jpg" for index in range(len(of_images)))
+    names = list(of_images.get(NAME, numbered))
     images = pd.DataFrame({"name": names, "id": None, "width": float(size[0]), "height": float(size[1])})
-    table = pd.DataFrame(boxes, columns=BOX_COLUMNS).assign(
-        image=image, label_id="", category="person", crowd=False, ignore=False
-    )
-    return Labels(images, table, of_images, of_boxes)
+    category = pd.Categorical.from_codes(np.zeros(len(image), np.int8), ["person"])
+    columns = {"image": image, "label_id": "", "category": category, "crowd": False, "ignore": False}
+    table = pd.DataFrame(dict(zip(BOX_COLUMNS, np.asarray(boxes).T, strict=True)) | columns)
+    return Labels(images, table, of_images.drop(columns=NAME, errors="ignore"), of_boxes)
