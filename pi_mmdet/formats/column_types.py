@@ -24,7 +24,7 @@ IMAGE_LEVEL = ("weather", "scene", "time_of_day", VIDEO)
 #: How a spreadsheet or a float writes a long id whose last digits it has lost.
 ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 
-_BLANKS = {"", "undefined", "nan", "n/a", "#n/a", "null", "<na>"}
+_BLANKS = {"", "undefined", "nan", "n/a", "#n/a", "null", "<na>", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 # Missing, except in skin tones, where `?` is an answer.
 _MARKS = {"-", "\u2013", "\u2014", "?"}
 # Missing in a measurement. Among categories, `NA` may be North America and `none` may be no walking aid.

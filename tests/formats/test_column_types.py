@@ -65,6 +65,7 @@ def test_ids_and_categories_stay_as_written(read, name, cells):
         ("glare", ["0.5", "none", "2"], [0.5, None, 2], "1 value is read as missing (1 of 'none')"),
         ("glare", [*map(str, range(20)), "NA"], [*range(20), None], "1 of 'NA'"),
         ("skin_tone", ["LS", "none", "NA", "n/a"], ["LS", None, None, None], "(1 of 'none', 1 of 'NA')"),
+        ("glare", ["0.5", "#DIV/0!", "2"], [0.5, None, 2], "1 of '#DIV/0!'"),
         ("city", ["Ulm", "n/a", "-"], ["Ulm", None, None], "2 values are read as missing"),
         ("helmet", ["yes", "no", "NA", "none"], ["true", "false", None, "none"], "1 of 'NA'"),
         ("height_m", ["1.7", "1.70", "1.85"], [1.7, 1.7, 1.85], ""),

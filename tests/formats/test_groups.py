@@ -147,6 +147,7 @@ def test_a_box_overrules_a_stale_id(street, save):
         ("image,label_id,skin_tone\n{0},0,beige", "line 2: 'beige' is not a skin tone"),
         ("image,x1,y1,x2,y2,age\n{0},1,2,wide,4,7", "line 2: 'wide' is not a number"),
         ("image,x1,y1,x2,y2,age\n{0},0.1,0.2,0.3,0.4,7", "corners in pixels"),
+        ("image,x1,y1,x2,y2,age\n{0},1,2,,4,7", "line 2 lacks one of"),
         ("image,x1,y1,age\n{0},1,2,7", "needs the columns"),
         ("image\tsize\n{0}\t1,234", "'1,234' could be 1234 or 1.234"),
         ("image;size\n{0};900\nb;1.037", "'1.037' could be 1037"),

@@ -152,8 +152,9 @@ def test_ultralytics_counts_the_labels_classes_from_zero_or_one(names, first_id,
     street.assert_detections(read_detections(source, labels))
 
 
-def test_a_named_class_of_people_that_the_labels_lack(street, labels):
-    source = [each | {"category": each["category"].replace("rider", "cyclist")} for each in street.submission()]
+@pytest.mark.parametrize("name", ["cyclist", "radfahrer"])
+def test_a_named_class_of_people_that_the_labels_lack(name, street, labels):
+    source = [each | {"category": each["category"].replace("rider", name)} for each in street.submission()]
     street.assert_detections(read_detections(source, labels, **advised(source, labels)))
 
 

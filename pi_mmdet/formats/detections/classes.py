@@ -15,6 +15,7 @@ from pi_mmdet.core.vocabulary import CLASS_SYNONYMS
 from pi_mmdet.formats.boxes import Boxes
 from pi_mmdet.formats.detections.doubts import WeakDoubt
 from pi_mmdet.formats.detections.fit_sample import FitSample
+from pi_mmdet.formats.detections.unmatched import is_ridden
 from pi_mmdet.formats.image_names import as_number, examples, id_text
 from pi_mmdet.formats.readers.shared.detection_parts import DetectionParts
 from pi_mmdet.formats.readers.shared.label_parts import class_name
@@ -57,8 +58,11 @@ def person_classes(
 ) -> tuple[Mask, list[Note]]:
     """Which of `parts.classes` are people."""
     keys = [class_name(id_text(value)) for value in parts.classes]
-    if not keys or list(parts.classes) == [None]:
+    if keys in ([], [""]):
         return np.ones(len(keys), bool), []
+    if "" in keys:
+        row = int((parts.category == keys.index("")).argmax())
+        raise InputError(f"{where}, detection {row + 1:,} has a blank class. Fix or remove it.")
     evidence = _count_hits(parts, sample, sample_boxes)
     people = {class_name(name) for name in with_source_classes(classes, [*categories.values(), *keys])}
     numbered = all(as_number(key.removeprefix("-")) is not None for key in keys)
@@ -106,8 +110,10 @@ def person_classes(
     if numbered:
         return chosen, notes + _check_numbering(keys, chosen, set(numbering), evidence, where)
     # Whether a class of the labels counts is for --classes to say.
-    own = np.array([looks_like_people(key) and key not in sample.true_classes for key in keys])
-    return chosen, _left_out_doubts(keys, chosen, own & ~chosen & evidence.may_find_people, where)
+    own = ~chosen & np.array([key not in sample.true_classes and not is_ridden(key) for key in keys])
+    alike = np.array([looks_like_people(key) or any(name in key for name in people) for key in keys])
+    on_people = evidence.finds_people | (alike & (evidence.person_hits > 0) & (evidence.person_rate > 0.5))
+    return chosen, _left_out_doubts(keys, chosen, own & (on_people | (alike & evidence.may_find_people)), where)
 
 
 def _parse_person_ids(person_ids: Any) -> set[str]:

@@ -16,8 +16,11 @@ from pi_mmdet.formats.detections.fit_sample import FitSample
 _FEWEST = 3
 #: The share of a class's boxes, and of the confident detections, from which there is a doubt.
 _SHARE_OF_CLASS, _SHARE_OF_DETECTIONS = 1 / 3, 0.05
-#: The box of one of these can be much the same as its rider's.
-_RIDDEN = re.compile(r"(.*(bike|cycle|scooter|moped|wheelchair|horse)|motor)s?")
+
+
+def is_ridden(name: str) -> bool:
+    """Whether a box of this class can be much the same as its rider's."""
+    return bool(re.fullmatch(r"(.*(bike|cycle|scooter|moped|wheelchair|horse)|motor)s?", name))
 
 
 def unmatched_notes(
@@ -50,11 +53,10 @@ def _other_class_texts(sample: FitSample, boxes: Boxes, chosen: Flags) -> list[s
     totals = Counter(sample.true_classes)
     return [
         f"its detections of people match {count:,} of {totals[name]:,} sampled boxes of the class `{name:.40}`, which "
-        "is left out, so they are false positives. If those are people, add the class to --classes."
+        "is left out, so they are false positives. If those are people, add the class to --classes. If the model "
+        "finds that class too, its file must say each box's class."
         for name, count in Counter(sample.true_classes[matched]).most_common(3)
-        if count >= max(_FEWEST, _SHARE_OF_CLASS * totals[name])
-        and name not in PERSON_CLASSES
-        and not _RIDDEN.fullmatch(name)
+        if count >= max(_FEWEST, _SHARE_OF_CLASS * totals[name]) and name not in PERSON_CLASSES and not is_ridden(name)
     ]
 
 

@@ -132,6 +132,8 @@ def _from_cells(cells: pd.DataFrame, source: Source, tone_scale: str | None) -> 
     notes: list[Note] = []
     columns = {name: _attribute(name, cells[key], tone_scale, where, notes) for key, name in names.items()}
     columns, tone_notes = fold_skin_tone(columns, tone_scale, where)
+    if box_keys and not label_key and (blank := cells[list(box_keys)].eq("").any(axis=1)).any():
+        raise InputError(f"{where}, line {blank.idxmax()} lacks one of {', '.join(box_keys)}. Fix or remove it.")
     return GroupTable(
         source=source,
         lines=cells.index.tolist(),

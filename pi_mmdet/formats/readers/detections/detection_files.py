@@ -81,10 +81,15 @@ def _refuse_other_text(text: str, where: str) -> None:
     if yolo_layout.is_settings(start.encode(errors="replace")):
         raise _refusal(where, "a YOLO data set's settings, which name labels")
     _, cells = next(number_lines(start), (0, []))
-    if len(cells) > 4 and are_numbers(cells[1:]) and not text.lstrip().startswith("#"):
+    if (
+        len(cells) > 4
+        and sum(not are_numbers([cell]) for cell in cells[1:]) <= len(cells) // 7
+        and not text.lstrip().startswith("#")
+    ):
         raise InputError(
             f"{where} has lines of numbers and no header. If it is one image's text file, name the folder that holds "
-            f"them all. If it is a table, add a header such as `image,x1,y1,x2,y2,score,class`. {_READ_HERE}"
+            f"them all. If it is a table, add a header such as `image,x1,y1,x2,y2,score,class`. If it is MOT's, "
+            f"mend its first line. {_READ_HERE}"
         )
 
 

@@ -55,6 +55,9 @@ def read_detections(text: str, where: str) -> DetectionParts:
             raise InputError(f"{where}, line {line}: {' '.join(cells)[:80]!r} is not {_LAYOUT}. Fix it.") from None
         values.extend(row)
         widths.add(len(cells))
+        # A separator within a number, as in `1,098.5`, moves the columns after it.
+        if len(widths) > 1:
+            raise InputError(f"{where}, line {line} has {len(cells)} values, unlike those above. Each is {_LAYOUT}.")
     rows = np.array(values).reshape(-1, _CLASS + 1)
     has_flags = len(rows) and np.isin(rows[:, _SCORE], (0, 1)).all()
     if has_flags and (widths == {_GROUND_TRUTH_WIDTH} or Path(where).name.lower().startswith("gt")):

@@ -57,7 +57,7 @@ def is_saved(document: JsonDocument) -> bool:
 
 def read_detections(document: JsonDocument) -> DetectionParts:
     """The saved detections."""
-    version = document.part("version")
+    version = document.part("version", int)
     if version != VERSION:
         raise InputError(
             f"{document.where} has version {version!r:.20}, and this pi_mmdet reads version {VERSION}. Upgrade it."
