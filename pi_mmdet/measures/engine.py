@@ -115,7 +115,7 @@ class _Engine:
             scorer.compare_at(baseline.point if baseline else scorer.point)
         cells = self._cells(scorer, name)
         with thread_pool(MOST_THREADS) as threads:
-            rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=len(self.runs))
+            rows_of = partial(slice_rows, name, plan=plan, draws=self.draws, run_count=len(self.runs), brief=self.brief)
             by_slice = list(threads.map(rows_of, cells, cells.values()))
         rows, pairs = with_corrected_p([row for own in by_slice for row in own]), pair_rows(name, cells[ALL], plan)
         paired = comparison.paired_rows(baseline.rows, rows) if baseline else []

@@ -36,6 +36,11 @@ def test_a_blind_detector_rarely_raises_an_alarm():
     assert max(alarms.values()) <= binom.ppf(0.995, DRAWS_EACH, 0.06), alarms
 
 
+def test_video_that_is_resampled_by_frame_raises_false_alarms():
+    alarms = SYNTHETIC["video-by-frame"].audit(range(60), RESAMPLES).draws["alarm"].sum()
+    assert alarms > binom.ppf(0.97, 60, 0.06)
+
+
 def test_a_blind_detector_has_a_large_raw_gap():
     assert SYNTHETIC["blind"].audit(range(8), resamples=0).mean_points("AP_shared") > 4
 
@@ -50,14 +55,15 @@ def test_a_brief_audit_decides_as_a_whole_one_does(name):
         assert getattr(brief, part) == getattr(whole, part), part
     for table in ("results", "comparisons"):
         # Only everyone's AP is measured, so it has no family to be corrected in. No decision reads that p.
-        kept, every = (getattr(one, table).eval("p = p * (metric != 'AP')") for one in (brief, whole))
-        assert len(kept.merge(every)) == len(kept)
+        kept, every = getattr(brief, table), getattr(whole, table)
+        for rows, columns in ((kept[kept["metric"] != "AP"], []), (kept, ["p"])):
+            assert len(rows.drop(columns=columns).merge(every)) == len(rows)
 
 
 #: Simulations that broke an earlier method so often that a few draws show it.
 REGRESSIONS = [
     *("lower-scores", "hidden-gap", "small-group", "pairs", "occluded-city", "three-groups", "night-scores"),
-    *("unnamed-video", "low-scores", "phantoms", "cluttered-city", "planted", "video-by-frame", "blind-large"),
+    *("unnamed-video", "low-scores", "phantoms", "cluttered-city", "planted", "blind-large"),
 ]
 FEW_DRAWS = 15
 

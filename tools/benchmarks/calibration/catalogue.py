@@ -18,6 +18,7 @@ from tools.benchmarks.calibration.steps import (
     flag,
     frames,
     measurement,
+    no_clutter,
     phantom_bursts,
     regroup,
     scene_difficulty,
@@ -202,6 +203,9 @@ SYNTHETIC = {
         AT_THE_LIMIT, {"max_miss_rate": 10}),
     "drop-limit": Case("`--max-drop 5`, and the second model misses 5% more of B's 60 people",
         WorldRecipe(sizes=(600, 60), second_model=(detector(miss=(0.03, 0.08)),)), AT_THE_LIMIT, {"max_drop": 5}),
+    "drop-limit-clean": Case("The same, with exact boxes and no false positives",
+        WorldRecipe((detector(box_error=0.002), no_clutter), (600, 60), second_model=(detector(miss=(0.03, 0.08)),)),
+        AT_THE_LIMIT, {"max_drop": 5}),
 
     "untracked-video": Case("40 videos with no track ids, through which people walk",
         WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH), (180, 60), per_image=6), COVERED),

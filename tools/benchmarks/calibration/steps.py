@@ -169,6 +169,11 @@ def empty_images(counts: Sequence[int], phantoms: Rate = 0.0) -> Step:
     return step
 
 
+def no_clutter(world: Population) -> None:
+    """Leave out the background false positives, so that only misses can stop a gate."""
+    world.images["clutter"] = 0.0
+
+
 def phantom_bursts(share: float, phantoms: float) -> Step:
     """Fill a random share of the images with a mean of `phantoms` confident boxes each."""
 
