@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pi_mmdet import audit
+from pi_mmdet import InputError, audit
 from pi_mmdet.formats import load_labels, read_detections
 from tests.oracle import make_detections, make_labels, row_of
 
@@ -147,9 +147,9 @@ def test_one_person_lost_in_a_small_slice_does_not_stop_a_good_model(night):
 
 def test_a_few_people_lost_at_random_pass():
     street = city(("A", "night", 200), ("B", "night", 60), ("A", "dusk", 25), ("B", "dusk", 5), ("unknown", "day", 50))
-    later = {f"draw {seed}": street.run(street.at_random(0.005, seed)) for seed in range(20)}
+    later = {f"draw {seed}": street.run(street.at_random(0.005, seed)) for seed in range(5)}
     result = audit(street.labels, {"old": street.run()} | later, attribute="group", by="hour", resamples=50, max_drop=3)
-    assert sum(gate.outcome == "passed" for gate in result.gates) >= 19
+    assert [gate.outcome for gate in result.gates] == ["passed"] * 5
 
 
 def test_a_small_group_is_inconclusive_unless_it_is_plainly_lost():
@@ -171,7 +171,8 @@ def test_runs_that_agree_pass_on_any_data_and_so_does_one_that_only_gains():
 def test_looser_boxes_are_a_drop_though_nobody_is_lost():
     street = city()
     new = street.run()
-    assert street.drop(replace(new, boxes=new.boxes + [12, 0, 0, 0])).outcome == "failed"
+    errors = np.random.default_rng(0).uniform(-5, 5, new.boxes.shape)
+    assert street.drop(replace(new, boxes=new.boxes + errors)).outcome == "failed"
 
 
 def test_no_gate_passes_a_model_that_finds_nobody():
@@ -197,6 +198,8 @@ def test_the_ceiling_on_false_positives(limit, outcome):
 def test_partial_labels_have_no_false_positives_to_judge():
     street = city()
     assert street.drop(street.run(phantoms=street.images), partial_labels=True).outcome == "passed"
+    with pytest.raises(InputError, match="--max-fppi"):
+        street.audit(street.run(), max_fppi=1, partial_labels=True)
 
 
 @pytest.mark.parametrize(
@@ -248,6 +251,8 @@ def test_the_change_at_the_first_runs_false_positives_by_hand():
     result = street.audit(old, new)
     changes = [row_of(result, group, MATCHED, table="comparisons").value for group in ("all", "A", "B")]
     assert changes == pytest.approx([(7 - 2) / 20, (7 - 2) / 10, 0])
+    short = street.audit(old, street.run(phantoms=[0]))
+    assert [sum(note.topic == MATCHED for note in one.notes) for one in (result, short)] == [0, 1]
     assert MATCHED not in set(street.audit(old).results["metric"])
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_mmdet.core.arrays import Flags
 from pi_mmdet.core.metrics import MISS_RATE
 from pi_mmdet.core.vocabulary import ALL, UNKNOWN
-from pi_mmdet.measures.scoring.cells import Measured, Scorer
+from pi_mmdet.measures.scoring.cells import Scorer
 from pi_mmdet.measures.scoring.matching import AT_50
 from pi_mmdet.measures.scoring.rows import gap_row
 from pi_mmdet.measures.statistics.intervals import ALPHA
@@ -31,6 +30,7 @@ class BlindSpots:
         beyond_cap: how many detections the paper's AP leaves out.
         found_beyond_cap: how many people only such a detection finds.
         fppi_unreached: the run has too few false positives to reach `Settings.fppi`.
+        baseline_fppi_unreached: it has too few to reach the first run's rate.
         all_below_threshold: it has detections, and none reaches the confidence threshold.
         unknown_missed_more: the people labelled `unknown`, if they are missed more often than the labelled.
     """
@@ -38,6 +38,7 @@ class BlindSpots:
     beyond_cap: int
     found_beyond_cap: int
     fppi_unreached: bool
+    baseline_fppi_unreached: bool
     all_below_threshold: bool
     unknown_missed_more: UnknownPeople | None
 
@@ -50,6 +51,7 @@ def blind_spots(scorer: Scorer) -> BlindSpots:
         beyond_cap=int(np.count_nonzero(beyond_cap)),
         found_beyond_cap=int(np.count_nonzero(beyond_cap[hits])),
         fppi_unreached=bool(len(scores) and scorer.score_floor is not None and np.isinf(scorer.score_floor[0])),
+        baseline_fppi_unreached=scorer.short_of_baseline,
         all_below_threshold=bool(len(scores) and scores[0] < scorer.plan.settings.score),
         unknown_missed_more=_unknown_missed_more(scorer),
     )
@@ -63,12 +65,7 @@ def _unknown_missed_more(scorer: Scorer) -> UnknownPeople | None:
     if not unknown.any():
         return None
 
-    def miss_rate(chosen: Flags) -> Measured:
-        outcomes = scorer.outcomes.among(chosen)
-        series = scorer.draws.mean(outcomes.image, outcomes.is_miss.astype(np.float64))
-        return Measured(series, plan.support(chosen), plan.people.images_of(chosen))
-
-    pair = {UNKNOWN: miss_rate(unknown), ALL: miss_rate(plan.grouped)}
+    pair = {UNKNOWN: scorer.miss_rate(unknown), ALL: scorer.miss_rate(plan.grouped)}
     excess = gap_row("", ALL, MISS_RATE, pair).estimate
     # The test is one-sided. Too few people for one still have an interval, unless nothing was resampled.
     is_shown = excess.p < 2 * ALPHA or excess.low > 0 or math.isnan(excess.low)

@@ -169,6 +169,12 @@ def decide(evidence: Evidence, plan: EvaluationPlan) -> list[Decision]:
     return decisions
 
 
+def needs_every_image(option: str, plan: EvaluationPlan) -> bool:
+    """Whether a gate answers for the images in which nobody is in a group, as a group of whole images does."""
+    groups_of_images = any(plan.images_of_group(group) is not None for group in plan.groups)
+    return option in ("max_drop", "max_fppi") or (option == "max_gap" and groups_of_images)
+
+
 def _gaps(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
     """Every pair of groups in the whole set, each gap in each slice, and what `--discover` found."""
     findings = {(row.slice, row.group, row.metric): row for row in evidence.findings}
@@ -262,9 +268,7 @@ def _obstacles(option: GateOption, evidence: Evidence, plan: EvaluationPlan) -> 
     elif option == "max_drop" and evidence.baseline is not None and not evidence.baseline.found.any():
         yield Obstacle.BASELINE_FINDS_NOBODY
 
-    groups_of_images = any(plan.images_of_group(group) is not None for group in plan.groups)
-    needs_every_image = option in ("max_drop", "max_fppi") or (option == "max_gap" and groups_of_images)
-    if needs_every_image and not evidence.saw_every_image:
+    if needs_every_image(option, plan) and not evidence.saw_every_image:
         yield Obstacle.SKIPPED_IMAGES
     if plan.resampled.basis == "unknown":
         yield Obstacle.UNKNOWN_CLIPS

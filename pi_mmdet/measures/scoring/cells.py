@@ -80,6 +80,7 @@ class Scorer:
         saw_every_image: False where the model ran only on the images that hold a person of some group.
         score_floor: the series of the threshold of `miss_rate_at_fppi`; None where the labels are partial.
         baseline_floor: the same for `miss_rate_at_baseline_fppi`, once `compare_at` has set it.
+        short_of_baseline: even with every detection, the run has fewer false positives than the baseline.
         brief: measure only what verdicts, findings and gates read.
     """
 
@@ -108,6 +109,7 @@ class Scorer:
         self.point = OperatingPoint(~self.outcomes.is_miss, self._false_positives)
         self.score_floor: Floats | None = None
         self.baseline_floor: Floats | None = None
+        self.short_of_baseline = False
         self._log_average: LogAverage | None = None
         if not (settings.partial_labels or brief):
             false_positives = ranking.image[wrong], ranking.scores[wrong]
@@ -121,6 +123,7 @@ class Scorer:
         wrong = self.everyone.false_positives(ranking, AT_OPERATING)
         allowed = self._total(baseline.false_positives, self.plan.slices[0].images)
         self.baseline_floor = floor_at_counts(ranking.image[wrong], ranking.scores[wrong], self.draws, allowed[None])[0]
+        self.short_of_baseline = bool(np.count_nonzero(wrong) < allowed[0])
 
     def cell(self, within: Slice, group: str) -> Cell:
         plan, draws, people = self.plan, self.draws, self.plan.people

@@ -22,13 +22,12 @@ from pi_mmdet.formats.about import read_about
 from pi_mmdet.formats.labels.source import PathLike, as_names
 from pi_mmdet.grouping.factors import PHOTOMETRIC, read_factor
 from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
+from pi_mmdet.measures.analysis.gates import needs_every_image
 from pi_mmdet.plugins.data.log import log_notes
 from pi_mmdet.plugins.evaluation.baseline import BASELINE, CANDIDATE, read_baseline, refuse_to_overwrite
 from pi_mmdet.plugins.evaluation.detections_metric import PersonDetections
 from pi_mmdet.plugins.evaluation.ground_truth import Prediction
 from pi_mmdet.plugins.evaluation.subset import (
-    UNCHECKED_BACKGROUND,
-    failing_unchecked,
     on_images,
     only_images,
     without_whole_set_values,
@@ -101,17 +100,14 @@ class GroupedCocoMetric(PersonDetections):
         read_about(self._options.get("about"))
         if folder := self.known_folder():
             check_audit_folder(folder, plan.settings, [source.path for source in self.truth.labels.sources])
-        if self._cannot_check_background(plan):
-            log_notes([Note(f"The gate max_gap will fail: {UNCHECKED_BACKGROUND}", "warning")])
+        for gate in plan.settings.gates:
+            if self._skips_images and needs_every_image(gate, plan):
+                text = f"The gate {gate} needs every image, and cannot pass. Set the dataset's skip_uncounted=False."
+                log_notes([Note(text, "warning")])
         if self._baseline_file:
             refuse_to_overwrite(self._baseline_file, self.folder())
             self._baseline = read_baseline(self._baseline_file, self.truth)
             log_notes(self._baseline.notes)
-
-    def _cannot_check_background(self, plan: EvaluationPlan) -> bool:
-        """Groups of whole images answer for the false positives on their empty images too."""
-        whole_images = any(plan.images_of_group(group) is not None for group in plan.groups)
-        return "max_gap" in self._options and whole_images and self._skips_images
 
     @property
     def _skips_images(self) -> bool:
@@ -150,8 +146,6 @@ class GroupedCocoMetric(PersonDetections):
         told = {*labels.notes, *(note for run in runs for note in run.notes)}
         if self.truth.skips_uncounted:
             result = without_whole_set_values(result)
-        if self._cannot_check_background(self._plan(self._options)):
-            result = failing_unchecked(result)
         self.result = replace(
             result,
             # That the earlier model fails a gate is no reason to hold back its successor.

@@ -8,14 +8,8 @@ import pandas as pd
 from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.arrays import Ints
 from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
-from pi_mmdet.core.result import Gate
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.vocabulary import ALL
-
-UNCHECKED_BACKGROUND = (
-    "skip_uncounted leaves out the images without people, so the groups' background false positives cannot be "
-    "compared. Set the dataset's skip_uncounted=False."
-)
 
 
 def only_images(labels: Labels, rows: Ints) -> Labels:
@@ -61,16 +55,6 @@ def without_whole_set_values(result: AuditResult) -> AuditResult:
         draws={key: draw for key, draw in result.draws.items() if key[2] != ALL and key[3] != MISS_RATE_AT_FPPI},
         notes=tuple(note for note in result.notes if MISS_RATE_AT_FPPI not in note.text),
     )
-
-
-def failing_unchecked(result: AuditResult) -> AuditResult:
-    """`max_gap` covers background false positives, so it must not pass where they were not measured."""
-    sentence = f"Gate inconclusive: {UNCHECKED_BACKGROUND}"
-    gates = (
-        Gate(gate.run, "inconclusive", sentence) if (gate.option, gate.outcome) == ("max_gap", "passed") else gate
-        for gate in result.gates
-    )
-    return replace(result, gates=tuple(gates))
 
 
 def _take(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:

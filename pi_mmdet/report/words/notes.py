@@ -1,6 +1,6 @@
 """What the labels and the settings may hide, as notes for the user."""
 
-from pi_mmdet.core.metrics import MISS_RATE_AT_FPPI
+from pi_mmdet.core.metrics import MISS_RATE_AT_BASELINE_FPPI, MISS_RATE_AT_FPPI
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note
 from pi_mmdet.grouping.plan import FEWEST_PEOPLE
@@ -22,6 +22,12 @@ def run_notes(run: str, spots: BlindSpots, settings: Settings) -> list[Note]:
     if spots.fppi_unreached:
         text = f"false positives never exceed {settings.fppi:g} per image, so {MISS_RATE_AT_FPPI} uses every detection."
         notes.append(Note(f"{run}: {text}", topic=MISS_RATE_AT_FPPI))
+    if spots.baseline_fppi_unreached:
+        text = (
+            f"even with every detection it has fewer false positives than the first run, so "
+            f"{MISS_RATE_AT_BASELINE_FPPI} may be too high. Save its detections down to a lower score."
+        )
+        notes.append(Note(f"{run}: {text}", topic=MISS_RATE_AT_BASELINE_FPPI))
     if spots.all_below_threshold:
         text = f"no score reaches {settings.score:g}, so everyone is a miss at the operating point. Lower --score."
         notes.append(Note(f"{run}: {text}", "warning"))
