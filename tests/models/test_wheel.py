@@ -107,7 +107,7 @@ def test_the_manuals_ci_job_runs_without_torch(audit_only, tmp_path):
     pd.DataFrame(people, columns=["image", "label_id", "skin_tone"]).to_csv(tmp_path / "skin_tone.csv", index=False)
     (tmp_path / "about.yaml").write_text("model: street-net")
     write_images(labels, tmp_path / "images")
-    job = re.search(r"```yaml\n(.*?)```", (CLONE / "docs/audit.md").read_text(), re.DOTALL)[1]
+    job = re.search(r"```yaml\n(.*?)```", (CLONE / "docs/gates.md").read_text(), re.DOTALL)[1]
     steps = {step.get("name"): step.get("run") for step in yaml.safe_load(job)}
 
     assert "No module named 'torch'" in audit_only("python -c 'import torch'", tmp_path).stderr
