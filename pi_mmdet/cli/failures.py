@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
         if groups:
             kept &= table["group"].isin(groups)
         for condition in args.where:
-            kept &= _meets(table, f"{name}.csv", *condition)
+            kept &= _meets(table, f"{name}.csv", *next((one for one in condition if one[0] in table), condition[-1]))
         chosen[name] = table[kept]
     check_file(args.out, SIGNATURE, [path, *(path.with_name(f"{name}.csv") for name in wanted)])
     result.export_coco(args.out, *chosen.values(), images=args.images, image_size=args.image_size)
@@ -140,10 +140,12 @@ def _some_of(choices: Sequence[str]) -> Callable[[str], Sequence[str]]:
     return parse
 
 
-def _condition(text: str) -> tuple[str, str, str]:
-    if not (parts := re.fullmatch(r"(.+?)(<=|>=|!=|<|>|=)=?(.*)", text)):
+def _condition(text: str) -> list[tuple[str, str, str]]:
+    """Each reading as a column, a sign and a value. A column's own name may hold a sign, so the longest is first."""
+    signs = [sign for sign in re.finditer(r"(<=|>=|!=|<|>|=)=?", text) if sign.start()]
+    if not signs:
         raise argparse.ArgumentTypeError(f"{text!r} is not a condition such as occluded=true or h>=50")
-    return parts[1].strip().lower(), parts[2], parts[3].strip()
+    return [(text[: sign.start()].strip().lower(), sign[1], text[sign.end() :].strip()) for sign in reversed(signs)]
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Stop where people of a label set may be left out by mistake: by their class, or by a crowd flag."""
 
-import re
 import shlex
 
 import numpy as np
@@ -12,7 +11,7 @@ from pi_mmdet.core.doubts import CLASSES_ARE_RIGHT, CROWDS_ARE_CROWDS, CROWDS_AR
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.core.vocabulary import NO_GROUP, PERSON_CLASSES, SKIN_TONE
-from pi_mmdet.grouping.factors import find_attribute
+from pi_mmdet.grouping.factors import attributes_in
 from pi_mmdet.grouping.people import People
 
 Classes = tuple[str, ...]
@@ -127,9 +126,8 @@ def _crowd_doubts(labels: Labels, classes: Classes, attribute: str | None) -> li
 
 def _own_attributes(labels: Labels, spec: str) -> list[str]:
     """The attributes in `spec` that only a single person can have."""
-    parts = [spec] if find_attribute(spec, labels) else [re.split("[/@]", part)[0] for part in spec.split("+")]
-    names = (find_attribute(part, labels) for part in parts)
-    return [name for name in names if name and name in labels.box_attributes and name not in _OF_ANY_BOX]
+    names = attributes_in(spec, labels)
+    return [name for name in names if name in labels.box_attributes and name not in _OF_ANY_BOX]
 
 
 def _class_counts(labels: Labels, chosen: Flags) -> dict[str, int]:

@@ -15,6 +15,7 @@ from pi_mmdet.stress.conditions import KINDS, SEVERITIES, choose_conditions
 from pi_mmdet.stress.degrading import Degradation
 from pi_mmdet.stress.page import page_html
 from pi_mmdet.stress.result import by_place, read_result
+from pi_mmdet.stress.summary import answers
 from tests.predict.scenes import ROOT, calls, in_new_process, write_scenes
 
 STRESS = "stress labels.json --model finder:detect --images images --attribute site --resamples 200 --out out"
@@ -66,7 +67,10 @@ def test_a_group_that_vanishes_in_the_dark_is_found(workplace, command):
     expected = multipletests([each.p_uncorrected for each in found.tested], method="holm")[1]
     np.testing.assert_allclose([each.p for each in found.tested], expected)
     page = Path("out/report.html").read_text()
-    assert all("A gap changes under 1 of 4 conditions: darker 1." in text for text in (printed, page))
+    assert all("A gap changes under 1 of 4 conditions: darker 1." in " ".join(text.split()) for text in (printed, page))
+    clean, degraded = answers(found)["quality"]
+    assert (clean.tone, degraded.tone, found.clean_gaps) == ("neutral", "alert", []) and "darker 5" in degraded.rest
+    assert "darker 1" not in degraded.rest and page.count('class="answer"') == 3
     assert page.count('<figure class="chart">') == 4
     assert len(Path("out/stress.csv").read_text().splitlines()) == 1 + len(found.levels) + len(found.changes)
 
@@ -79,6 +83,17 @@ def test_a_model_that_ignores_its_input_shows_no_change(workplace, command):
     assert all(0 < each.value < 1 for each in result().levels if not each.is_gap)
     assert {each.value for each in result().changes} == {0}
     assert [each.p for each in result().tested] == [1] * 12
+
+
+def test_no_change_in_a_model_that_misses_everyone_is_no_good_news(workplace, command):
+    write_scenes(workplace, 42)
+    Path("finder.py").write_text("def detect(image):\n    return dict(boxes=[[1, 1, 9, 9]], scores=[0.9])")
+    printed = command(f"{STRESS} --conditions darker --severities 1")
+    said = answers(result())
+    assert [(one.lead, one.tone) for one in said["quality"]] == [("Poor for everyone.", "alert")] * 2
+    assert all(
+        "Poor for everyone." in " ".join(text.split()) for text in (printed, Path("out/report.html").read_text())
+    )
 
 
 def test_a_killed_run_resumes_and_gives_the_same_result(scenes, command):

@@ -96,6 +96,29 @@ def test_the_widest_gap_leads_though_neither_group_is_the_reference():
     assert all(any(line.startswith(finding.sentence[:60]) for line in lines) for finding in result.findings)
 
 
+def test_with_no_gap_shown_the_two_groups_furthest_apart_are_named():
+    labels = scenes({"usual": 60, "best": 40, "worst": 40, "rare": 5}, "kind")
+    found = []
+    for kind, missed in {"usual": 6, "best": 2, "worst": 7, "rare": 5}.items():
+        own = [one for one in labels["annotations"] if one["attributes"]["kind"] == kind]
+        found += [one | {"score": 0.9} | ({"bbox": [0, 0, 5, 5]} if at < missed else {}) for at, one in enumerate(own)]
+    result = pi_mmdet.audit(labels, found, attribute="kind", resamples=200)
+    values = result.results.query("metric == 'bAP'").set_index("group")["value"]
+    said = answers(result)["gap"]
+    assert said.startswith("No gap is shown. Of the groups with enough data, worst has the lowest")
+    assert f"{100 * (values['best'] - values['worst']):.1f} points below best" in said
+
+
+def test_the_first_screen_says_what_was_resampled(plain):
+    labels = scenes({"LS": 90, "DS": 60})
+    for image in labels["images"]:
+        image["attributes"]["video"] = f"drive {image['id'] % 25}"
+    clustered = pi_mmdet.audit(labels, detect(labels), resamples=20)
+    for result, count, unseen in ((plain, "45 images", False), (clustered, "25 videos", True)):
+        said = re.search(r'id="resampled">(.*?)<', page_html(result, None))[1]
+        assert count in said and ("3 in 25 videos" in said) == unseen
+
+
 def test_many_people_in_few_videos_lack_videos():
     labels = scenes({"LS": 90, "DS": 60})
     for image in labels["images"]:
