@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pi_mmdet.audit.result import AuditResult, check_images
 from pi_mmdet.audit.runs import read_runs
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.option import Section, flag_of
-from pi_mmdet.core.options import AuditOptions
+from pi_mmdet.core.options import AuditOptions, ModelOptions
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import load_labels
@@ -50,7 +51,7 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
         runs = read_runs(detections, truth, classes=settings.classes, **vars(options.detections))
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
-    truth, plan = plan_audit(truth, settings)
+    truth, plan = plan_audit(truth, settings, options.model)
     saved = None
     if options.model.model is not None and predict is None and output.out is not None:
         saved = Path(output.out, DETECTIONS_FILE)
@@ -81,7 +82,7 @@ def read_labels(labels: Any, options: AuditOptions) -> Labels:
     return truth
 
 
-def plan_audit(labels: Labels, settings: Settings) -> tuple[Labels, EvaluationPlan]:
+def plan_audit(labels: Labels, settings: Settings, pixels: ModelOptions) -> tuple[Labels, EvaluationPlan]:
     """The evaluation plan, and the labels with brightness and contrast where the images are at hand.
 
     Everyone is measured where a setting names one of the two, and otherwise only those whom the confounders concern.
@@ -90,11 +91,12 @@ def plan_audit(labels: Labels, settings: Settings) -> tuple[Labels, EvaluationPl
     if not (settings.images and wanted):
         return labels, make_plan(labels, settings)
     folder, specs = Path(settings.images), " ".join([settings.attribute or "", *settings.by, *settings.adjust]).lower()
+    measured = partial(with_photometry, ignore_exif=pixels.ignore_exif, pixel_range=pixels.pixel_range)
     if wanted & set(re.findall(r"\w+", specs)):
-        labels = with_photometry(labels, folder, np.flatnonzero(labels.is_person(settings.classes)))
+        labels = measured(labels, folder, np.flatnonzero(labels.is_person(settings.classes)), required=True)
         return labels, make_plan(labels, settings)
     plan = make_plan(labels, settings)
-    return with_photometry(labels, folder, plan.people.rows[plan.grouped]) if plan.gaps else labels, plan
+    return measured(labels, folder, plan.people.rows[plan.grouped]) if plan.gaps else labels, plan
 
 
 def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> AuditResult:

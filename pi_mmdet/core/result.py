@@ -221,6 +221,7 @@ class Result:
         definition: the definition of balanced AP behind these results; 1 in a version 1 `audit.json`.
         date: the day of the audit in UTC, as `2026-01-31`. A version 1 file has none.
         about: what the user said of the model and the data.
+        precisions: by run, the number format of the model's hidden layers, where pi_mmdet ran the model.
         has_image_sizes: whether the labels give every image's width and height.
         caveats: the earlier methods behind a result that an earlier release stored.
         arguments: the inputs and options as arguments of `pi-mmdet audit`; empty where an input was not a file.
@@ -261,6 +262,7 @@ class Result:
     false_positives: pd.DataFrame | None = None
     date: str | None = None
     about: dict[str, str] = field(default_factory=dict)
+    precisions: dict[str, str] = field(default_factory=dict)
     has_image_sizes: bool = False
     caveats: tuple[Caveat, ...] = ()
     arguments: tuple[str, ...] = ()

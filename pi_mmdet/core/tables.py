@@ -113,6 +113,7 @@ class Detections:
         scores: shape (n,).
         skips_uncounted: the model did not run on the images in which nobody is in a group. Nothing is then known of
             its false positives there, or of the people without a group who are in them.
+        precision: the number format of the model's hidden layers, where pi_mmdet ran it.
     """
 
     name: str
@@ -122,3 +123,4 @@ class Detections:
     sources: tuple[Source, ...] = ()
     notes: tuple[Note, ...] = ()
     skips_uncounted: bool = False
+    precision: str | None = None

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pi_mmdet.core.doubts import Doubt, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.formats import read_detections
@@ -49,9 +48,6 @@ def checked_against_labels(
     found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str], is_function: bool
 ) -> Detections:
     """Put a model's boxes through the checks of a detection file, which find a resized or letterboxed image."""
-    if not len(found.scores):
-        text = f"{found.name} found no person in any image. Check its weights, its preprocessing and --person-ids."
-        return replace(found, notes=(*found.notes, *settle([Doubt(text, "detector-is-poor")], labels.assumed)))
     _check_way_up(found, labels, pictures, classes)
     try:
         checked = read_detections(found, labels, name=found.name, classes=classes, score_scale=RAW)
@@ -69,7 +65,7 @@ def _check_way_up(found: Detections, labels: Labels, pictures: Sequence[Picture]
     """Labels seldom show whether they follow a half turn or a mirror, but a model's boxes do."""
     frames = [each.frame for each in pictures]
     turns = np.array([undoing(each.orientation) if each.follows_tag else each.orientation for each in frames])
-    if (turns == 1).all():
+    if (turns[found.image] == 1).all():
         return
     sample = FitSample(
         labels, labels.is_person(classes), np.where(turns[found.image] > 1, found.image, -1), found.scores

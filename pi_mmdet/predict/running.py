@@ -76,7 +76,7 @@ def run_model(
                 people = person_labels(detector, seen, classes, options.person_ids)
             elif not detector.classes and seen:
                 people = person_labels(detector, seen | people, classes, options.person_ids)
-            runs.append(_of_people(name, (store[key] for key in keys), people))
+            runs.append(replace(_of_people(name, (store[key] for key in keys), people), precision=detector.precision))
         if not detector.is_identified:
             store.clear()
     if reused:

@@ -118,3 +118,12 @@ def test_12_bit_colour_is_refused_and_16_bit_colour_is_read(scenes, command):
         cv2.imwrite(str(path), cv2.imread(str(path), cv2.IMREAD_UNCHANGED) * 16)
     command(PREDICT)
     assert_all_found(scenes)
+
+
+def test_an_audit_by_brightness_stops_at_pixels_that_it_cannot_measure(scenes, command):
+    command(PREDICT)
+    save_again(scenes, deep(288, 307, "f4"), "tiff")
+    line = "audit labels.json out.json --images images --resamples 0 --no-gallery --out a --attribute site"
+    assert "were not measured" in command(line)
+    assert "floating-point" in command(f"{line} --by brightness@128", status=2)
+    command(f"{line} --by brightness@128 --pixel-range 280,320")

@@ -139,6 +139,7 @@ def read_detections(
         sources=(origin, numbering.source) if numbering else (origin,),
         notes=tuple(notes),
         skips_uncounted=isinstance(source, Detections) and source.skips_uncounted,
+        precision=source.precision if isinstance(source, Detections) else parts.precision,
     )
 
 

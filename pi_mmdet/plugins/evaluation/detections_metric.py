@@ -137,6 +137,8 @@ class PersonDetections(BaseMetric, UsesLoop):
             )
             notes.append(Note(text, "warning"))
         detections = Detections(path.stem, image[usable], boxes[usable], scores[usable], notes=tuple(notes))
+        if self.loop:
+            detections = replace(detections, precision=self.loop.runner.message_hub.get_info("precision"))
         check_file(path, SIGNATURE)
         write_detections(path, detections, self.truth.labels)
         log_notes([*notes, Note(f"Detections of people in {len(predictions):,} images: {path}")])

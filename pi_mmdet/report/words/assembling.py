@@ -11,7 +11,7 @@ import pandas as pd
 from pi_mmdet.core.metrics import ADJUSTED, HOLDOUT_BOUND
 from pi_mmdet.core.names import Names, gap_name
 from pi_mmdet.core.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, Result
-from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.grouping.counts import count_people
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.confounders import Confounder
@@ -35,6 +35,8 @@ def assemble(
     for read, run in zip(detections, runs, strict=True):
         own = [*read.notes, *run_notes(run.name, run.blind_spots, run.plan.settings)]
         own += [search_note(run.name, run.search)] if run.search else []
+        if read.precision not in (None, "float32"):
+            own.append(Note(f"{run.name} ran in {read.precision} (--amp), with its boxes and scores in float32."))
         notes += [replace(note, run=run.name) for note in own]
     plan = replace(plan, names=plan.names.with_slices(one for run in runs if run.search for one in run.search.slices))
     result = Result(
@@ -42,6 +44,7 @@ def assemble(
         names=plan.names,
         resampled=plan.resampled,
         has_image_sizes=bool((labels.images[["width", "height"]] > 0).all(axis=None)),
+        precisions={run.name: read.precision for read, run in zip(detections, runs, strict=True) if read.precision},
         settings=plan.settings,
         sources=tuple(dict.fromkeys([*labels.sources, *(source for run in detections for source in run.sources)])),
         runs=tuple(run.name for run in runs),

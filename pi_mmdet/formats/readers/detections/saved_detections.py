@@ -36,6 +36,8 @@ def write_detections(path: PathLike, detections: Detections, labels: Labels) -> 
     # Doubts are found again when the file is read, against the labels and assumptions of that audit.
     warnings = [note.text for note in detections.notes if note.level == "warning" and note.topic != UNSETTLED]
     facts = {"format": FORMAT, "version": VERSION, "name": detections.name, "warnings": warnings}
+    if detections.precision:
+        facts["precision"] = detections.precision
     is_partial = detections.skips_uncounted or any(text.startswith(PARTIAL_RUN) for text in warnings)
     if not is_partial:
         facts["empty_images"] = np.delete(names, detections.image).tolist()
@@ -74,6 +76,7 @@ def read_detections(document: JsonDocument) -> DetectionParts:
         named=True,
         lists_every_image=empty is not None or any(note.text.startswith(PARTIAL_RUN) for note in notes),
         trusted=True,
+        precision=document.part("precision", str),
         name=document.part("name", str),
         notes=notes,
     )

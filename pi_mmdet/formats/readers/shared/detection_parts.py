@@ -46,5 +46,6 @@ class DetectionParts:
     lists_every_image: bool = False
     other_reading: "DetectionParts | None" = None
     trusted: bool = False
+    precision: str | None = None
     name: str | None = None
     notes: list[Note] = field(default_factory=list)
