@@ -62,7 +62,8 @@ def test_a_file_with_both_names_keeps_them_apart():
 
 
 def test_a_mistyped_class_is_named():
-    assert "no box of the class ridr" in warnings_of(figures(coco(classes=("person", "rider")), classes="person,ridr"))
+    with pytest.raises(InputError, match="names `ridr`.*`rider`"):
+        figures(coco(classes=("person", "rider")), classes="person,ridr")
 
 
 def test_saved_detections_may_be_loaded_first(tmp_path):
@@ -134,7 +135,7 @@ def test_scalabel_keys_that_would_be_skipped_are_named():
 def test_images_of_another_size_than_the_labels_are_named(tmp_path):
     Image.new("RGB", (640, 360)).save(tmp_path / "0.png")
     Image.new("RGB", (320, 180)).save(tmp_path / "1.png")
-    assert "1 images (1.png) are not of the size" in warnings_of(figures(coco(), images=tmp_path, gallery=0))
+    assert any("1.png is 320x180 pixels" in note.text for note in figures(coco(), images=tmp_path, gallery=0).notes)
 
 
 def test_the_help_lists_every_form_of_box_scale(capsys):

@@ -41,7 +41,9 @@ def coco_dataset(labels, **options):
 
 
 def people(*tones):
-    return [{"skin_tone": tone} if tone else {} for tone in tones]
+    """Each has a box of their own, since one that is there twice counts once."""
+    boxes = [{"bbox": [4 + place % 40, 4 + place // 40, 10, 20]} for place in range(len(tones))]
+    return [box | {"skin_tone": tone} if tone else box for box, tone in zip(boxes, tones, strict=True)]
 
 
 def group_names(sample):
