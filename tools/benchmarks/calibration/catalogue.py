@@ -9,7 +9,7 @@ import numpy as np
 from pi_mmdet.core.metrics import BAP
 from tools.benchmarks.calibration import targets
 from tools.benchmarks.calibration.real_worlds import RealData
-from tools.benchmarks.calibration.recipes import WorldRecipe
+from tools.benchmarks.calibration.recipes import Step, WorldRecipe
 from tools.benchmarks.calibration.steps import (
     category,
     companions,
@@ -73,6 +73,7 @@ NOTHING_LEFT = Truth("no gap after adjusting", targets.NOTHING_LEFT)
 AT_THE_LIMIT = Truth("B is at the limit", (gate_passes(most=0.03),))
 
 GATE = {"max_gap": 5}
+DROP = {"max_drop": 3, "by": ("site", "night")}
 OCCLUDED = {"adjust": ("occluded",)}
 LARGE = (1200, 400)
 
@@ -85,6 +86,12 @@ _UNEQUAL_CLIPS = (detector(miss=0.1), scene_difficulty(0.8))
 _SMOOTH, _SPARSE = walking(20, stay=8, speed=0.03), walking(20, stay=3, speed=0.4)
 _FIVE_FLAGS = tuple(flag(name, 0.3) for name in "abcde")
 _BOTH_MISS_MORE = (detector(miss=(0.03, 0.10)), flag("occluded", (0.2, 0.6)))
+
+
+def _release(change: Step) -> WorldRecipe:
+    """A large test set with two kinds of slice, and a second model that differs by this step."""
+    slices = category("site", 6, of_image=True), flag("night", 0.01, of_image=True)
+    return WorldRecipe(slices, (3000, 1500), second_model=(change,))
 
 
 def _one_long_clip(random: np.random.Generator, count: int) -> np.ndarray:
@@ -206,6 +213,12 @@ SYNTHETIC = {
     "drop-limit-clean": Case("The same, with exact boxes and no false positives",
         WorldRecipe((detector(box_error=0.002), no_clutter), (600, 60), second_model=(detector(miss=(0.03, 0.08)),)),
         AT_THE_LIMIT, {"max_drop": 5}),
+    "few-lost": Case("`--max-drop 3`, and the second model loses 0.5% of 4,500 people at random",
+        _release(detector(share=0.005, miss=1.0)), Truth("a harmless change", (gate_passes(least=0.95),)), DROP),
+    "new-phantoms": Case("The second model adds two confident phantoms per image",
+        _release(phantom_bursts(1.0, 2.0)), Truth("a worse model", (gate_passes(most=0),)), DROP),
+    "night-lost": Case("The second model misses everyone at night, which is 1% of the images",
+        _release(detector({"night": "true"}, miss=1.0)), Truth("a worse model", (gate_passes(most=0.03),)), DROP),
 
     "untracked-video": Case("40 videos with no track ids, through which people walk",
         WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH), (180, 60), per_image=6), COVERED),
