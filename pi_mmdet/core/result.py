@@ -205,7 +205,7 @@ class Result:
         resampled: what the confidence intervals treat as independent.
         results: `RESULT_COLUMNS`, a row a figure. `p` is corrected, and only gaps have one. `too_few` marks a cell
             that gets no verdict. `reason` says why a value or its interval is undefined, and is otherwise empty.
-        comparisons: `COMPARISON_COLUMNS`: each later run minus the baseline, paired, in the whole set.
+        comparisons: `COMPARISON_COLUMNS`: each later run minus the baseline, paired, in every slice.
         verdicts: one for each run, slice and gap. Those of the slice `all` are primary.
         headline: the verdicts and the findings in a few sentences.
         census: `CENSUS_COLUMNS`: each group (`counted`), then each kind of person left out.

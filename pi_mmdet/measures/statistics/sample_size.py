@@ -55,7 +55,7 @@ def correction_behind(groups: Sequence[tuple[float, float, int, int]], effective
     """What the small-sample correction added to a stored gap's variance, given the gap's effective clusters.
 
     `groups` has each one's value, standard error, people and clusters. Boxes stand in for distinct people, which are
-    not stored, so in video this is too low, and a plan asks for somewhat more people than it needs.
+    not stored. The standard errors hold most of what a video's repeats do.
     """
     evenness = effective_clusters / min(clusters for *_, clusters in groups)
     first, second = (Side(value, error**2, clusters * evenness, people) for value, error, people, clusters in groups)
