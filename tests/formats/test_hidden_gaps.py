@@ -137,6 +137,25 @@ def test_a_run_on_one_split(town):
     assert gap(town, labels=town.labels(split=splits.tolist())) == 30
 
 
+def test_a_voc_folder_that_holds_the_training_images_too(town, save, tmp_path):
+    for row, name in enumerate(town.names):
+        corners = [dict(xmin=x + 1, ymin=y + 1, xmax=x + w, ymax=y + h) for x, y, w, h in town.boxes[2 * row :][:2]]
+        boxes = ("".join(f"<{key}>{value}</{key}>" for key, value in box.items()) for box in corners)
+        objects = "".join(f"<object><name>person</name><bndbox>{box}</bndbox></object>" for box in boxes)
+        save(f"Annotations/{name[:4]}.xml", f"<annotation><filename>{name}</filename>{objects}</annotation>")
+    stems = np.array([name[:4] for name in town.names])
+    is_val = np.arange(100) % 10 > 0
+    save("ImageSets/Main/train.txt", "\n".join(stems[~is_val]))
+    val = save("ImageSets/Main/val.txt", "\n".join(stems[is_val]))
+    found = [each | {"image_id": stems[each["image_id"] - 1].item()} for each in town.detections()]
+    found = [each for each in found if each["image_id"] in stems[is_val]]
+    table = town.table().assign(label_id=[1, 2] * 100)
+    with pytest.raises(InputError, match="whole split `train`.*val.txt"):
+        gap(town, found, table, tmp_path)
+    rates = pd.Series(town.missed)[np.repeat(is_val, 2)].groupby(town.dark[np.repeat(is_val, 2)]).mean()
+    assert gap(town, found, table, val) == pytest.approx(100 * np.ptp(rates))
+
+
 def test_a_lost_shard_of_a_run_that_saves_boxes_to_spare(town):
     spare = [
         {"image_id": 1 + row // 6, "category_id": 1, "bbox": [900, row, 9, 9], "score": 0.01} for row in range(600)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.arrays import Flags, Floats, Ints
+from pi_mmdet.core.arrays import Flags, Ints
 from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.core.vocabulary import TRACK_IDS, VIDEO
@@ -50,7 +50,7 @@ def coverage_notes(parts: DetectionParts, rows: Rows, labels: Labels, is_person:
     if not len(rows) or not absent.any():
         return notes
 
-    found = np.bincount(rows + 1, counts, minlength=len(people) + 1)[1:]
+    found = np.bincount(rows + 1, counts, minlength=len(people) + 1)[1:].astype(np.int64)
     message = (
         f"{where} has nothing for {absent.sum():,} of the {np.count_nonzero(people):,} images with people "
         f"({examples(labels.images['name'][absent])})"
@@ -113,14 +113,14 @@ def _chances(labels: Labels, counted: Flags, block: Rows) -> int:
     return min([len(block), *(each.nunique() + int(each.isna().sum()) for each in ids)])
 
 
-def _too_many(people: Ints, found: Floats, keeps_only_sure: bool, has_unknown: bool) -> str | None:
+def _too_many(people: Ints, found: Ints, keeps_only_sure: bool, has_unknown: bool) -> str | None:
     """The cause, if more images are absent than the model's misses in the others explain."""
     people, found = people[people > 0], found[people > 0]
     ran, several = found > 0, (found > 0) & (people > 1)
     lone = np.count_nonzero(found[several] == 1)
     if ran.sum() >= _FEWEST_TO_JUDGE and np.median(found[ran] - people[ran]) >= _SPARE_BOXES:
         # It saves boxes to spare, so an image with none is no commoner than one with one or two.
-        limit = _ALLOWANCE * np.count_nonzero(ran & (found <= 2)) + 1.0
+        limit = float(_ALLOWANCE * np.count_nonzero(ran & (found <= 2)) + 1)
     elif several.sum() < _FEWEST_IMAGES:
         # With one person in each image, the others say nothing of how often it misses.
         limit = len(people) * (2 * _USUAL_SILENCE if keeps_only_sure else _USUAL_SILENCE)

@@ -202,11 +202,11 @@ def _without_second_copy(parts: DetectionParts, kept: Rows, notes: list[Note], w
 
     Both repeat all of an image's boxes. Any other repeat is the model's own false positive.
     """
-    columns = (parts.image, parts.scores, *parts.numbers.T, parts.category)
-    repeats = repeated_rows(kept, *columns)
+    columns: tuple[Any, ...] = (parts.scores, *parts.numbers.T, parts.category)
+    repeats = repeated_rows(kept, parts.image, *columns)
     if not len(repeats):
         return kept
-    lone = np.setdiff1d(kept, np.union1d(repeats, repeated_rows(kept[::-1], *columns)))
+    lone = np.setdiff1d(kept, np.union1d(repeats, repeated_rows(kept[::-1], parts.image, *columns)))
     copies = repeats[~np.isin(parts.image[repeats], parts.image[lone])]
     if len(copies):
         first = parts.images[parts.image[copies[0]]]

@@ -108,7 +108,7 @@ def _miscount(table: GroupTable, images: Rows | None, targets: Rows, labels: Lab
 
     def astray(rows: Rows) -> int:
         known = rows if images is None else rows[images != NO_ROW]
-        return np.count_nonzero((known == NO_ROW) | ~group_rows.are_people(known, labels, people))
+        return int(((known == NO_ROW) | ~group_rows.are_people(known, labels, people)).sum())
 
     own, numbers = astray(targets), [as_number(text) for text in table.label_ids or ()]
     if not own or None in numbers:
