@@ -37,6 +37,7 @@ def street(folder, seed):
             x, y, w, h = (4 * rng.integers((0, 0, 4, 4), (5, 4, 8, 8))).tolist()
             flags = {"iscrowd": int(rng.random() < 0.06), "ignore": int(rng.random() < 0.06)}
             tone = rng.choice(["LS", "LS", "DS", "unknown", None])
+            tone = None if flags["iscrowd"] else tone
             boxes.append({"bbox": [x, y, w, h], "skin_tone": tone, "occluded": bool(rng.random() < 0.4), **flags})
             for label in rng.choice(2, rng.integers(4), p=(0.2, 0.8)):
                 rows.append(
@@ -260,7 +261,12 @@ def test_a_stock_dataset_with_a_group_table(scene, tmp_path, no_page):
     (tmp_path / "lots.csv").write_text("\n".join(["image,label_id,lot", *rows]))
     stock = dataset_of(labels, type="CocoDataset")
     figures, metric = run_test(
-        tmp_path, ScriptedDetector(script), stock, groups=str(tmp_path / "lots.csv"), attribute="lot"
+        tmp_path,
+        ScriptedDetector(script),
+        stock,
+        groups=str(tmp_path / "lots.csv"),
+        attribute="lot",
+        assume="crowds-are-crowds",
     )
 
     def odd(box):

@@ -30,7 +30,8 @@ class PersonDetections(BaseMetric, UsesLoop):
     """Writes any detector's detections of people to `detections.json`, for `pi-mmdet audit`. It scores nothing.
 
     Args:
-        ann_file, groups, attribute, tone_scale, person_classes: as for `GroupedDataset`, and by default the dataset's.
+        ann_file, groups, attribute, tone_scale, person_classes, assume: as for `GroupedDataset`, and by default the
+            dataset's.
         model_classes: the name of each class index that the model predicts; by default the dataset's classes.
         out_dir: by default `WORK_DIR/audit` in testing, and `WORK_DIR/audit/iter_N` in validation.
     """
@@ -47,6 +48,7 @@ class PersonDetections(BaseMetric, UsesLoop):
         attribute: str | None = None,
         tone_scale: str | None = None,
         person_classes: Sequence[str] | None = None,
+        assume: Sequence[str] | None = None,
         model_classes: Sequence[str] | None = None,
         out_dir: PathLike | None = None,
         prefix: str | None = None,
@@ -58,6 +60,7 @@ class PersonDetections(BaseMetric, UsesLoop):
             "attribute": attribute,
             "tone_scale": tone_scale,
             "person_classes": as_names(person_classes) if person_classes else None,
+            "assume": as_names(assume) if assume else None,
         }
         self._overrides = {field: value for field, value in given.items() if value is not None}
         self.model_classes = as_names(model_classes or ())
