@@ -101,7 +101,7 @@ class Group:
 
     def measured(self, amounts: Flags | Ints, is_rate: bool = False) -> Measured:
         tally = Tally(self._cluster, amounts, self._support.distinct_people, is_rate=is_rate)
-        totals = np.bincount(self._cluster, amounts)
+        totals = np.bincount(self._cluster, amounts).astype(np.float64)
         series = self._draws.total(np.arange(len(totals)), totals) / np.where(self._size, self._size, np.nan)
         return Measured(series, self._support, _NO_IMAGES, tally)
 

@@ -96,7 +96,8 @@ def scores_of(result: AuditResult) -> dict[tuple[str, str, str], Score]:
 
     for key, row in rows.items():
         within, group, metric = key
-        tallies, sides = result.tallies[run, *key], []
+        tallies = result.tallies[run, *key]
+        sides: list[Side] = []
         for name, tally in zip(gaps[group] if row["is_gap"] else [group], tallies, strict=True):
             own, own_clusters = series((within, name, metric)), effective_count(np.bincount(tally.cluster))
             side = side_of(own, own_clusters, tally.distinct, metric)
