@@ -96,6 +96,9 @@ def _poll(
         labels, folding_notes = fold_answers(
             Counter(vote.answer for vote in file.votes), file_scheme, tone_scale, str(file.path)
         )
+        # Where the boxes are known, the labels become a group table, in which no audit could see the guess.
+        if folding_notes and (listed or file.boxes()):
+            raise InputError(folding_notes[0].text)
         for vote in file.votes:
             if vote.answer not in labels:
                 file.leave_out("unknown answer", f"{vote.answer[:40]!r} for {vote.item} in {vote.record}")

@@ -121,6 +121,14 @@ def test_monk_tones_are_never_taken_for_fitzpatrick_types(tmp_path, scenes):
         merged(votes, tasks=[folder], tone_scale="fitzpatrick")
 
 
+def test_a_group_table_is_never_made_from_a_guessed_scale(tmp_path, scenes):
+    folder = prepare(scenes)
+    votes = write_votes(tmp_path / "votes.csv", {ids(folder)[0]: "4 5 5"})
+    with pytest.raises(InputError, match="--tone-scale monk"):
+        merged(votes, tasks=[folder])
+    assert merged(votes, tasks=[folder], tone_scale="monk").groups["skin_tone"].tolist() == ["LS"]
+
+
 def test_one_stray_seven_is_a_slip(tmp_path):
     votes = write_votes(tmp_path / "votes.csv", {f"i{n}": "4 5 7" if n == 0 else "4 5 5" for n in range(50)})
     result = merged(votes)

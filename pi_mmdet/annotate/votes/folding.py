@@ -40,8 +40,8 @@ def fold_answers(
     if tone_scale is None and scheme.name == DEFAULT_SCHEME:
         if any(_tone(answer, "monk") not in (None, tone) for answer, tone in read.items()):
             message = (
-                f"{where}: skin tones are numbers up to 6, and were read as Fitzpatrick types (1-3 LS, 4-6 DS). "
-                "If they are Monk tones, pass --tone-scale monk; --tone-scale fitzpatrick silences this."
+                f"{where}: skin tones are numbers up to 6, which look like Fitzpatrick types (1-3 LS, 4-6 DS). "
+                "Confirm that with --tone-scale fitzpatrick, or pass --tone-scale monk."
             )
             notes.append(Note(message, "warning"))
         monk_only = Counter({a: answers[a] for a, tone in tones.items() if not tone and _tone(a, "monk")})
