@@ -75,6 +75,11 @@ def test_kitti(save, tmp_path):
     assert load_labels(save("ImageSets/val.txt", "000001\n")).images["name"].tolist() == ["000001.png"]
 
 
+def test_equal_files_that_name_their_images_do_not_share_a_cache_entry(save):
+    for name in "ab":
+        assert load_labels(save(f"{name}.txt", KITTI.format("Car")), cache=True).images["name"][0] == f"{name}.png"
+
+
 def test_kittis_videos(save, tmp_path):
     save("label_02/0003.txt", f"0 7 {KITTI.format('Pedestrian')}\n2 7 {KITTI.format('Pedestrian')}\n")
     labels = load_labels(tmp_path)

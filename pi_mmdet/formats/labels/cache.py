@@ -22,7 +22,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note, Source
 from pi_mmdet.core.version import __version__
 from pi_mmdet.formats.column_types import categorical
-from pi_mmdet.formats.readers.labels import crowdhuman, voc
+from pi_mmdet.formats.readers.labels import crowdhuman, kitti, voc, wider_person
 from pi_mmdet.formats.readers.labels.label_files import read_label_source
 from pi_mmdet.formats.readers.shared.label_parts import FLAGS, box_table, image_table
 from pi_mmdet.io import limits
@@ -35,6 +35,8 @@ from pi_mmdet.io.watched_files import Observation, WatchedFiles, unchanged
 VERSION = 3
 FOLDER_VARIABLE = "PI_MMDET_CACHE"
 
+#: These name an image after its label file or, in CrowdHuman's case, take its size from `images`.
+_NEED_MORE_THAN_CONTENT = (voc.FORMAT, kitti.FORMAT, wider_person.FORMAT, crowdhuman.FORMAT)
 _UNUSED_SECONDS = 30 * 24 * 3600
 _ATTRIBUTE_TABLES = ("image_attributes", "box_attributes")
 
@@ -50,8 +52,7 @@ def cached_labels(path: PathLike, *, masks: bool, images: Path | None = None) ->
     labels = read_label_source(path, masks=masks, images=images, files=files)
     with suppress(InputError, OSError, RuntimeError, ValueError):
         seen = files.observations
-        # VOC's image is named after its file, and CrowdHuman's sizes come from `images`, so content does not decide.
-        if len(seen) == 1 and labels.sources[0].format not in (voc.FORMAT, crowdhuman.FORMAT):
+        if len(seen) == 1 and labels.sources[0].format not in _NEED_MORE_THAN_CONTENT:
             write_entry(_entry(os.path.getsize(path), seen[0][2], masks), labels)
         else:
             write_entry(_watched_entry(path, masks, images), labels, seen)
