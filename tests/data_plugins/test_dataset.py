@@ -140,18 +140,28 @@ def test_an_images_attribute_and_an_intersection(tmp_path):
     assert crossed.metainfo["groups"] == ("DS+Lima", "DS+Oslo", "LS+Lima", "LS+Oslo")
 
 
-def test_one_pipeline_serves_labels_with_masks_and_without(tmp_path, log):
+def test_one_pipeline_serves_labels_with_masks_and_without(tmp_path):
     pipeline = [LOAD[0], {**LOAD[1], "with_mask": True}, *PACK]
     without = coco_dataset(write_coco(tmp_path, [people("LS")]), pipeline=pipeline)
     assert not without.metainfo["has_masks"]
     assert "masks" not in without[0]["data_samples"].gt_instances
 
     triangle = {"skin_tone": "DS", "segmentation": [[4, 4, 14, 4, 4, 24]]}
-    masked = coco_dataset(write_coco(tmp_path, [[*people("LS"), triangle]]), pipeline=pipeline)
+    with pytest.raises(InputError, match="1 boxes .* have no mask"):
+        coco_dataset(write_coco(tmp_path, [[*people("LS"), triangle]]), pipeline=pipeline)
+    masked = coco_dataset(write_coco(tmp_path, [[triangle]]), pipeline=pipeline)
     assert masked.metainfo["has_masks"]
     assert group_names(masked[0]) == ["DS"]
     assert masked[0]["data_samples"].gt_instances.masks.areas[0] == pytest.approx(100, abs=10)
-    assert any("1 boxes have no mask" in message for message in log)
+
+
+def test_a_resized_image_stops_training_when_it_is_loaded_if_not_before(tmp_path):
+    labels = write_coco(tmp_path, [people("LS")] * 40)
+    Image.new("RGB", (32, 24)).save(tmp_path / "images" / "1.png")
+    dataset = coco_dataset(labels)
+    assert group_names(dataset[0]) == ["LS"]
+    with pytest.raises(InputError, match="1.png is 32x24 pixels"):
+        dataset[1]
 
 
 def test_concatenated_datasets_share_one_list_of_groups(tmp_path):

@@ -49,6 +49,7 @@ DROPPING = {
     ],
     "CachedMosaic": [dict(type="CachedMosaic", img_scale=SIZE, max_cached_images=5)],
     "CachedMixUp": [dict(type="CachedMixUp", img_scale=SIZE, max_cached_images=3)],
+    "MosaicAndMixUp": [dict(type="MosaicAndMixUp", prob=1, mixup=1)],
     "RandomChoice": [dict(type="RandomChoice", transforms=[[CROP], [dict(type="RandomFlip", prob=1.0), FILTER]])],
     "RandomOrder": [dict(type="RandomOrder", transforms=[CROP, FILTER, dict(type="Expand")])],
     "AutoAugment": [dict(type="AutoAugment", policies=[[dict(type="TranslateX", prob=1, level=10), FILTER]])],
@@ -85,7 +86,7 @@ def twins(tmp_path_factory):
 
 
 def build_both(twins, pipeline, wrap=lambda config: config):
-    ours = coco_config(twins[0], pipeline=pipeline, metainfo=dict(classes=CLASSES))
+    ours = coco_config(twins[0], pipeline=pipeline, metainfo=dict(classes=CLASSES), assume=["crowds-are-crowds"])
     stock = coco_config(twins[1], "CocoDataset", pipeline=pipeline, metainfo=dict(classes=tuple(KINDS)))
     return DATASETS.build(wrap(ours)), DATASETS.build(wrap(stock))
 

@@ -19,6 +19,8 @@ README_CONFIG = "faster_rcnn_r50_fpn_bdd_alpha5"
 FAMILIES = [
     *("faster_rcnn_r50_fpn_bdd", "mask_rcnn_r50_c4_bdd", "cascade_rcnn_r50_fpn_bdd"),
     *("retinanet_r50_fpn_bdd", "fcos_r50_fpn_bdd", "rtmdet_tiny_bdd", "detr_r50_bdd"),
+    *("atss_r50_fpn_bdd", "gfl_r50_fpn_bdd", "tood_r50_fpn_bdd", "yolox_tiny_bdd"),
+    *("deformable_detr_r50_bdd", "dino_r50_bdd"),
 ]
 
 
@@ -33,6 +35,7 @@ def short_run(name, device, steps=2):
     model = running.load_config(name).model
     # Without ImageNet's weights, frozen BatchNorm normalises nothing. Smaller inputs keep float16 from overflowing.
     options = {"model.backbone.init_cfg": None, "model.data_preprocessor.std": [255.0] * 3}
+    options["model.data_preprocessor.mean"] = model.data_preprocessor.get("mean", [0.0] * 3)
     options |= {"train_cfg.max_iters": steps, "train_dataloader.batch_size": 2, "optim_wrapper.optimizer.lr": 1e-4}
     options |= {"val_evaluator.resamples": 0, "test_evaluator.resamples": 0}
     if model.get("roi_head", {}).get("shared_head"):
@@ -42,6 +45,9 @@ def short_run(name, device, steps=2):
             options[f"{stage}_dataloader.dataset.pipeline.{resize}.scale"] = (160, 96)
         if "roi_head" in model:
             options |= {"model.train_cfg.rpn_proposal.max_per_img": 8, "model.test_cfg.rpn.max_per_img": 8}
+        if "dn_cfg" in model:
+            # DINO takes its queries from the feature maps' pixels, of which so small an image has few.
+            options |= {"model.num_queries": 100, "model.test_cfg.max_per_img": 100}
     return options
 
 
@@ -109,7 +115,13 @@ def test_the_loss_equals_the_cpus(name, device, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False, raising=False)
     use_device(device)
     options = short_run(name, "cpu") | {"group_weights": dict(DS=5), "train_dataloader.num_workers": 0}
+    if name.startswith("dino"):
+        # Its noise is drawn with the device's generator.
+        options |= {"model.dn_cfg.label_noise_scale": 1e-9, "model.dn_cfg.box_noise_scale": 0}
     runner = running.CheckedRunner.from_cfg(running.load_config(name, options, tmp_path))
+    runner.message_hub.update_info("epoch", 0)
+    if hasattr(runner.model, "level_embed"):
+        torch.nn.init.normal_(runner.model.level_embed)
     data = next(runner.train_loop.dataloader_iterator)
     reference = runner.build_model(copy.deepcopy(runner.cfg.model))
     reference.load_state_dict(runner.model.state_dict())
@@ -117,8 +129,10 @@ def test_the_loss_equals_the_cpus(name, device, tmp_path, monkeypatch):
     for model in (runner.model, reference):
         # The samplers draw with the CPU's generator on every device.
         torch.manual_seed(0)
-        # DETR's dropout must be off. RTMDet's random features would vanish without the batch's own statistics.
-        model.train(name.startswith("rtmdet"))
+        # DETR's dropout must be off. A CSP backbone's random features would vanish without the batch's statistics.
+        model.train(name.startswith(("rtmdet", "yolox")))
+        # DINO takes its losses only in training, which it reads from this flag alone.
+        model.training = True
         with torch.no_grad():
             terms = model(**model.data_preprocessor(copy.deepcopy(data), True), mode="loss")
         losses.append({key: value.item() for key, value in model.parse_losses(terms)[1].items() if "loss" in key})

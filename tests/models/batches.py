@@ -57,7 +57,11 @@ def build(model_cfg, rois=16):
         cfg.test_cfg.rcnn.update(score_thr=0.0, max_per_img=4)
     init_default_scope("mmdet")
     torch.manual_seed(0)
-    return MODELS.build(cfg)
+    model = MODELS.build(cfg)
+    if hasattr(model, "level_embed"):
+        # Deformable DETR leaves this to `init_weights`, which would also load ImageNet's weights.
+        torch.nn.init.normal_(model.level_embed)
+    return model
 
 
 def losses_and_gradients(model, data):

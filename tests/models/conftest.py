@@ -48,10 +48,19 @@ def checkpoint(config, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run_tool():
+def lean_environment(tmp_path_factory):
+    """For a new process. MMDetection imports these wherever they are installed, which takes a third of its start."""
+    folder = tmp_path_factory.mktemp("hidden")
+    for package in ("transformers", "albumentations", "sklearn", "timm"):
+        (folder / f"{package}.py").write_text("raise ImportError")
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
+@pytest.fixture(scope="session")
+def run_tool(lean_environment):
     def run(name, *arguments, **environment):
         command = [TOOLS / name] if name.endswith(".sh") else [sys.executable, TOOLS / name]
-        env = {**os.environ, "PYTHON": sys.executable, **environment}
+        env = {**lean_environment, "PYTHON": sys.executable, **environment}
         return subprocess.run([*command, *map(str, arguments)], env=env, capture_output=True, text=True, timeout=900)
 
     return run

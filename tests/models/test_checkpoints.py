@@ -103,6 +103,8 @@ def test_a_checkpoint_is_not_scored_with_another_geometry_of_the_same_shapes(cfg
         ("model.roi_head.equation", 2),
         ("randomness.seed", 3),
         ("optim_wrapper.optimizer.type", "SGD"),
+        ("model.roi_head.bbox_head.loss_bbox.loss_weight", 2),
+        ("train_dataloader.dataset.split", "val"),
     ],
 )
 def test_another_experiments_checkpoint_is_not_resumed(cfg, checkpoint, key, value):
@@ -133,6 +135,12 @@ def test_a_trial_that_is_resumed_for_longer_follows_the_longer_schedule(cfg, by_
     assert rates == pytest.approx([1e-5, 2e-5])
     assert {state["step"].item() for state in runner.optim_wrapper.optimizer.state.values()} == {runner.iter}
     assert "optim_wrapper.optimizer.lr=0.002 (now 0.001)" in log_of(runner)
+
+
+def test_a_run_resumes_after_its_files_have_moved(cfg, checkpoint, scenes, tmp_path):
+    cfg.train_dataloader.dataset.data_root = str(shutil.copytree(scenes, tmp_path / "moved"))
+    cfg.merge_from_dict({"train_cfg.max_iters": 3, "model.test_cfg.rcnn.score_thr": 0.5})
+    assert running.train(cfg, resume=str(checkpoint), validate=False).iter == 3
 
 
 def test_resuming_a_finished_run_says_that_it_trains_nothing(cfg, checkpoint):
@@ -167,6 +175,16 @@ def test_fine_tuning_starts_the_class_layers_from_scratch_and_downloads_no_backb
 def test_fine_tuning_refuses_another_backbone(cfg, edited):
     cfg.load_from = edited(lambda content: content["state_dict"].pop("backbone.conv1.weight"))
     with pytest.raises(InputError, match="same backbone"):
+        running.train(cfg, validate=False)
+
+
+def test_weights_for_the_other_channel_order_are_refused(cfg, edited):
+    cfg.load_from = edited(caffe_style)
+    with pytest.raises(InputError, match="bgr_to_rgb=False, but the config has True"):
+        running.train(cfg, validate=False)
+    cfg.merge_from_dict({"load_from": None, "model.data_preprocessor.bgr_to_rgb": False})
+    cfg.model.backbone.init_cfg = dict(type="Pretrained", checkpoint="hf://timm/resnet18.a1_in1k")
+    with pytest.raises(InputError, match="expects RGB input"):
         running.train(cfg, validate=False)
 
 

@@ -197,11 +197,14 @@ def test_the_best_miss_rate_is_the_lowest_whatever_the_group_is_called(config, t
     assert [hook.rules for hook in runner.hooks if isinstance(hook, CheckpointHook)] == [["less"]]
 
 
-def test_a_threshold_in_the_wrong_place_is_warned_of(config, monkeypatch):
-    said = []
-    monkeypatch.setattr("pi_mmdet.plugins.running.configuration.print_log", lambda text, *_: said.append(text))
-    running.load_config(config, {"model.test_cfg.rcnn.score_thr": 0.5, "model.test_cfg.score_thr": 0.5})
-    assert said == ["model.test_cfg.score_thr may have no effect: the config has no score_thr there, only rpn, rcnn."]
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("model.test_cfg.score_thr", "no score_thr there, only rpn, rcnn"), ("resize.scale", "variable")],
+)
+def test_an_option_that_nothing_would_read_is_refused(config, option, message):
+    running.load_config(config, {"model.test_cfg.rcnn.score_thr": 0.5, "model.test_cfg.rcnn.nms.class_agnostic": True})
+    with pytest.raises(InputError, match=message):
+        running.load_config(config, {option: 0.5})
 
 
 def test_a_diverged_training_is_neither_saved_nor_scored(config, tmp_path, capsys):

@@ -8,7 +8,7 @@ from mmengine.config import Config
 from mmengine.utils.dl_utils import mmcv_full_available
 
 from pi_mmdet import InputError
-from pi_mmdet.plugins.compat import mmcv_ops, opencv_libraries
+from pi_mmdet.plugins.compat import deformable_ops, mmcv_ops, opencv_libraries
 
 compiled = pytest.mark.skipif(not mmcv_ops.has_compiled_ops(), reason="needs a compiled mmcv")
 lite = pytest.mark.skipif(mmcv_ops.has_compiled_ops(), reason="mmcv's compiled ops are in use")
@@ -87,8 +87,8 @@ torch.testing.assert_close(outputs(), stock, rtol=0, atol=0)
 """
 
 
-def test_importing_the_plugins_changes_no_number_of_a_stock_model():
-    subprocess.run([sys.executable, "-c", STOCK_BEFORE_AND_AFTER, mmcv_ops.__file__], check=True)
+def test_importing_the_plugins_changes_no_number_of_a_stock_model(lean_environment):
+    subprocess.run([sys.executable, "-c", STOCK_BEFORE_AND_AFTER, mmcv_ops.__file__], env=lean_environment, check=True)
 
 
 @pytest.mark.parametrize(("offset", "kept"), [(0, [1, 0]), (1, [1])])
@@ -110,6 +110,35 @@ def test_the_focal_loss_that_retinanet_uses_on_a_gpu_equals_mmdetections_own_on_
     stock = py_sigmoid_focal_loss(logits, torch.nn.functional.one_hot(target)[:, :3], gamma=1.5, alpha=0.3)
     torch.testing.assert_close(ours, stock)
     torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(stock, logits))
+
+
+@pytest.mark.parametrize("modulated", [False, True])
+def test_a_deformable_convolution_that_looks_one_pixel_down_is_a_plain_one_on_the_shifted_image(modulated):
+    from mmcv.ops import DeformConv2d, ModulatedDeformConv2d
+
+    torch.manual_seed(0)
+    options = dict(stride=2, padding=0, dilation=2, groups=2)
+    layer = (ModulatedDeformConv2d if modulated else DeformConv2d)(4, 6, 3, deform_groups=2, bias=False, **options)
+    image, offsets = torch.randn(2, 4, 12, 11, requires_grad=True), torch.zeros(2, 2 * 2 * 9, 4, 4)
+    offsets[:, ::2] = 1
+    found = 2 * layer(image, offsets, torch.full((2, 2 * 9, 4, 4), 0.5)) if modulated else layer(image, offsets)
+    expected = torch.nn.functional.conv2d(image[:, :, 1:], layer.weight, **options)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), [image, layer.weight]) for each in (found, expected)))
+
+
+@lite
+def test_deformable_attention_takes_mmcvs_own_fallback_where_a_gpu_would_call_its_kernel(monkeypatch):
+    from mmcv.ops import MultiScaleDeformableAttention
+
+    torch.manual_seed(0)
+    attention = MultiScaleDeformableAttention(embed_dims=8, num_heads=2, num_levels=1, batch_first=True).eval()
+    query = torch.randn(1, 12, 8)
+    places = dict(reference_points=torch.rand(1, 12, 1, 2), spatial_shapes=torch.tensor([[3, 4]]))
+    expected = attention(query, **places)
+    monkeypatch.setattr("mmcv.ops.multi_scale_deform_attn.IS_CUDA_AVAILABLE", True)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    assert torch.equal(attention(query, **places, level_start_index=torch.tensor([0])), expected)
 
 
 @lite
@@ -134,6 +163,16 @@ def test_the_stand_ins_equal_the_compiled_ops_which_stay_in_use(seed):
     ours, theirs = (op(features, rois, 7, 0.5, 0, "avg", True) for op in (mmcv_ops.roi_align, roi_align))
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(torch.autograd.grad(ours.sum(), features), torch.autograd.grad(theirs.sum(), features))
+
+
+@compiled
+def test_torchvisions_deformable_convolution_equals_the_compiled_one_which_stays_in_use():
+    from mmcv.ops import modulated_deform_conv2d
+
+    assert modulated_deform_conv2d is not deformable_ops.modulated_deform_conv2d
+    given = torch.randn(2, 4, 6, 6), torch.randn(2, 18, 6, 6), torch.rand(2, 9, 6, 6), torch.randn(4, 4, 3, 3)
+    ops = (modulated_deform_conv2d, deformable_ops.modulated_deform_conv2d)
+    torch.testing.assert_close(*(op(*given, None, 1, 1) for op in ops), rtol=1e-4, atol=1e-4)
 
 
 def test_stock_configs_are_inherited_without_pkg_resources(tmp_path, monkeypatch):

@@ -151,7 +151,7 @@ def test_a_deterministic_gpu_run_avoids_torchvisions_python_roi_align(monkeypatc
     assert mmcv_ops.roi_align(features.to("meta"), rois.to("meta"), 1) == 7
 
 
-def test_only_the_locking_library_needs_fcntl():
+def test_only_the_locking_library_needs_fcntl(lean_environment):
     """Windows has no `fcntl`. portalocker chooses its own calls by the platform as it is imported."""
     code = "import portalocker, sys; sys.modules['fcntl'] = None; import pi_mmdet.study.running"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], env=lean_environment, check=True)

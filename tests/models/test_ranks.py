@@ -2,14 +2,17 @@ import os
 import re
 import signal
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
 
+from pi_mmdet.cli import main
 from pi_mmdet.plugins import running
+from tests.models.processes import in_forked_ranks
 
 ON_CPUS = {"CUDA_VISIBLE_DEVICES": ""}
 TOTAL_OF_8 = [
@@ -20,18 +23,20 @@ TOTAL_OF_8 = [
 
 
 def test_two_ranks_train_and_test_with_the_one_rank_metrics_on_seven_images(config, tmp_path, run_tool):
-    options = ["--cfg-options", "train_cfg.max_iters=20", *TOTAL_OF_8]
+    options = ["--cfg-options", "train_cfg.max_iters=20", "val_evaluator.gallery=0", *TOTAL_OF_8]
     trained = run_tool("dist_train.sh", config, 2, "--work-dir", tmp_path / "train", *options, **ON_CPUS)
     assert trained.returncode == 0, trained.stderr
     assert "4 per device x 2 = 8 images per step" in trained.stdout
     checkpoint = tmp_path / "train" / "iter_20.pth"
-    tested = run_tool("dist_test.sh", config, checkpoint, 2, "--work-dir", tmp_path / "two", **ON_CPUS)
+    tested = run_tool("dist_test.sh", config, checkpoint, 2, "--work-dir", tmp_path / "two", "--no-reuse", **ON_CPUS)
     assert tested.returncode == 0, tested.stderr
-    metrics = running.test(running.load_config(config, work_dir=tmp_path / "one"), checkpoint)
+    metrics = running.test(running.load_config(config, work_dir=tmp_path / "one"), checkpoint, reuse=False)
 
     assert metrics["inequity/all/AP50"] > 0
     one, two = (tmp_path / ranks / "audit" for ranks in ("one", "two"))
     assert (one / "detections.json").read_bytes() == (two / "detections.json").read_bytes()
+    # BatchNorm is not frozen, so the second rank ends training with statistics that the checkpoint lacks.
+    assert (one / "detections.json").read_bytes() == (tmp_path / "train/audit/iter_20/detections.json").read_bytes()
     pd.testing.assert_frame_equal(pd.read_csv(one / "results.csv"), pd.read_csv(two / "results.csv"))
 
 
@@ -43,29 +48,20 @@ def test_bad_input_under_torchrun_exits_2_with_no_traceback(config, tmp_path, ru
     assert "gives x a weight of 2" in result.stderr and "Traceback" not in result.stderr
 
 
-KILLER = """
-import os, signal
-from mmengine.hooks import Hook
-from mmengine.registry import HOOKS
-
-@HOOKS.register_module()
 class Killer(Hook):
     def before_train_iter(self, runner, batch_idx, data_batch=None):
         if batch_idx == 5:
             os.kill(os.getpid(), signal.SIGKILL)
-"""
 
 
-def test_a_killed_run_resumes_from_its_last_checkpoint(config, tmp_path, run_tool):
-    (tmp_path / "killer.py").write_text(KILLER)
-    hook = "custom_imports = dict(imports=['killer'])\ncustom_hooks = [dict(type='Killer')]"
-    (tmp_path / "doomed.py").write_text(f"_base_ = {str(config)!r}\n{hook}")
+def test_a_killed_run_resumes_from_its_last_checkpoint(config, tmp_path):
     options = {"train_cfg.max_iters": 7, "default_hooks.checkpoint.interval": 2}
-    arguments = ["--work-dir", tmp_path / "run", "--no-validate", "--cfg-options"]
-    arguments += [f"{key}={value}" for key, value in options.items()]
-    killed = run_tool("train.py", tmp_path / "doomed.py", *arguments, PYTHONPATH=str(tmp_path))
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
 
+    def doomed():
+        HOOKS.register_module(module=Killer)
+        running.train(running.load_config(config, {**options, "custom_hooks": [dict(type="Killer")]}, tmp_path / "run"))
+
+    assert in_forked_ranks(1, doomed) == [-signal.SIGKILL]
     runner = running.train(running.load_config(config, options, tmp_path / "run"), resume=True, validate=False)
     log = Path(runner.log_dir, f"{runner.timestamp}.log").read_text()
     assert "was trained with" not in log
@@ -109,13 +105,10 @@ def test_slurms_ranks_join_up_and_train_a_mask_rcnn_without_masks(config, tmp_pa
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names in /proc")
 def test_no_thread_of_gloo_outlives_the_command(config, tmp_path):
     """One that is still running as Python exits sometimes aborts a run that has succeeded."""
-    code = """
-import pathlib, sys
-from pi_mmdet.cli import main
-assert main(sys.argv[1:]) == 0
-names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-assert not any("gloo" in name for name in names), names
-"""
-    one_rank = dict(RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="0", CUDA_VISIBLE_DEVICES="")
-    arguments = ["train", config, "--work-dir", tmp_path, "--launcher", "pytorch"]
-    subprocess.run([sys.executable, "-c", code, *arguments], env=os.environ | one_rank, check=True)
+
+    def command():
+        assert main(["train", str(config), "--work-dir", str(tmp_path), "--launcher", "pytorch", "--no-validate"]) == 0
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        assert not any("gloo" in name for name in names), names
+
+    assert in_forked_ranks(1, command) == [0]

@@ -70,11 +70,11 @@ def coco_files(scenes, tmp_path, monkeypatch):
     ],
     ids=["RetinaNet with both", "Cascade R-CNN with the metric"],
 )
-def test_stock_train_py_runs_with_the_added_lines(coco_files, base, narrow, blocks):
+def test_stock_train_py_runs_with_the_added_lines(coco_files, lean_environment, base, narrow, blocks):
     added = re.findall(r"```python\n(.*?)```", MANUAL.read_text().partition("## In your own MMDetection")[2], re.S)
     Path("own.py").write_text(OWN_CONFIG.format(base=base, root=str(coco_files)) + narrow)
     Path("fair.py").write_text("\n".join(['_base_ = "own.py"', *added[:blocks]]))
-    shown = subprocess.check_output([sys.executable, STOCK_TRAIN, "fair.py"], text=True)
+    shown = subprocess.check_output([sys.executable, STOCK_TRAIN, "fair.py"], env=lean_environment, text=True)
     assert "ann_file" not in load_config("fair.py").test_evaluator
     assert "inequity/DS/AP75: " in shown and "inequity/LS/AP75: " in shown
     assert ("DS/loss: " in shown) == (blocks == 2)

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 import torch
 from mmdet.models import RetinaHead
@@ -9,16 +6,24 @@ from mmengine.optim import build_optim_wrapper
 
 from pi_mmdet import InputError
 from pi_mmdet.plugins.checkpoints.fitting import load_for_fine_tuning
+from pi_mmdet.plugins.checkpoints.provenance import flatten_settings
 from pi_mmdet.plugins.heads import place_group_weights
 from pi_mmdet.plugins.running import load_config, train
 from tests.models.batches import batch, build, sample, shipped
-from tests.models.families import BOXES, FAMILIES, STOCK_HEADS, tiny
+from tests.models.families import FAMILIES, STOCK_HEADS, tiny
+from tests.models.shrinking import BOXES, start_epoch
 
 STOCK = {
     "retinanet_r50_fpn": "retinanet/retinanet_r50_fpn_1x_coco.py",
     "fcos_r50_fpn": "fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py",
     "rtmdet_tiny": "rtmdet/rtmdet_tiny_8xb32-300e_coco.py",
     "detr_r50": "detr/detr_r50_8xb2-150e_coco.py",
+    "atss_r50_fpn": "atss/atss_r50_fpn_1x_coco.py",
+    "gfl_r50_fpn": "gfl/gfl_r50_fpn_1x_coco.py",
+    "tood_r50_fpn": "tood/tood_r50_fpn_1x_coco.py",
+    "yolox_tiny": "yolox/yolox_tiny_8xb8-300e_coco.py",
+    "deformable_detr_r50": "deformable_detr/deformable-detr_r50_16xb2-50e_coco.py",
+    "dino_r50": "dino/dino-4scale_r50_8xb2-12e_coco.py",
     "cascade_rcnn_r50_fpn": "cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py",
 }
 
@@ -37,17 +42,31 @@ def test_one_base_line_swaps_the_family(family, tmp_path):
     ours, theirs = load_config(tmp_path / "mine.py", {"group_weights.LS": 2}), stock(STOCK[family])
     theirs.group_weights = {"DS": 5, "LS": 2}
     for cfg in (ours, theirs):
-        assert place_group_weights(cfg) is None
+        place_group_weights(cfg)
         assert head_of(cfg.model).group_weights == {"DS": 5, "LS": 2}
     assert head_of(ours.model).type == head_of(theirs.model).type
-    assert ours.model.backbone.init_cfg == theirs.model.backbone.init_cfg
+    assert ours.model.backbone.get("init_cfg") == theirs.model.backbone.get("init_cfg")
     assert {**ours.optim_wrapper.optimizer, "lr": 0} == {**theirs.optim_wrapper.optimizer, "lr": 0}
     assert ours.optim_wrapper.get("clip_grad") == theirs.optim_wrapper.get("clip_grad")
+    steps = ours.train_dataloader.dataset.pipeline
+    del steps[3 : 5 if family == "yolox_tiny" else 3]
     assert ours.train_dataloader == shipped("faster_rcnn_r50_fpn_bdd").train_dataloader
+
+
+@pytest.mark.parametrize("family", list(STOCK)[4:10])
+def test_stock_model_gives_what_the_shipped_config_writes_out(family):
+    taken = load_config("_base_/bdd100k_training", {"stock_model": f"mmdet::{STOCK[family]}"})
+    for key in ("model", "optim_wrapper", "param_scheduler"):
+        assert settings(taken[key]) == settings(shipped(f"{family}_bdd")[key])
+
+
+def settings(part):
+    return {key: value for key, value in flatten_settings(part) if value is not None and "_scope_" not in key}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_takes_a_step_with_its_optimiser_and_predicts(family):
+    start_epoch(0)
     cfg = tiny(family)
     model, data = build(cfg.model), batch(*[sample(BOXES, [0, 1, -1])] * 2)
     counts = {part.num_classes for name, part in model.named_modules() if "bbox_head" in name and hasattr(part, "loss")}
@@ -61,33 +80,42 @@ def test_a_family_takes_a_step_with_its_optimiser_and_predicts(family):
 def test_fine_tuning_on_other_classes_keeps_a_one_stage_models_box_layers(family):
     model = build(tiny(family).model)
     fresh = load_for_fine_tuning(model, model.state_dict(), "coco.pth", new_classes=True)
-    assert fresh and all("_cls." in name for name in fresh)
+    assert fresh and all("cls" in name or "label_embedding" in name for name in fresh)
+    assert ("dn_query_generator.label_embedding.weight" in fresh) == (family == "dino_r50")
 
 
-@pytest.mark.parametrize("head", ["roi_head", "rpn_head"])
-def test_a_config_that_uses_the_name_as_its_own_variable_means_what_it_did(head):
+def test_a_variable_of_that_name_may_also_give_the_heads_own_weights():
     cfg = shipped("faster_rcnn_r50_fpn_bdd")
-    cfg.group_weights = cfg.model[head].group_weights = {"DS": 5}
+    cfg.group_weights = cfg.model.roi_head.group_weights = {"DS": 5}
     before = cfg.model.to_dict()
     place_group_weights(cfg)
     assert cfg.model.to_dict() == before
 
 
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [({"model.roi_head.group_weights.DS": 5}, "only one can be used"), ({"model.rpn_head.group_weights.DS": 3}, "RPN")],
+)
+def test_top_level_weights_that_could_mean_two_things_are_refused(option, message):
+    with pytest.raises(InputError, match=message):
+        place_group_weights(load_config("faster_rcnn_r50_fpn_bdd", {"group_weights.DS": 3, **option}))
+
+
 def test_the_rpn_can_have_weights_of_its_own():
     cfg = load_config("faster_rcnn_r50_fpn_bdd", {"group_weights.DS": 5, "model.rpn_head.group_weights.DS": 2})
-    assert place_group_weights(cfg) is None
+    place_group_weights(cfg)
     assert (cfg.model.roi_head.group_weights, cfg.model.rpn_head.group_weights) == ({"DS": 5}, {"DS": 2})
 
 
 @pytest.mark.parametrize("key", ["group_weights.DS", "model.bbox_head.group_weights.DS"])
 @pytest.mark.parametrize(
     ("path", "head"),
-    [("yolox/yolox_s_8xb8-300e_coco.py", "YOLOXHead"), ("dab_detr/dab-detr_r50_8xb2-50e_coco.py", "DABDETRHead")],
+    [("paa/paa_r50_fpn_1x_coco.py", "PAAHead"), ("ghm/retinanet_r50_fpn_ghm-1x_coco.py", "RetinaHead with GHMC")],
 )
 def test_another_head_is_told_what_is_supported(path, head, key):
     cfg = stock(path)
     cfg.merge_from_dict({key: 5})
-    with pytest.raises(InputError, match=f"{head}.*RetinaNet, FCOS, RTMDet and DETR.*GroupBalancedSampler"):
+    with pytest.raises(InputError, match=f"{head}.*RetinaNet.*DINO.*GroupBalancedSampler"):
         place_group_weights(cfg)
 
 
@@ -107,24 +135,12 @@ def test_the_roi_heads_key_on_a_one_stage_model_is_pointed_to_the_top_level():
 
 
 @pytest.mark.slow
-def test_the_heads_own_key_wins_and_resume_compares_the_weights_in_use(config, tmp_path, capsys):
-    def resume(weight, steps):
-        cfg = load_config(config, {"group_weights.DS": weight, "train_cfg.max_iters": steps}, tmp_path)
+def test_resume_compares_the_weights_in_use_however_they_were_given(config, checkpoint, tmp_path):
+    def resume(weight):
+        cfg = load_config(config, {"group_weights.DS": weight, "train_cfg.max_iters": 3}, tmp_path)
         del cfg.model.roi_head.group_weights
-        return train(cfg, resume=True, validate=False)
+        return train(cfg, resume=str(checkpoint), validate=False)
 
-    train(load_config(config, {"group_weights.DS": 3, "train_cfg.max_iters": 1}, tmp_path), validate=False)
-    shown = capsys.readouterr().out
-    assert "model.roi_head.group_weights is set and wins" in shown and "Eq. 6: DS=5" in shown
     with pytest.raises(InputError, match="group_weights.DS=5, but the config has 3"):
-        resume(3, 2)
-    assert resume(5, 2).iter == 2
-
-
-def test_the_manuals_stock_model_takes_our_data(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "train.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"```python\n# (atss_\w+\.py)\n(.*?)```", manual, re.S):
-        (tmp_path / name).write_text(text)
-    cfg = load_config(tmp_path / "atss_bdd.py")
-    assert cfg.model.bbox_head.num_classes == len(cfg.train_dataloader.dataset.metainfo.classes)
-    assert (cfg.model.type, cfg.train_dataloader.dataset.type) == ("ATSS", "GroupedDataset")
+        resume(3)
+    assert resume(5).iter == 3

@@ -14,6 +14,7 @@ from pi_mmdet.core.errors import InputError
 # DETR's `bbox_head.fc_reg` gives one box for all classes, unlike that of a RoI head.
 _CLASS_LAYER = re.compile(
     r"(^(?!bbox_head\.fc_reg\.)|\.)(bbox_head|mask_head)\.(.*\.)?(fc_cls|fc_reg|conv_logits|\w+_cls|cls_branches)\."
+    r"|^dn_query_generator\.label_embedding\."
 )
 # These extra weights do no harm: an unused mask branch, and the copies that an EMA hook keeps.
 _SPARE = re.compile(r"^(roi_head\.mask_head\.|ema_)")

@@ -14,7 +14,9 @@ _SILENT_SETTING = re.compile(
     r"|.*anchor_generator\.(scales|ratios|strides|octave_base_scale)"
     r"|.*bbox_coder\.target_(means|stds)|.*roi_extractor\.featmap_strides)"
 )
-# So do these, between Detectron's box conventions and MMDetection's.
+#: Of those, the ones that fine-tuning cannot relearn, since a backbone's first stages are frozen.
+BACKBONE_CONVENTION = re.compile(r"model\.(data_preprocessor\.bgr_to_rgb|backbone\.style)")
+# These too change no shape, between Detectron's box conventions and MMDetection's.
 _BOX_PART = re.compile(r"model\..*(anchor_generator|bbox_coder|roi_extractor)\.type")
 
 
@@ -50,13 +52,15 @@ def require_classes(checkpoint: Mapping[str, Any], name: str, classes: Sequence[
         )
 
 
-def input_mismatch(checkpoint: Mapping[str, Any], model_cfg: Mapping[str, Any]) -> str | None:
+def input_mismatch(
+    checkpoint: Mapping[str, Any], model_cfg: Mapping[str, Any], only: re.Pattern[str] | None = None
+) -> str | None:
     """How the model reads its input, or decodes its boxes, differently from the checkpoint's own config."""
     trained = trained_settings(checkpoint)
     for key, now in flatten_settings(model_cfg, "model"):
         then = trained.get(key)
         is_silent = _SILENT_SETTING.fullmatch(key) or (_BOX_PART.fullmatch(key) and "Detectron" in f"{now} {then}")
-        if is_silent and None not in (now, then) and then != now:
+        if is_silent and (not only or only.fullmatch(key)) and None not in (now, then) and then != now:
             return f"was trained with {key}={then}, but the config has {now}"
     return None
 

@@ -15,7 +15,13 @@ from pi_mmdet.plugins.checkpoints.provenance import meta_of, settings_in, traine
 
 _WEIGHTING = re.compile(r"model\..*\.(group_weights\..+|other_weight|equation)")
 _SCHEDULE = ("optim_wrapper.", "param_scheduler", "auto_scale_lr.", "train_cfg.max_")
-_TRAINING = (*_SCHEDULE, "model.", "train_dataloader.")
+#: These change neither what is learnt nor from what. Files may move, and a batch is split anew among other devices.
+_HARMLESS = re.compile(
+    r"model\.(test_cfg\..*|.*init_cfg(\..*)?|.*with_cp)|.*\._scope_"
+    r"|train_dataloader\.(num_workers|persistent_workers|pin_memory|prefetch_factor|batch_size)"
+    r"|train_dataloader\..*\.(data_root|data_prefix\..*|cache|backend_args(\..*)?)"
+)
+_FILE = re.compile(r"train_dataloader\..*\.(ann_file|groups)")
 
 
 def latest_checkpoint(work_dir: str | Path) -> Path | None:
@@ -53,15 +59,22 @@ def follow_config(runner: Runner, checkpoint: dict[str, Any], name: str) -> None
         return
     then["randomness.seed"] = meta_of(checkpoint).get("seed")
     _require_same_experiment(then, now, name)
-    changed = sorted(key for key in {*then, *now} if key.startswith(_TRAINING) and then.get(key) != now.get(key))
-    if not changed:
-        return
-    listed = ", ".join(f"{key}={then.get(key)} (now {now.get(key)})" for key in changed[:8])
-    text = f"{name} was trained with {listed}{', and more' if len(changed) > 8 else ''}."
-    if any(key.startswith(_SCHEDULE) for key in changed):
+    changed = sorted(key for key in {*then, *now} if then.get(key) != now.get(key))
+    for key in (key for key in changed if key.startswith(("model.", "train_dataloader."))):
+        is_moved = _FILE.fullmatch(key) and _file_names(then.get(key)) == _file_names(now.get(key))
+        if not (is_moved or _HARMLESS.fullmatch(key) or _WEIGHTING.fullmatch(key)):
+            raise _another_experiment(name, key, then.get(key), now.get(key))
+    if told := [key for key in changed if key.startswith((*_SCHEDULE, "train_dataloader.batch_size"))]:
+        listed = ", ".join(f"{key}={then.get(key)} (now {now.get(key)})" for key in told[:8])
         whose = "this config's" if _replay_schedule(runner, checkpoint) else "the checkpoint's"
-        text += f" The remaining steps follow {whose} learning rates."
-    runner.logger.warning(text)
+        runner.logger.warning(
+            f"{name} was trained with {listed}{', and more' if len(told) > 8 else ''}. "
+            f"The remaining steps follow {whose} learning rates."
+        )
+
+
+def _file_names(paths: Any) -> list[str]:
+    return [Path(str(path)).name for path in (paths if isinstance(paths, list) else [paths])]
 
 
 def _require_same_experiment(then: Mapping[str, Any], now: Mapping[str, Any], name: str) -> None:
@@ -73,10 +86,15 @@ def _require_same_experiment(then: Mapping[str, Any], now: Mapping[str, Any], na
     for key, default in fixed.items():
         old, new = (default if each.get(key) is None else each[key] for each in (then, now))
         if new is not None and old != new:
-            raise InputError(
-                f"{name} was trained with {key}={old}, but the config has {new}. To continue that run, give the "
-                "options that it was started with. For a new one, use another --work-dir or leave out --resume."
-            )
+            raise _another_experiment(name, key, old, new)
+
+
+def _another_experiment(name: str, key: str, old: Any, new: Any) -> InputError:
+    return InputError(
+        f"{name} was trained with {key}={old}, but the config has {new}. To continue that run, give the options that "
+        "it was started with. For a new one, use another --work-dir or leave out --resume, and start from it with "
+        "load_from if you wish."
+    )
 
 
 def _replay_schedule(runner: Runner, checkpoint: dict[str, Any]) -> bool:

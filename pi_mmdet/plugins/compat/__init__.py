@@ -12,6 +12,7 @@ _PATCHES = (
     "opencv_libraries",
     "mmcv_version",
     "mmcv_ops",
+    "deformable_ops",
     "config_packages",
     "config_formatting",
     "checkpoint_types",

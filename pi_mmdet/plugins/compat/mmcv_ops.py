@@ -1,7 +1,7 @@
 """Provides NMS, RoIAlign and the focal loss from torchvision when mmcv has no compiled ops.
 
-Without `mmcv._ext`, `mmdet.models` does not import. These three ops are all that Faster, Mask and Cascade R-CNN and
-RetinaNet call; calling any other op is an error. `mmcv_full_available()` stays false.
+Without `mmcv._ext`, `mmdet.models` does not import. These three ops and those of `deformable_ops` are all that
+our configs call; calling any other op is an error. `mmcv_full_available()` stays false.
 Applies to mmcv-lite 2.x, and to a compiled mmcv that was built for another PyTorch.
 """
 
@@ -91,7 +91,7 @@ def _focal_loss(logits: Tensor, target: Tensor, class_weights: Tensor, gamma: fl
 def _refuse(what: str) -> NoReturn:
     raise InputError(
         f"This model calls {what}, which only a compiled mmcv has. Install one (see docs/install.md), "
-        "or use a model that needs no more than NMS, RoIAlign and the focal loss."
+        "or use a model that needs only NMS, RoIAlign, the focal loss, and deformable convolution or attention."
     )
 
 

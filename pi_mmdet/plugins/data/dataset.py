@@ -18,7 +18,7 @@ from pi_mmdet.grouping.left_out import left_out_notes
 from pi_mmdet.plugins.data.description import counts_note, files_note
 from pi_mmdet.plugins.data.group_codes import NO_LABEL, decode_groups, encode_groups
 from pi_mmdet.plugins.data.grouping import Grouping
-from pi_mmdet.plugins.data.image_files import find_image_files, image_size
+from pi_mmdet.plugins.data.image_files import check_image_size, find_image_files, image_size
 from pi_mmdet.plugins.data.instances import InstanceTable
 from pi_mmdet.plugins.data.log import log_notes
 
@@ -40,6 +40,7 @@ class GroupedDataset(BaseDetDataset):
             `skin_tone`, if the labels have it.
         tone_scale: `fitzpatrick` or `monk`, for skin tones given as numbers.
         person_classes: the categories that are people.
+        assume: values of `--assume`, which settle doubts about the labels.
         all_images: in training, also use the images in which nobody has a group label.
         skip_uncounted: in testing, leave out the images in which nobody is in a group.
         cache: keep the parsed labels on disk for the next run.
@@ -60,6 +61,7 @@ class GroupedDataset(BaseDetDataset):
         attribute: str | None = None,
         tone_scale: str | None = None,
         person_classes: Sequence[str] = PERSON_CLASSES,
+        assume: Sequence[str] = (),
         all_images: bool = False,
         skip_uncounted: bool = False,
         cache: bool = True,
@@ -79,6 +81,7 @@ class GroupedDataset(BaseDetDataset):
             "attribute": attribute,
             "tone_scale": tone_scale,
             "person_classes": person_classes,
+            "assume": assume,
         }
         self.all_images = all_images
         self.skip_uncounted = skip_uncounted
@@ -116,7 +119,8 @@ class GroupedDataset(BaseDetDataset):
 
         rows, choice = self._choose_images()
         files = find_image_files(self.labels, rows, source)
-        log_notes([*self._table.notes, *self._fit_pipeline_to_masks(), choice])
+        log_notes([*self._table.notes, choice])
+        self._fit_pipeline_to_masks()
         self._source = source
         names, ids = (self.labels.images[column].take(rows).tolist() for column in ("name", "id"))
         self._sizes = np.nan_to_num(self.labels.images[["width", "height"]].to_numpy(np.float64)).astype(np.int64)
@@ -160,7 +164,12 @@ class GroupedDataset(BaseDetDataset):
         return self.grouping.of_box[rows[~self._table.ignored[rows]]].tolist()
 
     def prepare_data(self, idx: int) -> Any:
-        results = self.pipeline(encode_groups(self.get_data_info(idx)))
+        info = encode_groups(self.get_data_info(idx))
+        stated = info["height"], info["width"]
+        results = self.pipeline(info)
+        # Only a few sizes are checked before the run. The loader has noted this one, and the metric checks its own.
+        if not self.test_mode and (loaded := tuple(info.get("ori_shape", stated))) != stated:
+            check_image_size(info["img_path"], loaded[::-1], self.labels, info["image_row"], self._source)
         return results if self.keeps_groups_encoded else decode_groups(results, self.grouping.names)
 
     def renumber_groups(self, names: tuple[str, ...]) -> None:
@@ -187,12 +196,14 @@ class GroupedDataset(BaseDetDataset):
             chosen, rule = self.grouping.labelled_images, "a labelled person (all_images=True uses every image)"
         return np.flatnonzero(chosen), Note(f"Using the {chosen.sum():,} of {total:,} images that hold {rule}.")
 
-    def _fit_pipeline_to_masks(self) -> list[Note]:
+    def _fit_pipeline_to_masks(self) -> None:
         """Let the same pipeline work for labels with masks and without."""
         loaders = [step for step in self.pipeline.transforms if getattr(step, "with_mask", False)]
         if not self._table.has_masks:
             for loader in loaders:
                 loader.with_mask = False
-        elif loaders and (count := self._table.count_without_mask()):
-            return [Note(f"{count:,} boxes have no mask, and LoadAnnotations(with_mask=True) ignores them.", "warning")]
-        return []
+        elif loaders and not self.test_mode and (count := self._table.count_without_mask()):
+            raise InputError(
+                f"{count:,} boxes in {self.ann_file} have no mask, and LoadAnnotations(with_mask=True) would not "
+                "train on them. Give them masks or mark them `ignore`, or set with_mask=False to learn boxes alone."
+            )

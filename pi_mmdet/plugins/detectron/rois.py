@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from mmdet.models.roi_heads import SingleRoIExtractor
+from mmdet.models.roi_heads import SingleRoIExtractor, StandardRoIHead
 from mmdet.registry import MODELS
 from mmdet.structures import SampleList
 from mmdet.utils import ConfigType, InstanceList
 from torch import Tensor
 
-from pi_mmdet.plugins.heads import GroupWeightedRoIHead
+from pi_mmdet.plugins.heads.roi_heads import GroupWeighting
 
 #: Subtracted from an RoI (image, x1, y1, x2, y2) to give Detectron's.
 _LAST_PIXEL = (0, 0, 0, 1, 1)
@@ -29,7 +29,7 @@ class DetectronRoIExtractor(SingleRoIExtractor):
 
 
 @MODELS.register_module()
-class DetectronRoIHead(GroupWeightedRoIHead):
+class DetectronRoIHead(GroupWeighting, StandardRoIHead):
     """Scales a box's last pixel to the original image and then adds 1, which gives the box that the paper scored."""
 
     def predict(

@@ -10,10 +10,21 @@ from mmdet.utils import InstanceList
 from mmengine.logging import MessageHub
 from torch import Tensor
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.heads.weights import UNGROUPED, GroupWeights
 
 #: The owner of background. As an index it picks a table's last entry.
 NOBODY = -1
+
+
+def is_empty_loss(terms: Tensor, source: object) -> bool:
+    """Whether a loss that was asked for its terms had none, and gave a zero that keeps its layer in the graph."""
+    if terms.dim() == 0 and terms.abs() > 0:
+        raise InputError(
+            f"{type(source).__name__} gives one number for reduction_override='none', so it cannot be weighted by "
+            "group. Use another loss, or the stock head with train_dataloader.sampler.type=GroupBalancedSampler."
+        )
+    return terms.dim() == 0
 
 
 class WeightedBatch:
@@ -25,6 +36,7 @@ class WeightedBatch:
 
     def __init__(self, weights: GroupWeights, instances: InstanceList, metas: Sequence[Mapping[str, Any]]) -> None:
         self._weights = weights
+        self.image_count = len(instances)
         own_names = [list(meta.get("group_names", ())) for meta in metas]
         self._names = list(dict.fromkeys(name for names in own_names for name in names))
         parts = []

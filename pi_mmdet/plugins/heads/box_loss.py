@@ -7,6 +7,8 @@ from mmdet.models.losses import weight_reduce_loss
 from mmdet.models.roi_heads import BBoxHead
 from torch import Tensor
 
+from pi_mmdet.plugins.heads.batch import is_empty_loss
+
 
 def weighted_box_loss(
     head: BBoxHead, cls_score: Tensor, bbox_pred: Tensor, rois: Tensor, targets: Sequence[Tensor], factors: Tensor
@@ -31,8 +33,7 @@ def weighted_box_loss(
     losses = head.loss(cls_score, bbox_pred, rois, *targets, reduction_override="none")
     shares, unweighted = torch.zeros_like(factors), torch.zeros_like(factors)
     for name, terms in losses.items():
-        # With no positive RoI, the box loss is already a zero that keeps its layer in the graph.
-        if "loss" not in name or terms.dim() == 0:
+        if "loss" not in name or is_empty_loss(terms, getattr(head, name, head)):
             continue
         rows = slice(None) if len(terms) == len(labels) else positives
         count = len(labels) if name == "loss_bbox" else (label_weights > 0).sum().clamp(min=1)

@@ -5,88 +5,78 @@ which are multiplied by their owners' weights and then reduced with the head's o
 """
 
 import inspect
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from mmdet.models.losses import GHMC, GHMR, EQLV2Loss, weight_reduce_loss
+from mmdet.models.losses import weight_reduce_loss
 from torch import Tensor, nn
 
-from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.heads.assigner import assign_without_loops
-from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch
+from pi_mmdet.plugins.heads.batch import NOBODY, WeightedBatch, is_empty_loss
 from pi_mmdet.plugins.heads.precision import keep_outputs_exact
 from pi_mmdet.plugins.heads.weights import GroupWeights, WeightSetting
 
-
-@dataclass(frozen=True)
-class _Rows:
-    """The rows of one call of `loss_cls`: a feature level, a decoder layer, or all of them."""
-
-    owners: Tensor
-    factors: Tensor
-    #: The positives' indices in order, and then some of the background's. Finding only the former would wait for a GPU.
-    positives_first: Tensor
+#: The loss modules whose values a head returns under another name: TOOD's and VFNet's.
+_RETURNED_AS = {"initial_loss_cls": "loss_cls", "loss_bbox_refine": "loss_bbox_rf"}
 
 
 class DenseLoss:
-    """One step's loss. The head lists its rows with `expect`, in the order in which it calls `loss_cls` on them."""
+    """One step's loss. Before the head calls its loss modules on some rows, it names their owners with `take_rows`."""
 
     def __init__(self, batch: WeightedBatch) -> None:
         self.batch = batch
         #: Where the head collects each image's assignment, until it has them all.
         self.assigned: list[Tensor] = []
-        self._expected: deque[_Rows] = deque()
         self._calls: dict[str, list[tuple[Tensor, Tensor, Tensor, Tensor]]] = defaultdict(list)
 
     def take_owners(self) -> list[Tensor]:
         assigned, self.assigned = self.assigned, []
         return self.batch.owners(assigned)
 
-    def expect(self, owners: Tensor, most_positives: int | None = None) -> None:
-        positives_first = (owners == NOBODY).byte().argsort(stable=True)[:most_positives]
-        self._expected.append(_Rows(owners, self.batch.factors(owners), positives_first))
+    def take_rows(self, owners: Tensor, most_positives: int | None = None) -> None:
+        """The next losses are over these rows, or over their positives: a level, a decoder layer, or all of them."""
+        self._owners, self._factors = owners, self.batch.factors(owners)
+        # The positives' indices in order, and then some of the background's. Finding only the former waits for a GPU.
+        self._positives_first = (owners == NOBODY).byte().argsort(stable=True)[:most_positives]
 
     @contextmanager
     def weighting(self, head: nn.Module) -> Iterator[None]:
-        modules = {name: module for name, module in head.named_children() if name.startswith("loss_")}
-        for module in modules.values():
-            if isinstance(module, GHMC | GHMR | EQLV2Loss):
-                raise InputError(
-                    f"{type(module).__name__} has a normaliser of its own, so it cannot be weighted by group. Use "
-                    "another loss, or the stock head with train_dataloader.sampler.type=GroupBalancedSampler."
-                )
+        modules = {name: module for name, module in head.named_children() if "loss_" in name}
         for name, module in modules.items():
-            module.forward = partial(self._weighted, name, module.forward)
+            module.forward = partial(self._weighted, _RETURNED_AS.get(name, name), module, module.forward)
         try:
             yield
         finally:
             for module in modules.values():
                 del module.forward
 
-    def _weighted(self, name: str, stock: Callable[..., Tensor], *args: Any, avg_factor: Any, **kwargs: Any) -> Tensor:
-        if name == "loss_cls":
-            self._rows = self._expected.popleft()
-        rows = self._rows
+    def _weighted(
+        self, name: str, module: Any, stock: Callable[..., Tensor], *args: Any, avg_factor: Any = None, **kwargs: Any
+    ) -> Tensor:
         terms = stock(*args, **kwargs, reduction_override="none")
-        # With no positive, an IoU loss is already a zero that keeps its layer in the graph.
-        if terms.dim() == 0:
+        if is_empty_loss(terms, module):
             return terms
+        elements = terms.numel()
+        if name == "loss_dfl":
+            # GFL lists the four sides of each positive one after the other.
+            terms = terms.view(-1, 4)
         terms = terms.float() if terms.dim() == 1 else terms.flatten(1).float().sum(1)
-        # A loss is taken either over all rows or over the positives alone.
-        has_all = len(terms) == len(rows.owners)
-        kept = rows.positives_first[: len(terms)]
-        total = weight_reduce_loss(terms, rows.factors if has_all else rows.factors[kept], avg_factor=avg_factor)
+        if avg_factor is None:
+            avg_factor = max(elements, 1) if module.reduction == "mean" else 1
+        has_all = len(terms) == len(self._owners)
+        kept = self._positives_first[: len(terms)]
+        factors = self._factors[kept]
+        total = weight_reduce_loss(terms, self._factors if has_all else factors, avg_factor=avg_factor)
         own = (terms[kept] if has_all else terms).detach()
-        self._calls[name].append((rows.owners[kept], own * rows.factors[kept] / avg_factor, own, total.detach().sum()))
+        self._calls[name].append((self._owners[kept], own * factors / avg_factor, own, total.detach().sum()))
         return total
 
     def record(self, losses: Mapping[str, Any], prefix: str) -> None:
-        """`losses` is what the head returned. RTMDet normalises only after its calls, so shares are scaled to those."""
+        """`losses` is what the head returned. Some normalise only after their calls, so shares are scaled to those."""
         for name, calls in self._calls.items():
             owners, shares, own, totals = zip(*calls, strict=True)
             returned = [value for key, value in losses.items() if key.endswith(name.removeprefix("loss"))]
@@ -109,10 +99,13 @@ class DenseWeighting(nn.Module):
     _step: DenseLoss | None = None
 
     def __init__(self, *args: Any, group_weights: WeightSetting = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        self._build_stock_head(*args, **kwargs)
         self.group_weights = GroupWeights(group_weights, log_prefix=self._log_prefix)
         assign_without_loops(self)
         keep_outputs_exact(self)
+
+    def _build_stock_head(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
 
     @property
     def _is_weighted(self) -> bool:

@@ -4,7 +4,6 @@ mmengine's `accumulative_counts` counts each part as a step, so the schedule, th
 all change. Here a step stays a step.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -34,14 +33,14 @@ def accumulating(model: Any, detector: nn.Module, optimiser: Any, parts: object)
     if not isinstance(detector, TwoStageDetector | SingleStageDetector | DetectionTransformer):
         raise InputError(f"--accumulate cannot split the step of a {type(detector).__name__}. Lower its batch size.")
     print_log(f"Each device takes its batch in {parts} parts, and accumulates their gradients.", "current")
-    _warn_of_other_gradients(detector)
+    _say_what_averages_over_parts(detector)
     if isinstance(detector, TwoStageDetector):
         return overridden(model, "train_step", partial(_step_in_parts, model, detector, parts))
     # These divide their losses by the whole batch's number of positives, so their heads must see the whole batch.
     return overridden(detector, "extract_feat", partial(_features_in_parts, detector.extract_feat, parts))
 
 
-def _warn_of_other_gradients(detector: nn.Module) -> None:
+def _say_what_averages_over_parts(detector: nn.Module) -> None:
     layers = list(detector.train().modules())
     causes = {
         "BatchNorm that is not frozen": any(
@@ -51,8 +50,7 @@ def _warn_of_other_gradients(detector: nn.Module) -> None:
         and any(getattr(getattr(each, "group_weights", None), "equation", 6) == 2 for each in layers),
     }
     for cause in (cause for cause, applies in causes.items() if applies):
-        text = f"With --accumulate, {cause} averages over each part, so the gradients differ from the whole batch's."
-        print_log(text, "current", logging.WARNING)
+        print_log(f"With --accumulate, {cause} averages over each part, as it would over each device.", "current")
 
 
 def _step_in_parts(

@@ -1,6 +1,5 @@
 """Checks that a model and its data fit each other, before a run starts."""
 
-import logging
 from collections.abc import Sequence, Sized
 from typing import Any
 
@@ -15,7 +14,10 @@ from pi_mmdet.plugins.checkpoints.provenance import same_classes
 from pi_mmdet.plugins.data.wrappers import nested_datasets
 from pi_mmdet.plugins.evaluation import PersonDetections
 from pi_mmdet.plugins.heads import GroupWeights
+from pi_mmdet.plugins.heads.catalogue import obstacle_in
+from pi_mmdet.plugins.heads.placement import main_head
 from pi_mmdet.plugins.heads.roi_heads import GroupWeighting
+from pi_mmdet.plugins.stock import SOURCE
 
 
 def metainfo_of(dataset: Any) -> dict[str, Any]:
@@ -110,9 +112,17 @@ def check_backbone_input(model_cfg: dict[str, Any]) -> None:
     checkpoint = str(init_cfg.get("checkpoint")) if isinstance(init_cfg, dict) else ""
     takes_bgr = (model_cfg.get("data_preprocessor") or {}).get("bgr_to_rgb") is False
     if checkpoint.startswith(("torchvision://", "hf://timm/")) and (takes_bgr or backbone.get("style") == "caffe"):
-        print_log(
-            f"{checkpoint} expects RGB input and a PyTorch-style backbone, but this config is Caffe-style, which will "
-            "lower AP. Set data_preprocessor and style as in faster_rcnn_r50_fpn_bdd, or keep the config's weights.",
-            "current",
-            logging.WARNING,
+        raise InputError(
+            f"{checkpoint} expects RGB input and a PyTorch-style backbone, but this config is Caffe-style, which would "
+            "lower AP. Set data_preprocessor and style as in faster_rcnn_r50_fpn_bdd, or keep the config's weights."
         )
+
+
+def describe_stock_model(cfg: Any) -> None:
+    if not (source := cfg.get(SOURCE)):
+        return
+    optimiser = cfg.optim_wrapper.optimizer
+    text = f"The model is that of {source}, with {optimiser.type} at a learning rate of {optimiser.lr:g}."
+    if obstacle := obstacle_in(cfg.model[main_head(cfg.model)]):
+        text += f" It trains unweighted: {obstacle} cannot take group_weights."
+    print_log(text, "current")

@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import logging
 import os
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
-from mmengine.logging import print_log
 from mmengine.runner import Runner
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.checkpoints.provenance import flatten_settings
+from pi_mmdet.plugins.stock import read_as_written, take_stock_model
 from pi_mmdet.shipped import find_config
 
 _RUNNER_KEYS = {
@@ -27,10 +26,12 @@ _RUNNER_KEYS = {
     "group_weights",
     "model_wrapper_cfg",
     "runner_type",
+    "stock_model",
     "sync_bn",
     "tta_model",
     "tta_pipeline",
 }
+_FREE_SETTINGS = ("model.train_cfg.", "model.test_cfg.")
 _GIVEN = "_given_options"
 
 
@@ -40,21 +41,34 @@ def load_config(
     work_dir: str | os.PathLike[str] | None = None,
 ) -> Config:
     """A config by path or by shipped name, with `options` applied as `--cfg-options` applies them."""
+    cfg, given = read_config(name), dict(options or {})
+    _check_options(given, cfg)
+    # No constructor checks these, so they are checked against the model, which `stock_model` has yet to bring.
+    free = {option: given.pop(option) for option in list(given) if option.startswith(_FREE_SETTINGS)}
+    with blaming_config("--cfg-options cannot be applied"):
+        cfg.merge_from_dict(given)
+    with blaming_config("The config's own settings do not fit its stock_model"):
+        take_stock_model(cfg)
+    for option in free:
+        _check_free_setting(option, cfg)
+    with blaming_config("--cfg-options cannot be applied"):
+        cfg.merge_from_dict(free)
+    # Kept outside the settings, because those are saved with the config and would affect later commands.
+    object.__setattr__(cfg, _GIVEN, dict(options or {}))
+    # `--cfg-options work_dir=2024` gives a number.
+    cfg.work_dir = os.fspath(work_dir or str(cfg.get("work_dir") or Path("work_dirs", Path(cfg.filename).stem)))
+    return cfg
+
+
+def read_config(name: str | os.PathLike[str]) -> Config:
+    """A config as it is written. Call `take_stock_model` after the last option."""
     path = find_config(name)
     try:
-        cfg = Config.fromfile(str(path))
+        return read_as_written(str(path))
     except InputError:
         raise
     except Exception as error:  # A config is Python, and can raise anything.
         raise InputError(f"Cannot read the config {path}: {_described(error)}") from error
-    _check_options(options or {}, cfg)
-    with blaming_config("--cfg-options cannot be applied"):
-        cfg.merge_from_dict(dict(options or {}))
-    # Kept outside the settings, because those are saved with the config and would affect later commands.
-    object.__setattr__(cfg, _GIVEN, dict(options or {}))
-    # `--cfg-options work_dir=2024` gives a number.
-    cfg.work_dir = os.fspath(work_dir or str(cfg.get("work_dir") or Path("work_dirs", path.stem)))
-    return cfg
 
 
 def _check_options(options: Iterable[str], cfg: Config) -> None:
@@ -62,33 +76,29 @@ def _check_options(options: Iterable[str], cfg: Config) -> None:
     for option in options:
         key = option.partition(".")[0]
         if key in _RUNNER_KEYS:
-            _warn_of_new_model_setting(option, cfg)
             continue
-        if key not in cfg:
+        if key in cfg:
             raise InputError(
-                f"The option {option} would have no effect: neither the config nor the runner has {key}. "
-                "Give a setting's whole path, such as group_weights.DS or train_cfg.max_iters."
+                f"The option {option} would have no effect: {key} is a variable of the config file, which has already "
+                "been read. Set it where it is used, such as train_dataloader.dataset.pipeline."
             )
-        print_log(
-            f"{key} is a variable of the config file, which has already been read, so {option} may have no effect. "
-            "Set it where it is used, such as train_dataloader.dataset.pipeline.",
-            "current",
-            logging.WARNING,
+        raise InputError(
+            f"The option {option} would have no effect: neither the config nor the runner has {key}. "
+            "Give a setting's whole path, such as group_weights.DS or train_cfg.max_iters."
         )
 
 
-def _warn_of_new_model_setting(option: str, cfg: Config) -> None:
-    """No constructor checks the keys of a model's `train_cfg` and `test_cfg`."""
-    if not option.startswith(("model.train_cfg.", "model.test_cfg.")):
-        return
-    within: Any = cfg
-    for key in option.split("."):
-        if not isinstance(within, Config | Mapping):
+def _check_free_setting(option: str, cfg: Config) -> None:
+    within: Any = cfg.get("model")
+    for depth, key in enumerate(option.split(".")[1:]):
+        # A part with a type, such as an assigner, refuses a wrong key itself.
+        if not isinstance(within, Mapping) or (depth and "type" in within):
             return
         if key not in within:
-            text = f"{option} may have no effect: the config has no {key} there, only {', '.join(within.keys())}."
-            print_log(text, "current", logging.WARNING)
-            return
+            raise InputError(
+                f"The option {option} may have no effect: the config has no {key} there, only "
+                f"{', '.join(within.keys())}. Correct it, or add it in the config file if the model does read it."
+            )
         within = within[key]
 
 

@@ -32,6 +32,7 @@ from pi_mmdet.plugins.running.divergence import DivergenceHook
 from pi_mmdet.plugins.running.saving import check_checkpoint_hooks
 from pi_mmdet.plugins.running.speed import convolutions, loaders
 from pi_mmdet.plugins.running.speed.folding import FoldingHook
+from pi_mmdet.plugins.running.statistics import SharedStatisticsHook
 from pi_mmdet.plugins.running.terminal import quieten_terminal
 
 #: mmengine's copy of a config has its bases merged in, and no comments. A kill can leave it empty.
@@ -68,6 +69,8 @@ class CheckedRunner(Runner):
                 self._find_checkpoint_to_resume()
             self._build_training()
             self.register_hook(DivergenceHook())
+            if self.world_size > 1:
+                self.register_hook(SharedStatisticsHook())
             parts = self._env_cfg.get("accumulate", 1)
             self._cleanup.enter_context(accumulating(self.model, self.detector, self.optim_wrapper, parts))
             return super().train()
@@ -188,7 +191,7 @@ class CheckedRunner(Runner):
         if mismatch := provenance.input_mismatch(checkpoint, self._model_cfg()):
             raise InputError(f"The checkpoint {name} {mismatch}. Use the config that it was trained with.")
         if not provenance.trained_classes(checkpoint):
-            self.logger.warning(f"{name} does not name its classes. They are taken to be the config's, in order.")
+            self.logger.info(f"{name} does not name its classes. They are taken to be the config's, in order.")
 
     def _load_to_fine_tune(self, checkpoint: dict[str, Any], name: str, classes: Sequence[str]) -> None:
         trained = provenance.trained_classes(checkpoint)
@@ -198,8 +201,10 @@ class CheckedRunner(Runner):
         ):
             reason = "has other classes" if new_classes else "does not cover the whole model"
             self.logger.info(f"{name} {reason}, so these layers start from scratch: {fitting.layers_of(fresh, 20)}.")
+        if mismatch := provenance.input_mismatch(checkpoint, self._model_cfg(), provenance.BACKBONE_CONVENTION):
+            raise InputError(f"load_from={name} {mismatch}, which would lower AP. Set it as the checkpoint has it.")
         if mismatch := provenance.input_mismatch(checkpoint, self._model_cfg()):
-            self.logger.warning(f"{name} {mismatch}.")
+            self.logger.info(f"{name} {mismatch}. Training follows the config.")
 
     def _init_model_weights(self) -> None:
         """Load ImageNet weights strictly, and not at all when a checkpoint is about to replace them."""
@@ -234,6 +239,7 @@ class CheckedRunner(Runner):
         checks.check_class_count(self.detector, dataset, checks.classes_of(dataset))
         checks.check_mask_branch(self.detector, dataset)
         checks.check_group_weights(self.detector, dataset)
+        checks.describe_stock_model(self.cfg)
         with blaming_config("The optimiser cannot be built"):
             self.optim_wrapper: Any = self.build_optim_wrapper(self.optim_wrapper)
         with blaming_config("The validation data or its metric cannot be built"):

@@ -164,7 +164,7 @@ def _build_runner(cfg: Config, stages: tuple[str, ...]) -> Runner:
 def _reusing(runner: Runner) -> Iterator[None]:
     """Only here, where the runner is exactly what its config describes. The caller may change it afterwards."""
     with ExitStack() as cleanup:
-        if runner.cfg.get("env_cfg", {}).get("reuse_detections"):
+        if isinstance(runner, CheckedRunner) and runner.cfg.get("env_cfg", {}).get("reuse_detections"):
             hook = DetectionReuseHook(cleanup)
             runner.register_hook(hook)
             cleanup.callback(runner.hooks.remove, hook)

@@ -20,7 +20,7 @@ RUNNER_KEYS = (
     *("model", "train_cfg", "train_dataloader", "optim_wrapper", "param_scheduler", "auto_scale_lr", "load_from"),
     *("default_hooks", "custom_hooks", "custom_imports", "default_scope", "randomness", "data_preprocessor"),
     *("compile", "runner_type", "model_wrapper_cfg", "sync_bn", "activation_checkpointing"),
-    *("efficient_conv_bn_eval", "find_unused_parameters", "group_weights"),
+    *("efficient_conv_bn_eval", "find_unused_parameters", "group_weights", "stock_model"),
 )
 _LOADER_SPEED = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
 _DATA_LOCATIONS = ("data_root", "ann_file", "data_prefix", "groups", "split", "cache")

@@ -15,7 +15,8 @@ from mmengine.registry import DefaultScope
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins.heads import place_group_weights
 from pi_mmdet.plugins.running.batches import device_share
-from pi_mmdet.plugins.running.configuration import blaming_config, load_config, refuse_validation_only
+from pi_mmdet.plugins.running.configuration import blaming_config, read_config, refuse_validation_only
+from pi_mmdet.plugins.stock import take_stock_model
 from pi_mmdet.study.planning.design import StudyDesign, Variant
 from pi_mmdet.study.planning.keys import RUNNER_KEYS
 from pi_mmdet.study.planning.schema import DEFAULT_SPLIT
@@ -143,14 +144,14 @@ class Recipe:
     def _resolve(self, data_root: Path | None) -> dict[str, Any]:
         model = self._variant.model
         beside = self._design.path.parent / model.config
-        config = load_config(beside if beside.is_file() else model.config)
-        for options in self._variant.options:
-            for option, value in options.items():
-                _set(config, option, value, model.train)
-        refuse_validation_only({option: value for each in self._variant.options for option, value in each.items()})
-        given = [option for each in self._variant.options for option in each if option.startswith("group_weights")]
-        if (winner := place_group_weights(config)) and given:
-            raise InputError(f"the option '{given[0]}' would change nothing, as {winner} is set and wins. Remove one.")
+        config = read_config(beside if beside.is_file() else model.config)
+        options = [each for given in self._variant.options for each in given.items()]
+        # `stock_model` replaces the model and the optimiser, so the options that change those come after it.
+        for option, value in sorted(options, key=lambda each: each[0] != "stock_model"):
+            _set(config, option, value, model.train)
+        refuse_validation_only(dict(options))
+        take_stock_model(config)
+        place_group_weights(config)
         needed = ["model", "test_dataloader", "test_cfg", *(_TRAINING_ONLY[:3] if model.train else ())]
         if lacking := [key for key in needed if config.get(key) is None]:
             hint = " To score it as it is, add train=False." if lacking[0] in _TRAINING_ONLY else ""

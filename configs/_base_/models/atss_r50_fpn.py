@@ -1,0 +1,7 @@
+# The stock model, with the weighted head and BDD100K's 9 classes.
+_base_ = "mmdet::atss/atss_r50_fpn_1x_coco.py"
+
+# MMDetection has no file with this model alone, so the rest of its config is dropped.
+model = _base_.model
+_base_.clear()
+model.bbox_head.update(type="GroupWeightedATSSHead", num_classes=9)
