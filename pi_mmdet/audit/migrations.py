@@ -103,6 +103,7 @@ def _from_version_2(document: Document) -> Document:
         **{name: document.get(name, absent) for name, absent in (("date", None), ("about", {}), ("arguments", []))},
         **msgspec.to_builtins({"names": _names(old), "resampled": resampled, "caveats": caveats}),
         "has_image_sizes": False,
+        "pixel_range": None,
         "precisions": {},
         "results": [_changed(row, "metric", _kind) for row in old["results"]],
         "comparisons": [_changed(row, "metric", _kind) for row in old["comparisons"]],

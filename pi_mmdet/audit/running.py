@@ -29,6 +29,7 @@ from pi_mmdet.grouping.plan import EvaluationPlan, make_plan
 from pi_mmdet.io.overwriting import check_file, overwriting
 from pi_mmdet.io.progress import track
 from pi_mmdet.measures.engine import Tracker, measure_runs
+from pi_mmdet.report.gallery.frames import with_frames
 from pi_mmdet.report.words.assembling import assemble
 
 DETECTIONS_FILE = "detections.json"
@@ -66,6 +67,7 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if result.gates and result.passed:
         refuse_to_pass(runs)
+    result = with_frames(result, truth, options.model.ignore_exif, options.model.pixel_range)
     arguments = audit_arguments(labels, detections, options, saved)
     result = replace(result, sources=(*result.sources, *about_sources), about=facts, arguments=arguments)
     if output.out is not None:

@@ -171,11 +171,13 @@ class Scene:
         people: each person's box and group; the group is None for someone in no group.
         detections: the box, score and grade of each detection above 0.85: `tight` is right at IoU 0.75, `loose` only
             at 0.5.
+        follows_tag: whether the boxes are on the image as its EXIF tag rotates it.
     """
 
     image: str
     people: tuple[tuple[Box, str | None], ...]
     detections: tuple[tuple[Box, float, Grade], ...]
+    follows_tag: bool = True
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,7 @@ class Result:
         about: what the user said of the model and the data.
         precisions: by run, the number format of the model's hidden layers, where pi_mmdet ran the model.
         has_image_sizes: whether the labels give every image's width and height.
+        pixel_range: black and white in the gallery's images, where they have more than 8 bits.
         caveats: the earlier methods behind a result that an earlier release stored.
         arguments: the inputs and options as arguments of `pi-mmdet audit`; empty where an input was not a file.
         examples: the gallery, worst first. Empty without images.
@@ -264,6 +267,7 @@ class Result:
     about: dict[str, str] = field(default_factory=dict)
     precisions: dict[str, str] = field(default_factory=dict)
     has_image_sizes: bool = False
+    pixel_range: tuple[float, float] | None = None
     caveats: tuple[Caveat, ...] = ()
     arguments: tuple[str, ...] = ()
 

@@ -45,7 +45,7 @@ def headline(result: StressResult) -> str:
 
 def answers(result: StressResult) -> dict[str, list[Answer]]:
     """The audit's three answers. A gap cannot change much in a model that misses most people anyway."""
-    change = Answer("", headline(result), "alert" if result.findings else "neutral" if result.tested else "caution")
+    change = Answer(headline(result), "", "alert" if result.findings else "neutral" if result.tested else "caution")
     gap = [change]
     if result.clean_gaps is not None:
         clean = shown_gap(result.clean_gaps, result.names) if result.clean_gaps else Answer("No gap is shown.", "")

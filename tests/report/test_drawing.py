@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+import pi_mmdet
 from pi_mmdet.core.result import Example, Scene
 from pi_mmdet.render.palette import GRADE_COLOURS, PINK, PURPLE
 from pi_mmdet.report.drawing import draw_scene, group_tag
 from pi_mmdet.report.gallery.pictures import TILE, build_gallery
+from tests.report.audits import HEIGHT, WIDTH, scenes
 
 BOX = (60.0, 50.0, 80.0, 100.0)
 
@@ -68,6 +70,22 @@ def test_a_gallery_box_lies_on_its_person(plain, tmp_path, box):
     assert np.ptp(person, axis=0).max() > TILE / 2
     assert np.abs(outline.max(axis=0) - person.max(axis=0)).max() <= 6
     assert abs(outline[:, 1].min() - person[:, 1].min()) <= 6
+
+
+@pytest.mark.parametrize(("orientation", "options"), [(6, {}), (3, {"ignore_exif": True})])
+def test_a_gallery_box_lies_on_its_person_where_the_labels_ignore_an_exif_tag(tmp_path, orientation, options):
+    labels, exif = scenes({"LS": 1}), Image.Exif()
+    x, y, w, h = labels["annotations"][0]["bbox"]
+    image = Image.new("RGB", (WIDTH, HEIGHT), "grey")
+    image.paste("blue", (x, y, x + w, y + h))
+    exif[0x0112] = orientation
+    image.save(tmp_path / "1.jpg", quality=95, exif=exif)
+    found = [labels["annotations"][0] | {"score": 0.1}]
+    pi_mmdet.audit(labels, found, images=tmp_path, resamples=0, out=tmp_path / "out", **options)
+    (picture,) = build_gallery(pi_mmdet.AuditResult.load(tmp_path / "out/audit.json")).pictures
+    pixels = np.asarray(picture.image)
+    person, outline = np.argwhere((pixels[..., 2] > 230) & (pixels[..., 0] < 30)), np.argwhere(has(pixels, PINK))
+    assert np.abs(outline.max(axis=0) - person.max(axis=0)).max() <= 8
 
 
 def test_a_missing_or_broken_image_is_named_and_the_rest_are_shown(full, tmp_path):

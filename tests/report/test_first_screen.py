@@ -29,6 +29,8 @@ def missing(share, sizes, **options):
     for group in filter(None, sizes):
         own = [one for one in labels["annotations"] if one["attributes"].get("skin_tone") == group]
         found += [one | {"score": 0.9} for one in own[round(share * len(own)) :]]
+    stray = {"category_id": 1, "bbox": [0, 0, 5, 5], "score": 0.01}
+    found += [stray | {"image_id": image["id"]} for image in labels["images"]]
     np.random.default_rng(0).shuffle(found)
     return pi_mmdet.audit(labels, found, resamples=200, **options)
 

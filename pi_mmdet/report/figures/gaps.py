@@ -82,12 +82,7 @@ class AuditForests:
             lines += [whole, adjusted, *slices] if self._result.settings.adjust else [whole, *slices]
         caption = f"The gap in miss rate, {self._unit}. The group with the higher rate is served worse."
         forest = self._gated("miss_rate_gaps", caption, lines)
-        forest = forest and replace(forest, left=forest.right, right=forest.left)
-        if forest and forest.band is not None and len(self._result.slices) > 1:
-            return replace(
-                forest, notes=["In a slice, the gate fails only on a finding whose value is beyond the band."]
-            )
-        return forest
+        return forest and replace(forest, left=forest.right, right=forest.left)
 
     def changes(self) -> Forest | None:
         changes = Lookup(self._result, "comparisons")

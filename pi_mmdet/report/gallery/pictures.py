@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -14,6 +15,7 @@ from pi_mmdet.core.names import Names
 from pi_mmdet.core.result import Box, Example, Result, Scene
 from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.images import locate_images, open_reduced
+from pi_mmdet.formats.pixels import PixelRange
 from pi_mmdet.render.numbers import rounded_down
 from pi_mmdet.render.palette import GRADE_COLOURS, INK, group_styles
 from pi_mmdet.render.templating import data_address
@@ -98,7 +100,7 @@ def build_gallery(result: Result) -> PictureGallery | None:
         return PictureGallery((), groups, [str(error)], synthetic)
     # Pillow decodes and resizes without holding the GIL.
     with thread_pool(4) as pool:
-        outcomes = list(pool.map(_views, paths, by_image.values()))
+        outcomes = list(pool.map(partial(_views, pixel_range=result.pixel_range), paths, by_image.values()))
     views = {example: view for found, _ in outcomes for example, view in found.items()}
     pictures = [_picture(example, *views[example], groups, names) for example in examples if example in views]
     return PictureGallery(pictures, groups, [problem for _, problem in outcomes if problem], synthetic)
@@ -155,14 +157,17 @@ class _Window:
         return tile
 
 
-def _views(path: Path | None, examples: list[Example]) -> tuple[dict[Example, tuple[Image.Image, _Window]], str]:
+def _views(
+    path: Path | None, examples: list[Example], pixel_range: PixelRange | None
+) -> tuple[dict[Example, tuple[Image.Image, _Window]], str]:
     """Each example's part of one image, or why there is none."""
     if path is None:
         return {}, f"{examples[0].scene.image} is not in the folder of images."
     try:
         # No picture is narrower than its person, so a large person loses nothing to a smaller decode.
         smallest = min(max(example.box[2:]) for example in examples)
-        image, factor = open_reduced(path, int(min(8, max(1, 1.1 * smallest / TILE))))
+        most, follows_tag = int(min(8, max(1, 1.1 * smallest / TILE))), examples[0].scene.follows_tag
+        image, factor = open_reduced(path, most, follow_tag=follows_tag, pixel_range=pixel_range)
     except InputError as error:
         return {}, str(error)
     size = (image.width * factor, image.height * factor)

@@ -69,7 +69,8 @@ def summary_markdown(result: Result) -> str:
         + (f", SHA-256 {source.sha256[:12]}" if source.sha256 else "")
         for source in result.sources
     )
-    section("Inputs", _bullets(inputs))
+    precisions = (f"{run} ran in {precision}" for run, precision in result.precisions.items())
+    section("Inputs", _bullets([*inputs, *precisions]))
     blocks.append(f"Audited{date}. Written by pi_mmdet {__version__}. The rest is in report.html and audit.json.")
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -122,7 +122,7 @@ class FirstScreen:
             return Answer("Chance is unlikely to explain it.", f"Its 95% confidence interval is {interval}.{untested}")
         if tested := [verdict for verdict in verdicts if verdict.status == "no_evidence"]:
             hidden = f"up to {numbers.points(max(map(evidence.could_hide, tested)))} points of {self._metric}"
-            hidden += f" from {self._name(self._result.groups[0])}" if len(verdicts) > 1 else ""
+            hidden += f" between {self._name(self._result.groups[0])} and another group" if len(verdicts) > 1 else ""
             if small or any(evidence.is_inconclusive(verdict, settings) for verdict in tested):
                 return Answer("Inconclusive.", f"The data could still hide a gap of {hidden}.{untested}", "caution")
             return Answer("The result is narrow.", f"The data could still hide a gap of {hidden}.")
@@ -143,7 +143,7 @@ class FirstScreen:
         return quality(rates, everyone, self._names, evidence.score_of(self._result, run))
 
     def _name(self, group: str) -> str:
-        return self._names.who(group)
+        return self._names.who(group, short=True)
 
 
 def shown_gap(shown: Sequence[ShownGap], names: Names) -> Answer:
@@ -153,7 +153,8 @@ def shown_gap(shown: Sequence[ShownGap], names: Names) -> Answer:
     claim = "is missed more often" if gap.metric == MISS_RATE else claim
     where = "" if gap.slice == ALL else f"Where {names.slice(gap.slice)}, "
     more = f" {others:,} more {'test shows' if others == 1 else 'tests show'} a gap." if others else ""
-    rest = f"{where}{names.who(gap.worse)} {claim} than {names.who(gap.better)}, by {_amount(gap, gap.size)}.{more}"
+    worse, better = (names.who(group, short=True) for group in (gap.worse, gap.better))
+    rest = f"{where}{worse} {claim} than {better}, by {_amount(gap, gap.size)}.{more}"
     return Answer("Yes.", rest, "alert")
 
 
@@ -165,7 +166,8 @@ def quality(rates: Sequence[Any], everyone: Any, names: Names, score: float) -> 
     best, worst = min(enough, key=lambda row: row.value), max(enough, key=lambda row: row.value)
 
     def share(row: Any) -> str:
-        return f"{numbers.points(row.value)}% for {names.who(row.group)}{' (uncertain)' if row.too_few else ''}"
+        doubt = " (uncertain)" if row.too_few else ""
+        return f"{numbers.points(row.value)}% for {names.who(row.group, short=True)}{doubt}"
 
     if len(rates) <= _MOST_GROUPS_NAMED:
         missed = listed(list(map(share, rates)))
@@ -177,7 +179,7 @@ def quality(rates: Sequence[Any], everyone: Any, names: Names, score: float) -> 
         rest += f" With the people in no group, it is {numbers.points(everyone.value)}%."
     if worst.value <= evidence.POOR_MISS_RATE:
         return Answer("", rest)
-    poor = [names.who(row.group) for row in rates if row.value > evidence.POOR_MISS_RATE]
+    poor = [names.who(row.group, short=True) for row in rates if row.value > evidence.POOR_MISS_RATE]
     whom = "everyone" if len(poor) == len(rates) else poor[0] if len(poor) == 1 else f"{len(poor)} groups"
     return Answer(f"Poor for {whom}.", rest, "alert")
 

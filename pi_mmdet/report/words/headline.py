@@ -112,7 +112,7 @@ def _count_of_verdicts(result: Result, run: str, verdicts: Sequence[Verdict]) ->
         )
     elif tested:
         hidden = max(evidence.could_hide(one) for one in verdicts if one.status == "no_evidence")
-        room = room_for_a_gap(hidden, f"{unit} from {reference}", result.settings, untested=bool(small))
+        room = room_for_a_gap(hidden, f"{unit} in one of those", result.settings, untested=bool(small))
         sentence = (
             f"No evidence of a gap between {reference} and any group tested ({tested} of {len(verdicts)}). {room}"
         )

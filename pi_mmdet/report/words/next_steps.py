@@ -112,6 +112,8 @@ class _Advisor:
             return Step("people", f"Too few {lacks}", seen[0], remedy)
         seen += [f"{self._gaps(wide)} too few people to rule out a gap of {limit:g} points."] if wide else []
         remedy = "Label more people, above all in the smaller groups. This command estimates how many."
+        if self._result.resampled.is_clustered:
+            remedy += f" Take them from new {self._result.resampled.unit}, since more from the same ones add little."
         audit = ["AUDIT"] if self._settings.resamples else []
         command = _command("plan", *audit, "--gap", f"{max(limit, 0.01):g}")
         return Step("people", "Too few people", " ".join(seen), remedy, (command,))
