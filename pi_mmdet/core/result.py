@@ -143,8 +143,8 @@ class Gate:
         option: the setting that asked for the gate. The first run has no `max_drop` gate, since it is the baseline.
         smallest_limit: the smallest limit that this data passes, in the option's unit. Only an inconclusive gate has
             one, and not where something that it must judge has too few people or clusters for any limit.
-        data_needed: about how many times as much data like this an inconclusive gate needs to pass at the asked
-            limit. None where more data would not make it pass.
+        data_needed: about how many times as much data like this would decide an inconclusive gate at the asked
+            limit. None where that cannot be told.
     """
 
     run: str

@@ -181,9 +181,11 @@ def test_the_gates_and_the_logged_values_are_the_candidates(cameras, tmp_path, n
 
     baseline = saved_run(tmp_path / "poor", cameras, poor)
     better, metric = run_test(tmp_path / "better", finding(good), data, baseline=baseline, max_drop=15, **gates)
-    assert better == pytest.approx(alone, nan_ok=True) and better["inequity/gate_passed"] == 1
+    # max_drop guards everyone and the false positives, so it cannot pass where images were skipped.
+    passes = "skip_uncounted" not in dataset
+    assert better == pytest.approx(alone | {"inequity/gate_passed": float(passes)}, nan_ok=True)
     assert metric.logged_names().keys() == better.keys()
-    assert pi_mmdet.AuditResult.load(tmp_path / "better/audit/audit.json").passed
+    assert pi_mmdet.AuditResult.load(tmp_path / "better/audit/audit.json").passed == passes
     changes = metric.result.comparisons.set_index(["group", "metric"])["value"]
     seen = [image for image in dataset.get("indices", good) if image < 80 and image % 4 < 2]
     assert changes["LS", "miss_rate"] == pytest.approx(-np.mean([image not in poor for image in seen]))
@@ -214,7 +216,9 @@ def test_a_baseline_that_cannot_serve_is_refused_before_inference(cameras, tmp_p
             run_test(tmp_path / folder, model, data, baseline=baseline, max_drop=15, resamples=50)
     assert not model.seen and whole.read_bytes() == content
     data = dataset_of(cameras, skip_uncounted=True)
-    assert passed_gates(run_test(tmp_path / "new", model, data, baseline=skipping, max_drop=15, resamples=50)[0])
+    _, metric = run_test(tmp_path / "new", model, data, baseline=skipping, max_drop=15, resamples=50)
+    (gate,) = metric.result.gates
+    assert gate.outcome == "inconclusive" and "skip_uncounted=False" in gate.sentence
 
 
 def test_phantoms_in_empty_images_fail_the_gate_and_skipping_those_images_does_not_pass_it(cameras, tmp_path, no_page):

@@ -240,7 +240,8 @@ def _ranking_metric(row: Row, plan: EvaluationPlan) -> str:
 
 def _rates(rows: Sequence[Row], evidence: Evidence, plan: EvaluationPlan) -> list[Row]:
     """False positives per image, wherever the images are chosen by an attribute of their own."""
-    of_images = {ALL, *(within.name for within in plan.slices if not within.images.all())}
+    every_image = plan.slices[0].images
+    of_images = {ALL, *(within.name for within in plan.slices if (within.images != every_image).any())}
     return [
         row
         for row in rows

@@ -39,7 +39,7 @@ from pi_mmdet.report.scalars import GATE_PASSED, logged_value_names, logged_valu
 #: The slices of the paper's Tables 5 and 7.
 DEFAULT_SLICES = ("occluded", "time_of_day")
 DEFAULT_ITEMS = (AP, AP50, AP75, AP_OWN, AP_SHARED, BAP, MISS_RATE)
-_SOURCE_OPTIONS = ("attribute", "tone_scale", "person_classes", "model_classes", "out_dir", "prefix")
+_SOURCE_OPTIONS = ("attribute", "tone_scale", "assume", "person_classes", "model_classes", "out_dir", "prefix")
 _AUDIT_OPTIONS = (*(name for name in options_of(Settings) if name not in ("attribute", "classes")), "about")
 
 
@@ -183,8 +183,8 @@ class GroupedCocoMetric(PersonDetections):
         return only_images(labels, rows), runs, [Note(text)]
 
     def _default_slices(self, labels: Labels) -> tuple[str, ...]:
-        grouped_by = (self.truth.grouping.attribute or "").split("+")
         plan = make_plan(labels, Settings(self.truth.source.attribute, self.truth.source.person_classes))
+        grouped_by = plan.factor.attributes if plan.factor else ()
         people = plan.people
         counted = plan.grouped if plan.groups else people.countable
         present = (name for name in DEFAULT_SLICES if name in labels.attribute_names and name not in grouped_by)

@@ -53,7 +53,7 @@ def without_whole_set_values(result: AuditResult) -> AuditResult:
         comparisons=comparisons,
         curves=curves,
         draws={key: draw for key, draw in result.draws.items() if key[2] != ALL and key[3] != MISS_RATE_AT_FPPI},
-        notes=tuple(note for note in result.notes if MISS_RATE_AT_FPPI not in note.text),
+        notes=tuple(note for note in result.notes if note.topic != MISS_RATE_AT_FPPI),
     )
 
 
