@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_mmdet.core.arrays import Flags, Ints
+from pi_mmdet.core.arrays import Flags, Ints, distinct_rows
 from pi_mmdet.core.tables import Labels
 from pi_mmdet.grouping.factors import MISSING
 from pi_mmdet.grouping.layouts import Layouts
@@ -31,7 +31,7 @@ class Clips:
     def within(self, cluster: Ints) -> Ints:
         """A number for each image, which cuts these clusters at the clips, if those can be trusted."""
         pairs = np.column_stack([cluster, np.where(self.are_whole, self.of_image, 0)])
-        return np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
+        return distinct_rows(pairs)[1]
 
 
 def find_clips(labels: Labels, people: People, searched: Flags, by_name: Ints) -> Clips | None:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.arrays import Flags, Floats, Ints
+from pi_mmdet.core.arrays import Flags, Floats, Ints, distinct_rows
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.names import Bin, Level, Trait, plain_number
 from pi_mmdet.core.tables import Labels
@@ -283,9 +283,9 @@ def intersect(parts: Sequence[Factor], people: People) -> Factor:
     of_image = len(image_codes) == len(parts)
     stacked = np.stack(image_codes if of_image else [part.codes for part in parts], axis=1)
     known = (stacked != MISSING).all(axis=1)
-    combinations, inverse = np.unique(stacked[known], axis=0, return_inverse=True)
+    combinations, inverse = distinct_rows(stacked[known])
     codes = np.full(len(stacked), MISSING, np.int64)
-    codes[known] = inverse.ravel()
+    codes[known] = inverse
 
     levels = tuple(
         Level(tuple(trait for part, code in zip(parts, row, strict=True) for trait in part.values[code].traits))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_mmdet.core.arrays import Flags, Floats, Ints
+from pi_mmdet.core.arrays import Flags, Floats, Ints, distinct_rows
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.names import Level
 from pi_mmdet.grouping.factors import Factor
@@ -42,13 +42,13 @@ def stratify(plan: EvaluationPlan) -> Strata:
         groups = plan.groups
     taking_part = np.logical_or.reduce(list(groups.values()))
     codes = np.stack([factor.codes for factor in plan.adjust], axis=1)
-    combinations, inverse = np.unique(codes[taking_part], axis=0, return_inverse=True)
+    combinations, inverse = distinct_rows(codes[taking_part])
     if len(combinations) > MOST_STRATA:
         raise InputError(
             f"--adjust makes {len(combinations):,} strata; the limit is {MOST_STRATA:,}. Use fewer attributes or bins."
         )
     stratum = np.zeros(len(codes), np.int64)
-    stratum[taking_part] = inverse.ravel()
+    stratum[taking_part] = inverse
 
     in_range = taking_part.copy()
     for factor in plan.adjust:
