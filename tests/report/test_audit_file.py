@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pi_mmdet import AuditResult, InputError
 from pi_mmdet.audit.file import audit_text
+from pi_mmdet.core.names import Trait
 from pi_mmdet.report.views.page import page_html
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -64,6 +65,16 @@ def test_each_sample_keeps_its_numbers_and_definition_when_saved_again(version, 
     assert "LS - DS" in page_html(result, None)
     (tmp_path / "audit.json").write_text(audit_text(result))
     assert_same(AuditResult.load(tmp_path / "audit.json"), result)
+
+
+def test_the_version_3_sample_opens_whole():
+    stored, result = json.loads((SAMPLES / "audit_v3.json").read_text()), AuditResult.load(SAMPLES / "audit_v3.json")
+    again = json.loads(audit_text(result))
+    assert stored["version"] == 3 and not result.caveats
+    for name in ("results", "comparisons", "verdicts", "findings", "gates", "names", "resampled", "headline"):
+        assert again[name] == stored[name] and stored[name], name
+    assert result.names.slices["age+t=65+"].traits == (Trait("age+t", "65+"),)
+    assert "low (" in page_html(result, None)
 
 
 def test_a_version_2_folder_opens_with_its_people_and_its_bins():

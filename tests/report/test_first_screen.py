@@ -166,7 +166,8 @@ def test_the_answers_and_a_failed_gate_need_no_scrolling(open_page, pages, scree
     page = open_page("about:blank", width, height).page
     for name, path in pages.items():
         page.goto(path.as_uri())
-        assert page.locator(".badges a").first.inner_text().startswith("✗ Gate failed: --max-gap 5"), name
+        outcome = "? Gate inconclusive" if name == "poor" else "✗ Gate failed"
+        assert page.locator(".badges a").first.inner_text().startswith(f"{outcome}: --max-gap 5"), name
         boxes = page.eval_on_selector_all("h1, .badges a, .answer", "all => all.map((e) => e.getBoundingClientRect())")
         assert page.locator(".answer").count() == 3
         assert all(box["top"] >= 0 and box["bottom"] <= height and box["right"] <= width for box in boxes), name

@@ -20,7 +20,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import DEFINITION
 from pi_mmdet.core.tally import Tally
 from pi_mmdet.formats import read_detections
-from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
+from pi_mmdet.formats.readers.detections.saved_detections import OF_THE_RUN
 from pi_mmdet.grouping.plan import effective_count, gaps_from_reference
 from pi_mmdet.io.atomic import replacing
 from pi_mmdet.measures.statistics.intervals import side_of, standard_error
@@ -73,13 +73,10 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
         job.finish(0, f"its detections cannot be read: {error}")
         raise
     scores = scores_of(pi_mmdet.audit(data.labels, detections, people=False, **options))
-    # Two kinds of warning do not apply. Those that start with the path question the format, but the study wrote the
-    # file itself. And a partial run is scored on the images that it ran on.
-    irrelevant = str(job.detections), PARTIAL_RUN
-    warnings = (note.text for note in detections.notes if note.level == "warning")
-    audit = CachedAudit(
-        scores, len(detections.scores), tuple(text for text in warnings if not text.startswith(irrelevant))
-    )
+    # The reader's own warnings question the format, but the study wrote the file. And a partial run is scored on the
+    # images that it ran on.
+    warnings = tuple(note.text for note in detections.notes if note.topic == OF_THE_RUN)
+    audit = CachedAudit(scores, len(detections.scores), warnings)
     write_cached(path, audit)
     return audit
 

@@ -20,6 +20,8 @@ VERSION = 1
 SIGNATURE = json_signature(FORMAT)
 #: The start of the warning that the model did not run on every image.
 PARTIAL_RUN = "The model ran on only"
+#: The topic of the other warnings that the model's run saved.
+OF_THE_RUN = "of_the_run"
 
 _RECORDS_PER_WRITE = 50_000
 
@@ -67,14 +69,17 @@ def read_detections(document: JsonDocument) -> DetectionParts:
     if "detections" not in document.top:
         raise InputError(f"{document.where} has no `detections`. Save it again.")
     parts = result_list.read_detections(document.records("detections"), document.where)
-    notes = [Note(text, "warning") for text in document.part("warnings", list[str], [])]
+    notes = [
+        Note(text, "warning", topic=PARTIAL_RUN if text.startswith(PARTIAL_RUN) else OF_THE_RUN)
+        for text in document.part("warnings", list[str], [])
+    ]
     empty = document.part("empty_images", list[str])
     return replace(
         parts,
         format=FORMAT,
         images=[*parts.images, *(empty or ())],
         named=True,
-        lists_every_image=empty is not None or any(note.text.startswith(PARTIAL_RUN) for note in notes),
+        lists_every_image=empty is not None or any(note.topic == PARTIAL_RUN for note in notes),
         trusted=True,
         precision=document.part("precision", str),
         name=document.part("name", str),
