@@ -1,18 +1,24 @@
 """The three answers, in words and in real Chromium."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pi_mmdet
+from pi_mmdet.audit.running import measure
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import BOX_COLUMNS, Detections
 from pi_mmdet.report import terminal_text
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.views.page import page_html
 from pi_mmdet.report.words.answers import FirstScreen
 from pi_mmdet.report.words.headline import title
 from tests.browser import SCREENS, browser, open_page  # noqa: F401
+from tests.measures.test_clips import renamed, video
 from tests.report.audits import audit_of, cameras_audit, detect, scenes, sized_audit
 
 # ruff: noqa: F811
@@ -119,6 +125,17 @@ def test_the_first_screen_says_what_was_resampled(plain):
     for result, count, unseen in ((plain, "45 images", False), (clustered, "25 videos", True)):
         said = re.search(r'id="resampled">(.*?)<', page_html(result, None))[1]
         assert count in said and ("3 in 25 videos" in said) == unseen
+
+
+def test_frames_whose_clips_are_unknown_get_no_verdict_and_the_reason():
+    labels, clips = renamed(video(30, 40, speed=0.1, life=20), "hashes", 40, shuffled=True)
+    sides = pd.DataFrame({"side": clips % 2}).astype(str).astype("category")
+    labels = dataclasses.replace(labels, image_attributes=sides)
+    boxes = labels.boxes
+    found = Detections("run", boxes["image"].to_numpy(), boxes[BOX_COLUMNS].to_numpy(), np.full(len(boxes), 0.99))
+    result = measure(labels, [found], Settings("side", resamples=20))
+    assert title(result).startswith("No verdict") and "--cluster" in result.headline
+    assert "--cluster" in answers(result)["gap"] and 'id="resampled"' not in page_html(result, None)
 
 
 def test_many_people_in_few_videos_lack_videos():
