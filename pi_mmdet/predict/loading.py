@@ -32,11 +32,13 @@ def load_detector(options: ModelOptions, classes: Sequence[str] = PERSON_CLASSES
     """Load a model in any of the forms in docs/predict.md. One that is already a `Detector` is returned as it is."""
     from pi_mmdet.predict.models import function
 
-    model, weights = options.model, options.checkpoint and os.fspath(options.checkpoint)
+    model = options.model
+    # PyTorch's switch for huge pages. Without it a CPU spends a fifth of its time on page faults for feature maps.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(model, Detector):
         return model
     if callable(model):
-        return function.of_callable(model, weights, options.device)
+        return function.of_callable(model, options)
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"The model is a {type(model).__name__}. Give a function, or text: {_KINDS}.")
     text = os.fspath(model)
@@ -47,7 +49,7 @@ def load_detector(options: ModelOptions, classes: Sequence[str] = PERSON_CLASSES
     if text.startswith("torchvision://"):
         return _plugin("torch_vision")(text.removeprefix("torchvision://"), options)
     if named := _FUNCTION.fullmatch(text):
-        return function.load(named[1], named[2], weights, options.device)
+        return function.load(named[1], named[2], options)
     if Path(text).suffix.lower() in _WEIGHT_SUFFIXES:
         raise InputError(
             f"{text} holds weights, and the model must be {_KINDS}. Pass an MMDetection or torchvision model's "

@@ -21,7 +21,7 @@ from pi_mmdet.plugins.heads.assigner import LoopFreeMaxIoUAssigner
 from pi_mmdet.plugins.running import runner as our_runner
 from pi_mmdet.plugins.running.accumulation import accumulating
 from pi_mmdet.plugins.running.speed import convolutions, loaders
-from pi_mmdet.plugins.running.speed.folding import folded_batch_norm
+from pi_mmdet.plugins.running.speed.inference import fast_layers
 from pi_mmdet.plugins.running.speed.roi_align import pool_channels_last
 from tests.models.batches import SIDE, batch, build, sample, shipped
 from tools.benchmarks import device_reads
@@ -121,7 +121,7 @@ def test_folding_and_channels_last_leave_each_familys_outputs(name):
     with torch.no_grad():
         stock, weights = model(**data, mode="tensor"), copy.deepcopy(model.state_dict())
         assert convolutions.use_channels_last(model)
-        with folded_batch_norm(model):
+        with fast_layers(model):
             torch.testing.assert_close(model(**data, mode="tensor"), stock, rtol=1e-5, atol=1e-5)
             torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0, check_stride=True)
             assert sum("forward" in vars(norm) for norm in norms) >= 0.8 * len(norms)
@@ -133,7 +133,7 @@ def test_a_folded_1_by_1_convolution_in_32_bits_and_after_an_error(layout):
     layers = nn.Sequential(nn.Conv2d(8, 4, 1, stride=2, groups=2), nn.BatchNorm2d(4))
     features = torch.randn(2, 8, 9, 9).contiguous(memory_format=layout)
     layers(features)
-    with pytest.raises(KeyError), folded_batch_norm(layers.eval()):
+    with pytest.raises(KeyError), fast_layers(layers.eval()):
         folded = layers(features)
         raise KeyError
     torch.testing.assert_close(folded, layers(features))

@@ -2,7 +2,9 @@
 
 Each side is a process with its own runner. They take turns on the same synthetic images with the same random weights.
 The stock side has MMDetection's runner and heads; both use our data set and the same ops. The exit status is 1 if the
-detections differ, or if a target is missed: 1.3 times stock in testing on a CPU, and 1.5 times in training on a GPU.
+detections differ, or if a target is missed: in testing on a CPU 1.3 times stock, or with --amp 1.8 times in no more
+memory, and 1.5 times in training on a GPU. With --amp both sides train in mixed precision, and only ours tests in it,
+since MMDetection's own switch would round the boxes.
 """
 
 import argparse
@@ -27,8 +29,11 @@ from pi_mmdet.synthetic import write_dataset
 
 SIDES = ("stock", "ours")
 TARGETS = {("test", "cpu"): 1.3, ("train", "cuda"): 1.5}
+AMP_TARGETS = TARGETS | {("test", "cpu"): 1.8}
 #: Two detections are the same within these. A few in a thousand may differ: rounding reorders the near ties of NMS.
 PIXELS, SCORE, LEAST_SAME = 0.1, 1e-3, 0.99
+#: In 16 bits, rounding picks other boxes among the near ties of random weights, so the ranked scores are compared.
+AMP_SCORE = 0.02
 #: Far more than the 16 batches that a loader prepares during the other side's turn, which would hide its cost.
 GPU_STEPS = 80
 #: By default a GPU's convolutions keep only 10 bits, so its detections are compared in one more turn, in 32 bits.
@@ -83,7 +88,7 @@ def set_random_weights(model: Any) -> None:
                 torch.nn.init.uniform_(values, *(sign * gain * layer.weight[0].numel() ** -0.5 for sign in (-1, 1)))
 
 
-def build_runner(side: str, args: argparse.Namespace, folder: Path) -> Any:
+def build_runner(side: str, stage: str, args: argparse.Namespace, folder: Path) -> Any:
     from mmengine.runner import Runner
 
     from pi_mmdet.plugins.running import CheckedRunner, load_config
@@ -98,7 +103,8 @@ def build_runner(side: str, args: argparse.Namespace, folder: Path) -> Any:
         cfg.train_dataloader.batch_size = args.batch
     # A rate of 0 keeps the two sides' weights the same.
     cfg.optim_wrapper.optimizer.lr = 0
-    if args.amp:
+    cfg.env_cfg.amp = args.amp and stage == "test"
+    if args.amp and stage == "train":
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if side == "stock":
         cfg.pop("group_weights", None)
@@ -137,7 +143,7 @@ def take_turns(side: str, stage: str, args: argparse.Namespace, folder: Path, pi
     from mmengine.device import get_device
 
     warnings.filterwarnings("ignore", "Multi-processing start method")
-    step = stepper(build_runner(side, args, folder), stage)
+    step = stepper(build_runner(side, stage, args, folder), stage)
     on_gpu = get_device() == "cuda"
     while order := pipe.recv():
         if order == EXACT_TURN:
@@ -180,18 +186,24 @@ def measure(stage: str, args: argparse.Namespace, folder: Path) -> tuple[Turns, 
     return {side: each[1:] for side, each in turns.items()}, compared
 
 
-def same_detections(turns: Turns) -> bool:
-    same = total = 0
+def same_detections(turns: Turns, amp: bool) -> bool:
+    same = total = alike = 0
     for stock, ours in zip(
         *([rows for turn in turns[side] for rows in turn.detections] for side in SIDES), strict=True
     ):
         same += (np.abs(stock[:, None] - ours) <= [*[PIXELS] * 4, SCORE, 0]).all(axis=2).any(axis=1).sum()
+        alike += sum(
+            abs(a - b) <= AMP_SCORE for a, b in zip(*(-np.sort(-each[:, 4]) for each in (stock, ours)), strict=False)
+        )
         total += max(len(stock), len(ours))
-    print(f"  {same:,} of {total:,} detections are the same, within {PIXELS} pixels and {SCORE} of their score")
-    return bool(total) and same >= LEAST_SAME * total
+    if amp:
+        print(f"  {alike:,} of {total:,} scores are within {AMP_SCORE} of stock's at the same rank")
+    else:
+        print(f"  {same:,} of {total:,} detections are the same, within {PIXELS} pixels and {SCORE} of their score")
+    return bool(total) and (alike if amp else same) >= LEAST_SAME * total
 
 
-def report(stage: str, turns: Turns, compared: Turns) -> bool:
+def report(stage: str, turns: Turns, compared: Turns, amp: bool) -> bool:
     device = turns["ours"][0].device
     print(f"{stage}, on {device}: medians of {len(turns['ours'])} turns of {turns['ours'][0].images} images")
     print(f"  {'':8}{'images/s':>10}{'CPU s/image':>13}{'peak GiB':>10}")
@@ -202,10 +214,13 @@ def report(stage: str, turns: Turns, compared: Turns) -> bool:
     pairs = list(zip(turns["stock"], turns["ours"], strict=True))
     by_clock = statistics.median(stock.seconds / ours.seconds for stock, ours in pairs)
     by_cpu = statistics.median(stock.cpu_seconds / ours.cpu_seconds for stock, ours in pairs)
-    target = TARGETS.get((stage, device), 0)
+    target = (AMP_TARGETS if amp else TARGETS).get((stage, device), 0)
     print(f"  ours is {by_clock:.2f} times as fast, and {by_cpu:.2f} by CPU time; the target is {target or 'none'}")
+    if amp and stage == "test" and turns["ours"][-1].peak_gib > turns["stock"][-1].peak_gib:
+        print("  ours takes more memory")
+        return False
     # CPU time counts other work on the machine less, but says nothing about a GPU.
-    return (stage == "train" or same_detections(compared)) and (by_cpu if device == "cpu" else by_clock) >= target
+    return (stage == "train" or same_detections(compared, amp)) and (by_cpu if device == "cpu" else by_clock) >= target
 
 
 def main() -> int:
@@ -213,7 +228,7 @@ def main() -> int:
     parser.add_argument("config", nargs="?", default="faster_rcnn_r50_fpn_bdd_alpha5", help="a `_bdd` config")
     parser.add_argument("--only", choices=["train", "test"])
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    parser.add_argument("--amp", action="store_true", help="train both sides in mixed precision")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision")
     parser.add_argument("--batch", type=int, help="images per training step (default: the config's)")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each side")
     parser.add_argument("--steps", type=int, help=f"batches per turn (default: {GPU_STEPS} on a GPU, 1 on a CPU)")
@@ -225,10 +240,10 @@ def main() -> int:
     # A thread that spins while it waits would count as CPU time.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with tempfile.TemporaryDirectory() as name:
-        write_dataset(Path(name, "data"), train_images=32, val_images=32, seed=0)
+        write_dataset(Path(name, "data"), train_images=1 if args.only == "test" else 32, val_images=32, seed=0)
         add_grain(Path(name, "data"))
         stages = [args.only] if args.only else ["test", "train"]
-        passed = [report(stage, *measure(stage, args, Path(name))) for stage in stages]
+        passed = [report(stage, *measure(stage, args, Path(name)), args.amp) for stage in stages]
     return int(not all(passed))
 
 

@@ -26,9 +26,10 @@ from pi_mmdet.core.tables import Note
 from pi_mmdet.plugins.checkpoints import fitting, provenance
 from pi_mmdet.plugins.running.checks import check_class_count
 from pi_mmdet.plugins.running.configuration import blaming_config, load_config
+from pi_mmdet.plugins.running.speed.convolutions import use_channels_last
 from pi_mmdet.plugins.running.speed.reuse import runs_only_versioned_code
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.networks import batch_size_on, choose_device, network_hash
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash
 
 
 def load(config: Path, options: ModelOptions) -> Detector:
@@ -49,7 +50,8 @@ def load(config: Path, options: ModelOptions) -> Detector:
         notes.append(Note(f"{address} does not name its classes. They are taken to be the config's, in order."))
     fingerprint = fingerprint_of(network_hash(network, device), cfg.model, steps, mmdet.__version__)
     is_identified = runs_only_versioned_code(cfg, [*network.modules(), *pipeline.transforms])
-    network.to(device).eval()
+    if device.type in ("cpu", "cuda") and cfg.get("env_cfg", {}).get("channels_last", True):
+        use_channels_last(network)
 
     @torch.inference_mode()
     def detect(images: Sequence[Image.Image]) -> list[Found]:
@@ -59,8 +61,9 @@ def load(config: Path, options: ModelOptions) -> Detector:
             found = [sample.pred_instances for sample in network.test_step(pseudo_collate(batch))]
         return [Found.of(each.bboxes, each.scores, each.labels) for each in found]
 
-    names, batch_size = dict(enumerate(classes)), batch_size_on(device)
-    return Detector(config.stem, detect, fingerprint, names, batch_size, notes=(*notes,), is_identified=is_identified)
+    names = dict(enumerate(classes))
+    detector = Detector(config.stem, detect, fingerprint, names, notes=(*notes,), is_identified=is_identified)
+    return made_ready(detector, network, device, options.amp)
 
 
 def _steps_after_loading(cfg: Config) -> list[Any]:

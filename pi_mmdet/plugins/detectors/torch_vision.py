@@ -18,7 +18,7 @@ from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Note
 from pi_mmdet.plugins.checkpoints import fitting, sources
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.networks import batch_size_on, choose_device, network_hash
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, use_channels_last
 
 #: Their published weights, and so all that were fine-tuned from those, have frozen BatchNorm with an epsilon of 0.
 _WITHOUT_EPSILON = {f"{kind}_resnet50_fpn" for kind in ("fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet")}
@@ -47,7 +47,7 @@ def load(name: str, options: ModelOptions) -> Detector:
     if hasattr(network, "score_thresh"):
         network.score_thresh = min(network.score_thresh, _HIGHEST_THRESHOLD)
     fingerprint = fingerprint_of(name, network_hash(network, device), torchvision.__version__)
-    network.to(device).eval()
+    use_channels_last(network, device)
 
     @torch.inference_mode()
     def detect(images: Sequence[Image.Image]) -> list[Found]:
@@ -56,7 +56,8 @@ def load(name: str, options: ModelOptions) -> Detector:
 
     # Class 0 is the background.
     classes = dict(list(enumerate(names))[1:])
-    return Detector(name, detect, fingerprint, classes, batch_size_on(device), notes=tuple(notes), is_identified=True)
+    detector = Detector(name, detect, fingerprint, classes, notes=tuple(notes), is_identified=True)
+    return made_ready(detector, network, device, options.amp)
 
 
 def _with_checkpoint(name: str, checkpoint: str, published_count: int) -> tuple[torch.nn.Module, int]:

@@ -31,7 +31,7 @@ from pi_mmdet.plugins.running.devices import device_name
 from pi_mmdet.plugins.running.divergence import DivergenceHook
 from pi_mmdet.plugins.running.saving import check_checkpoint_hooks
 from pi_mmdet.plugins.running.speed import convolutions, loaders
-from pi_mmdet.plugins.running.speed.folding import FoldingHook
+from pi_mmdet.plugins.running.speed.inference import FastLayersHook
 from pi_mmdet.plugins.running.statistics import SharedStatisticsHook
 from pi_mmdet.plugins.running.terminal import quieten_terminal
 
@@ -106,9 +106,11 @@ class CheckedRunner(Runner):
         switches, device = self._env_cfg, get_device()
         # These rewrite the layers' `forward` themselves.
         is_rewritten = self.cfg.get("compile") or self.cfg.get("efficient_conv_bn_eval")
-        if switches.get("fold_batch_norm") and not is_rewritten:
-            self.register_hook(FoldingHook(self._cleanup))
-        if switches.get("channels_last") and device in ("cpu", "cuda"):
+        amp = bool(switches.get("amp"))
+        fold = bool(switches.get("fold_batch_norm", amp)) and not is_rewritten
+        if fold or amp:
+            self.register_hook(FastLayersHook(self._cleanup, fold, amp))
+        if switches.get("channels_last", amp) and device in ("cpu", "cuda"):
             convolutions.use_channels_last(self.detector)
         if device != "cuda":
             return

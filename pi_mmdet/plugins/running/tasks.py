@@ -87,6 +87,7 @@ def test(
     tta: bool = False,
     reuse: bool = True,
     device: str = "auto",
+    amp: bool = False,
 ) -> dict[str, Any]:
     """Score a checkpoint, by default `cfg.load_from`, and return the metrics. `out` takes the raw predictions."""
     cfg = copy.deepcopy(cfg)
@@ -95,6 +96,11 @@ def test(
         cfg.merge_from_dict({"env_cfg.reuse_detections": False})
     if not all(cfg.get(key) is not None for key in ("test_dataloader", "test_cfg", "test_evaluator")):
         raise InputError(f"The config {cfg.filename} needs test_dataloader, test_cfg and test_evaluator to test with.")
+    if amp:
+        if cfg.get("runner_type", "CheckedRunner") != "CheckedRunner":
+            raise InputError(f"--amp needs our runner, but the config has runner_type={cfg.runner_type}. Remove it.")
+        cfg.merge_from_dict({"env_cfg.amp": True})
+        cfg.test_cfg.pop("fp16", None)
     if out is not None and Path(out).suffix not in (".pkl", ".pickle"):
         raise InputError(f"--out {out} must end in .pkl. The detections are also saved as JSON, beside the audit.")
     refuse_validation_only(given_options(cfg))
@@ -142,9 +148,7 @@ def _build_runner(cfg: Config, stages: tuple[str, ...]) -> Runner:
         if isinstance(loader, dict) and loader.get("num_workers") == 0:
             loader["persistent_workers"] = False
         if (cfg.get(f"{stage}_cfg") or {}).get("fp16") and get_device() == "cpu":
-            raise InputError(
-                f"{stage}_cfg.fp16 needs a GPU. A CPU would use bfloat16, which rounds boxes by pixels. Leave it out."
-            )
+            raise InputError(f"{stage}_cfg.fp16 needs a GPU: on a CPU it would round boxes by pixels. Test with --amp.")
     if cfg.get("env_cfg", {}).get("gpu_workers") and any(key.endswith(".num_workers") for key in given_options(cfg)):
         cfg.env_cfg.gpu_workers = 0
     if cfg.get("env_cfg", {}).get("accumulate", 1) != 1 and cfg.get("runner_type", "CheckedRunner") != "CheckedRunner":

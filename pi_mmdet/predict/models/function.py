@@ -12,6 +12,8 @@ from typing import Any
 from PIL import Image
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.options import ModelOptions
+from pi_mmdet.core.tables import Note
 from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
 
@@ -20,7 +22,7 @@ CONTRACT = "a dict of `boxes` (x1, y1, x2, y2 in pixels), `scores` and, unless a
 _BATCH_SIZE = 8
 
 
-def load(module_name: str, attribute: str, checkpoint: str | None, device: str | None) -> Detector:
+def load(module_name: str, attribute: str, options: ModelOptions) -> Detector:
     """`package.module:function`, looked for in the working folder first, or `path/to/file.py:function`."""
     address, folder = f"{module_name}:{attribute}", Path.cwd()
     if module_name.endswith(".py"):
@@ -42,21 +44,20 @@ def load(module_name: str, attribute: str, checkpoint: str | None, device: str |
         raise InputError(f"{path} has the name of another module, {module_name}. Rename the file.")
     if not callable(function):
         raise InputError(f"{address} is a {type(function).__name__}. Name a function that takes an image.")
-    if checkpoint is not None and not Path(checkpoint).is_file():
+    if (checkpoint := options.checkpoint) is not None and not Path(checkpoint).is_file():
         raise InputError(f"--checkpoint {checkpoint} is not a file. Give the file of the function's weights.")
     # The function may depend on much else, so this only tells which unfinished run it might resume.
     modules = [module, *(sys.modules[name] for name in sorted(set(sys.modules) - loaded_before))]
     files = [Path(getattr(each, "__dict__", {}).get("__file__") or "") for each in modules]
     own = [file for file in files[1:] if file.is_relative_to(folder) and "site-packages" not in file.parts]
     hashes = [sha256_of(file) for file in (files[0], *own, Path(checkpoint or "")) if file.is_file()]
-    fingerprint = fingerprint_of(attribute, device, sorted(set(hashes)))
-    return of_callable(function, checkpoint, device, address, fingerprint)
+    fingerprint = fingerprint_of(attribute, options.device, options.amp, sorted(set(hashes)))
+    return of_callable(function, options, address, fingerprint)
 
 
 def of_callable(
     function: Callable[..., Any],
-    checkpoint: str | None,
-    device: str | None,
+    options: ModelOptions,
     name: str | None = None,
     fingerprint: str | None = None,
 ) -> Detector:
@@ -65,18 +66,20 @@ def of_callable(
     if hasattr(function, "state_dict") and hasattr(function, "forward"):
         raise InputError(f"{name} is a PyTorch module. Wrap it in a function that takes an image: see docs/predict.md.")
     parameters = list(inspect.signature(function).parameters)
-    if device is not None and "device" not in parameters:
+    if options.device is not None and "device" not in parameters:
         raise InputError(f"{name} has no parameter `device`, so --device would have no effect. Leave it out.")
-    given = {"checkpoint": checkpoint, "device": device}
-    options = {key: value for key, value in given.items() if value is not None and key in parameters}
+    given = {"checkpoint": options.checkpoint and str(options.checkpoint), "device": options.device, "amp": options.amp}
+    keywords = {key: value for key, value in given.items() if value and key in parameters}
+    is_unused = options.amp and "amp" not in parameters
+    notes = (Note(f"{name} has no parameter `amp`, so it ran in its own precision."),) if is_unused else ()
     takes_list = parameters[:1] == ["images"]
 
     def detect(images: Sequence[Image.Image]) -> list[Found]:
         try:
             results = (
-                list(function(list(images), **options))
+                list(function(list(images), **keywords))
                 if takes_list
-                else [function(each, **options) for each in images]
+                else [function(each, **keywords) for each in images]
             )
         except Exception as error:  # The user's code can raise anything.
             raise InputError(f"it raised {_described(error)}. Correct the function.") from error
@@ -85,7 +88,8 @@ def of_callable(
         return list(map(_found, results))
 
     short_name = Path(name.replace(".py:", ":")).name
-    return Detector(short_name, detect, fingerprint, batch_size=_BATCH_SIZE if takes_list else 1, is_function=True)
+    batch_size = _BATCH_SIZE if takes_list else 1
+    return Detector(short_name, detect, fingerprint, batch_size=batch_size, is_function=True, notes=notes)
 
 
 def _found(result: Any) -> Found:

@@ -19,7 +19,7 @@ from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of, person_labels, stated_classes
-from pi_mmdet.predict.models.networks import batch_size_on, choose_device, network_hash
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, use_channels_last
 
 _ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@(.+?))?/?")
 
@@ -52,7 +52,7 @@ def load(address: str, options: ModelOptions, classes: Sequence[str]) -> Detecto
         return [Found.of(each["boxes"], each["scores"], each["labels"]) for each in found]
 
     shown = {0: ""} if names == {0: "LABEL_0"} else names
-    detector = Detector(Path(source).absolute().name, detect, None, shown, batch_size_on(device), is_identified=True)
+    detector = Detector(Path(source).absolute().name, detect, None, shown, is_identified=True)
     people = sorted(
         stated_classes(options.person_ids or "person")
         if is_prompted
@@ -61,9 +61,9 @@ def load(address: str, options: ModelOptions, classes: Sequence[str]) -> Detecto
     settings = network.config.to_json_string(), images_processor.to_json_string(), version("transformers")
     tokens = processor.tokenizer(people)["input_ids"] if is_prompted else None
     fingerprint = fingerprint_of(network_hash(network, device), people, tokens, *settings)
-    network.to(device).eval()
+    use_channels_last(network, device)
     notes = (Note(f"{detector.name} was asked for: {', '.join(people)}."),) if is_prompted else ()
-    return replace(detector, fingerprint=fingerprint, notes=notes)
+    return made_ready(replace(detector, fingerprint=fingerprint, notes=notes), network, device, options.amp)
 
 
 def _pretrained(address: str, source: str, revision: str | None) -> tuple[Any, Any]:

@@ -1,10 +1,16 @@
-"""What the PyTorch models share: the device, the batch size and the hash of their weights."""
+"""What the PyTorch models share: the device, the batch size, their speed and the hash of their weights."""
+
+from dataclasses import replace
+from typing import Any
 
 import torch
 import xxhash
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.gpu_check import refuse_unusable_gpu
+from pi_mmdet.predict.detector import Detector
+from pi_mmdet.predict.models.fast_layers import fast_forwards, is_resnet
+from pi_mmdet.predict.models.precision import choose_precision, precision_name
 
 _GPU_BATCH_SIZE = 8
 
@@ -23,9 +29,26 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def batch_size_on(device: torch.device) -> int:
-    """A batch is no faster on a CPU, and a killed run loses the batch that it was working on."""
-    return 1 if device.type == "cpu" else _GPU_BATCH_SIZE
+def made_ready(detector: Detector, network: torch.nn.Module, device: torch.device, amp: bool) -> Detector:
+    """Put the detector's network on the device, with its faster layers."""
+    dtype, notes = choose_precision(device, amp)
+    network.to(device).eval()
+    for part, forward in fast_forwards(network, dtype).items():
+        part.forward = forward
+    # A batch is no faster on a CPU, and a killed run loses the batch that it was working on.
+    batch_size = 1 if device.type == "cpu" else _GPU_BATCH_SIZE
+    return replace(detector, batch_size=batch_size, precision=precision_name(dtype), notes=(*detector.notes, *notes))
+
+
+def use_channels_last(network: torch.nn.Module, device: torch.device) -> None:
+    """Convert the images for a ResNet, whose convolutions then keep the format. Other backbones may call `view`."""
+    if device.type in ("cpu", "cuda") and is_resnet(network):
+        first = next(part for part in network.modules() if isinstance(part, torch.nn.Conv2d) and part.in_channels <= 3)
+        first.register_forward_pre_hook(to_channels_last)
+
+
+def to_channels_last(part: torch.nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return inputs[0].contiguous(memory_format=torch.channels_last), *inputs[1:]
 
 
 def network_hash(network: torch.nn.Module, device: torch.device) -> str:

@@ -9,6 +9,7 @@ from mmcv.ops import RoIAlign
 from torch import Tensor, nn
 
 from pi_mmdet.plugins.running.speed.roi_align import pool_channels_last
+from pi_mmdet.predict.models.networks import to_channels_last
 
 #: The parts that are tested with channels-last features. Others may call `view`, or a compiled op, on them.
 _TESTED_PARTS = {
@@ -34,7 +35,7 @@ def use_channels_last(detector: nn.Module) -> bool:
     warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*grad\.sizes\(\) = \[[^]]*\b1\b")
     for path, part in detector.named_modules():
         if path in ("backbone", "roi_head.shared_head"):
-            part.register_forward_pre_hook(_to_channels_last)
+            part.register_forward_pre_hook(to_channels_last)
         elif isinstance(part, RoIAlign):
             part.forward = partial(pool_channels_last, part)
     return True
@@ -55,10 +56,6 @@ def _stock_name(part: nn.Module) -> str | None:
     """The MMDetection class that a part is, or that one of ours extends."""
     kind = next(kind for kind in type(part).__mro__ if not kind.__module__.startswith("pi_mmdet."))
     return kind.__name__ if kind.__module__.startswith("mmdet.") else None
-
-
-def _to_channels_last(part: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return inputs[0].contiguous(memory_format=torch.channels_last), *inputs[1:]
 
 
 def search_kernels_while_sizes_repeat(detector: nn.Module) -> bool:

@@ -43,7 +43,7 @@ _REPEATABLE_STEPS = {"LoadImageFromFile", "Resize", "FixScaleResize", "Pad", "Lo
 _PASSIVE_HOOKS = {
     *("RuntimeInfoHook", "IterTimerHook", "DistSamplerSeedHook", "LoggerHook", "ParamSchedulerHook", "CheckpointHook"),
     *("DetVisualizationHook", "NumClassCheckHook", "EMAHook"),
-    *("DivergenceHook", "FoldingHook", "DetectionReuseHook", "SharedStatisticsHook"),
+    *("DivergenceHook", "FastLayersHook", "DetectionReuseHook", "SharedStatisticsHook"),
 }
 _LOADER_SPEED = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
 
@@ -140,7 +140,7 @@ def _fingerprint(loop: BaseLoop, stage: str) -> str | None:
     settings = [
         [_VERSION, __version__, *(each.__version__ for each in (torch, torchvision, mmcv, mmdet, mmengine, cv2))],
         [cfg["model"], cfg.get("data_preprocessor"), cfg.get("compile"), loader, loop.fp16],
-        [cfg["env_cfg"].get(key) for key in ("channels_last", "fold_batch_norm")],
+        [cfg["env_cfg"].get(key) for key in ("channels_last", "fold_batch_norm", "amp")],
         [device_name(), has_compiled_ops(), torch.are_deterministic_algorithms_enabled()],
         [torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32],
         # An image is padded to the size of the others in its batch, and the ranks decide which those are.

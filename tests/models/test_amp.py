@@ -1,0 +1,66 @@
+"""`--amp` runs hidden layers in 16 bits, and never rounds a box or a score to them."""
+
+import json
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+from pi_mmdet.cli import main
+from pi_mmdet.plugins.running.speed.convolutions import use_channels_last
+from pi_mmdet.plugins.running.speed.inference import fast_layers
+from pi_mmdet.predict.models import precision
+from tests.models.batches import build, shipped
+from tests.models.test_speed import FAMILIES, crowd
+
+
+def predictions(model, data):
+    """The raw outputs. A RoI head gets fixed boxes, since rounding reorders the proposals of random weights."""
+    if not hasattr(model, "roi_head"):
+        return model(**data, mode="tensor")
+    levels, rois = model.extract_feat(data["inputs"]), torch.tensor([[0, 3.0, 5, 40, 60], [0, 20, 9, 50, 33]])
+    stage = [0] if hasattr(model.roi_head, "num_stages") else []
+    found = model.roi_head._bbox_forward(*stage, levels, rois)
+    return model.rpn_head(levels), found["cls_score"], found["bbox_pred"]
+
+
+def flat(outputs):
+    return [each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor) and each.is_floating_point()]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, torch.bfloat16) for name in FAMILIES), (FAMILIES[0], torch.float16)]
+)
+def test_each_familys_outputs_are_close_and_keep_32_bits(name, dtype):
+    cfg = shipped(name).model
+    if "bbox_head" in cfg:
+        cfg.bbox_head.num_classes = 32  # As wide as a hidden layer.
+    model = build(cfg).eval()
+    data, formats = model.data_preprocessor(crowd(1), False), []
+    *_, last = (part for part in model.backbone.modules() if isinstance(part, torch.nn.Conv2d))
+    last.register_forward_hook(lambda part, inputs, output: formats.append(output.dtype))
+    with torch.no_grad():
+        exact = flat(predictions(model, data))
+        use_channels_last(model)
+        with fast_layers(model, dtype):
+            fast = flat(predictions(model, data))
+        again = flat(predictions(model, data))
+    assert formats == [torch.float32, dtype, torch.float32]
+    torch.testing.assert_close(again, exact, rtol=1e-3, atol=1e-4)
+    for ours, stock in zip(fast, exact, strict=True):
+        assert ours.dtype == torch.float32 and (ours - stock).norm() <= 0.03 * stock.norm() + 0.01
+        assert not torch.equal(ours.to(dtype).float(), ours) or torch.equal(ours, stock)
+
+
+@pytest.mark.parametrize(("has_bfloat16", "expected"), [(True, "bfloat16"), (False, "float32")])
+def test_the_audit_of_a_test_records_its_precision(
+    has_bfloat16, expected, config, checkpoint, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_bfloat16)
+    (tmp_path / "about.yaml").write_text("model: Night model 7")
+    flags = ["--amp", "--device", "cpu", "--about", tmp_path / "about.yaml", "--work-dir", tmp_path]
+    assert main(list(map(str, ["test", config, checkpoint, *flags]))) == 0
+    assert ("--amp gains nothing" in capsys.readouterr().out) != has_bfloat16
+    audit, found = (json.loads((tmp_path / "audit" / name).read_text()) for name in ("audit.json", "detections.json"))
+    assert list(audit["precisions"].values()) == [found["precision"]] == [expected]
+    assert list(audit["about"].values()) == ["Night model 7"]
