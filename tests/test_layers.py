@@ -25,14 +25,16 @@ LAYERS = (
     "__main__",
     "cli",
     "diagnosis",
-    "study",
     "annotate",
     "__init__",
+    "fix",
+    "study",
     "stress",
     "plugins",
     "synthetic",
     "torch_metric",
     "audit",
+    "remedies",
     "predict",
     "gpu_check",
     "report",
@@ -166,7 +168,7 @@ def test_the_checker_catches_a_cycle_of_folders_whose_modules_make_none(tmp_path
 def test_only_the_parts_that_run_models_import_the_stack():
     importers = {part for part in LAYERS if STACK & {name.split(".")[0] for name in imported_by(part)}}
     assert "plugins" in importers
-    assert importers <= {"gpu_check", "plugins", "study", "predict", "stress", "torch_metric"}
+    assert importers <= {"fix", "gpu_check", "plugins", "study", "predict", "stress", "torch_metric"}
 
 
 def test_measures_depend_on_nothing_that_reads_or_shows():

@@ -31,6 +31,8 @@ class Section(Enum):
     GATES = "release gates, which judge the whole confidence interval and exit 1"
     PICTURES = "pictures and personal data"
     MODEL = "the model to run"
+    FIX = "applying a fix"
+    TRAINING = "the remedies that train"
     LABELS = "where the labels, or any other input, are in doubt"
     IMAGES = "where the images are ambiguous"
     DETECTIONS = "where the detections are ambiguous"

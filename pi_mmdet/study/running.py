@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,12 @@ from pi_mmdet.shipped import find_config
 from pi_mmdet.study.execution.executors import run_jobs
 from pi_mmdet.study.execution.locks import holding
 from pi_mmdet.study.execution.progress import StudyProgress
+from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning import listing
 from pi_mmdet.study.planning.design import StudyDesign, make_design
 from pi_mmdet.study.planning.digests import FileDigests, key_of
 from pi_mmdet.study.planning.plan import Plan
+from pi_mmdet.study.planning.schema import Executor
 from pi_mmdet.study.results.cells import Cells
 from pi_mmdet.study.results.folder import check_folder
 from pi_mmdet.study.results.terminal import table_text
@@ -71,20 +73,23 @@ def dry_run(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
 def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
     """Run the jobs that are not done, and write the results. A job that failed is tried again."""
     outputs, work_dir = design.output_names(only), _work_dir(design)
-    with _locked(work_dir):
+    with claimed(work_dir) as digests:
         check_folder(work_dir, design.study.outputs)
-        check_file(work_dir / _DIGESTS_FILE, rb'\{"version": \d+, "files": ')
-        digests = FileDigests(work_dir / _DIGESTS_FILE)
         plan = Plan(design, work_dir, digests, _synthetic_data(design, work_dir, draw_in=work_dir))
         plan.require_data(outputs)
         digests.save()
         print(listing.summary(plan, outputs), flush=True)
         _warn(plan, outputs)
-        if jobs := [job for job in plan.jobs(outputs) if not job.done]:
-            with closing(StudyProgress(jobs)) as progress:
-                run_jobs(jobs, design.study.executor, work_dir, progress.update)
+        finish_jobs(plan.jobs(outputs), design.study.executor, work_dir)
         _show(plan, outputs)
     return plan
+
+
+def finish_jobs(jobs: Iterable[Job], executor: Executor, work_dir: Path) -> None:
+    """Run those that are not done, and show their progress."""
+    if left := [job for job in jobs if not job.done]:
+        with closing(StudyProgress(left)) as progress:
+            run_jobs(left, executor, work_dir, progress.update)
 
 
 def _show(plan: Plan, outputs: Sequence[str]) -> None:
@@ -127,7 +132,8 @@ def _work_dir(design: StudyDesign) -> Path:
 
 
 @contextmanager
-def _locked(work_dir: Path) -> Iterator[None]:
+def claimed(work_dir: Path) -> Iterator[FileDigests]:
+    """Keep other studies out of a folder, and give the hashes that are stored in it."""
     with ExitStack() as stack:
         try:
             stack.enter_context(holding(work_dir / "lock", wait=False))
@@ -136,7 +142,8 @@ def _locked(work_dir: Path) -> Iterator[None]:
                 f"Another study is running in {work_dir}. Wait for it, or give this one another --work-dir. "
                 "--dry-run shows how far it is."
             ) from None
-        yield
+        check_file(work_dir / _DIGESTS_FILE, rb'\{"version": \d+, "files": ')
+        yield FileDigests(work_dir / _DIGESTS_FILE)
 
 
 def _synthetic_data(design: StudyDesign, work_dir: Path, draw_in: Path) -> Path | None:

@@ -12,7 +12,7 @@ from pi_mmdet.formats.bdd100k_layout import group_table, image_folder, label_can
 from pi_mmdet.io.atomic import replacing, write_files
 from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.io.progress import track
-from pi_mmdet.synthetic.scene import StreetScene, draw_scene
+from pi_mmdet.synthetic.scene import IMBALANCE, StreetScene, draw_scene
 
 #: The image attribute that marks a frame as generated. It is inside the labels, so it goes wherever they are copied.
 MARKER_ATTRIBUTE = "synthetic"
@@ -21,12 +21,19 @@ _NOTICE = "These street scenes are synthetic, drawn by pi_mmdet. They show no re
 
 
 def write_dataset(
-    root: str | os.PathLike[str], *, train_images: int, val_images: int, seed: int = 0, hard_minority: bool = False
+    root: str | os.PathLike[str],
+    *,
+    train_images: int,
+    val_images: int,
+    seed: int = 0,
+    hard_minority: bool = False,
+    train_imbalance: float = IMBALANCE,
 ) -> None:
     """Write a `train` and a `val` split under `root`. The same seed gives the same scenes, however many are asked for.
 
     By default the groups differ only in skin colour. With `hard_minority`, each DS person also wears a long coat in
     one of the walls' colours. No LS person has that outline, so it can only be learned from the smaller group alone.
+    `train_imbalance` is the number of LS people for each DS person in the `train` split.
 
     Raises:
         InputError: `root` holds files that this function did not write.
@@ -39,9 +46,9 @@ def write_dataset(
     write_files({folder / NOTICE_FILE: _NOTICE})
     for stream, (split, count) in enumerate({"train": train_images, "val": val_images}.items()):
         frames, rows = [], ["image,label_id,skin_tone"]
-        first_id = 0
+        first_id, imbalance = 0, train_imbalance if split == "train" else IMBALANCE
         for number in track(range(count), f"Drawing synthetic {split} scenes"):
-            scene = draw_scene(np.random.default_rng([seed, stream, number]), hard_minority)
+            scene = draw_scene(np.random.default_rng([seed, stream, number]), hard_minority, imbalance)
             name = f"synthetic-{split}-{number:05d}.jpg"
             with replacing(image_folder(folder, split) / name) as scratch:
                 scene.image.save(scratch, quality=90)

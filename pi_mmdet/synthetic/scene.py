@@ -45,11 +45,11 @@ class _Placed:
     skin_tone: str | None = None
 
 
-def draw_scene(rng: np.random.Generator, hard_minority: bool = False) -> StreetScene:
+def draw_scene(rng: np.random.Generator, hard_minority: bool = False, imbalance: float = IMBALANCE) -> StreetScene:
     """Draw two to five people. Each one's group is random, and independent of place, size, light and occlusion."""
     night = bool(rng.random() < NIGHT_SHARE)
     image = street.draw_street(rng, night)
-    people = _people(rng, hard_minority)
+    people = _people(rng, hard_minority, imbalance)
     placed = sorted([*people, *_obstacles(rng, people)], key=lambda item: item.foot)
 
     shadows = ImageDraw.Draw(image, "RGBA")
@@ -87,14 +87,14 @@ def _place(sprite: Image.Image, centre: float, foot: float, category: str | None
     return _Placed(sprite, int(left), min(round(foot), street.HEIGHT - 1), category, tone)
 
 
-def _people(rng: np.random.Generator, hard_minority: bool) -> list[_Placed]:
+def _people(rng: np.random.Generator, hard_minority: bool, imbalance: float) -> list[_Placed]:
     people = []
     # One person per lane: they may overlap, but nobody is wholly hidden.
     lanes = np.linspace(45, street.WIDTH - 45, 9)
     for index, lane in enumerate(rng.choice(lanes, rng.integers(2, 6), replace=False)):
         # The first stands near enough to be labelled, so that every image can be used for training.
         foot = rng.uniform(street.WALL_FOOT + (8 if index else 40), street.HEIGHT - 14)
-        group = DS if rng.random() < 1 / (1 + IMBALANCE) else LS
+        group = DS if rng.random() < 1 / (1 + imbalance) else LS
         coat = pick(rng, street.WALLS) if hard_minority and group == DS else None
         sprite = draw_pedestrian(rng, _height_at(foot) * rng.uniform(0.88, 1.08), group, coat)
         label = UNKNOWN if rng.random() < _UNKNOWN_SHARE and index else group

@@ -14,3 +14,15 @@ def study(tmp_path, monkeypatch):
     monkeypatch.setattr("pi_mmdet.study.execution.executors._visible_gpus", list)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     return tmp_path
+
+
+@pytest.fixture
+def in_one_process(monkeypatch):
+    """Jobs run here, which saves importing MMDetection for each. test_running.py starts real processes."""
+    from pi_mmdet.study.execution.worker import Chain
+
+    def run_jobs(jobs, options, work_dir, tick):
+        Chain(tuple(jobs), devices=1)()
+        tick()
+
+    monkeypatch.setattr("pi_mmdet.study.running.run_jobs", run_jobs)

@@ -3,6 +3,7 @@
 from pi_mmdet.plugins.data.dataset import GroupedDataset
 from pi_mmdet.plugins.data.group_codes import CLASS_LIMIT
 from pi_mmdet.plugins.data.mixing import MosaicAndMixUp
+from pi_mmdet.plugins.data.pasting import PasteGroup
 from pi_mmdet.plugins.data.sampler import GroupBalancedSampler
 from pi_mmdet.plugins.data.wrappers import ConcatDataset, MultiImageMixDataset
 
@@ -13,4 +14,5 @@ __all__ = [
     "GroupedDataset",
     "MosaicAndMixUp",
     "MultiImageMixDataset",
+    "PasteGroup",
 ]

@@ -21,6 +21,7 @@ from pi_mmdet.plugins.data.grouping import Grouping
 from pi_mmdet.plugins.data.image_files import check_image_size, find_image_files, image_size
 from pi_mmdet.plugins.data.instances import InstanceTable
 from pi_mmdet.plugins.data.log import log_notes
+from pi_mmdet.plugins.data.pasting import PasteGroup
 
 
 @DATASETS.register_module()
@@ -102,6 +103,9 @@ class GroupedDataset(BaseDetDataset):
         log_notes([counts_note(self.labels, self._source, kept)])
         if applies_orientation(getattr(step, "color_type", None) for step in self.pipeline.transforms):
             log_notes(check_orientation(self.labels, list(files), list(files.values())))
+        for step in self.pipeline.transforms:
+            if isinstance(step, PasteGroup):
+                step.use_dataset(self)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         source = LabelSource.from_dataset_config(self._files)

@@ -127,8 +127,8 @@ class DataSetCache:
 
     def training_set(self, config: Mapping[str, Any]) -> TrainingSet:
         if (key := key_of(config)) not in self._training:
-            dataset = _build(config)
-            leaves = [each for each in nested_datasets(dataset) if hasattr(each, "data_list") and each.data_prefix]
+            dataset = build_dataset(config)
+            leaves = leaves_of(dataset)
             files = tuple(file for leaf in leaves for file in _label_files(leaf))
             self._training[key] = TrainingSet(key_of([self._content(leaf) for leaf in leaves]), len(dataset), files)
         return self._training[key]
@@ -139,14 +139,14 @@ class DataSetCache:
         return self._scored[key]
 
     def _open(self, config: Mapping[str, Any], audit_options: Mapping[str, Any]) -> DataSet:
-        dataset = _build(config)
+        dataset = build_dataset(config)
         if not isinstance(dataset, GroupedDataset):
             raise InputError(
                 f"A study scores a GroupedDataset, and test_dataloader has a {type(dataset).__name__}. "
                 "docs/own-data.md shows how to change it."
             )
         source = LabelSource.from_dataset_config(config)
-        files = {info["image_row"]: Path(info["img_path"]) for info in _entries(dataset)}
+        files = {info["image_row"]: Path(info["img_path"]) for info in image_entries(dataset)}
         rows = sorted(files)
         labels = only_images(dataset.labels, np.array(rows, np.int64))
         # These are the images that the study runs each model on.
@@ -168,10 +168,10 @@ class DataSetCache:
             labels = [source.sha256 for source in dataset.labels.sources]
         else:
             labels = [self._digests.of(Path(dataset.ann_file))]
-        return [labels, self._digests.of_all(Path(info["img_path"]) for info in _entries(dataset))]
+        return [labels, self._digests.of_all(Path(info["img_path"]) for info in image_entries(dataset))]
 
 
-def _build(config: Mapping[str, Any]) -> Any:
+def build_dataset(config: Mapping[str, Any]) -> Any:
     with _quiet(), DefaultScope.overwrite_default_scope("mmdet"):
         try:
             with blaming_config("The dataset cannot be built"):
@@ -180,13 +180,18 @@ def _build(config: Mapping[str, Any]) -> Any:
             raise InputError(f"The dataset cannot be built: {error}") from error
 
 
+def leaves_of(dataset: Any) -> list[Any]:
+    """The datasets that hold images, under any wrappers."""
+    return [each for each in nested_datasets(dataset) if hasattr(each, "data_list") and each.data_prefix]
+
+
 def _label_files(dataset: Any) -> list[str]:
     if isinstance(dataset, GroupedDataset):
         return [source.path for source in dataset.labels.sources]
     return [dataset.ann_file]
 
 
-def _entries(dataset: Any) -> list[dict[str, Any]]:
+def image_entries(dataset: Any) -> list[dict[str, Any]]:
     # `get_data_info` would open every image for its size. Only a serialised list has to be read through it.
     return dataset.data_list or [dataset.get_data_info(index) for index in range(len(dataset))]
 

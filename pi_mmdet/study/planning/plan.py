@@ -14,12 +14,11 @@ from pi_mmdet.study.planning.data import DataSet, DataSetCache
 from pi_mmdet.study.planning.design import StudyDesign, Variant, splits_of
 from pi_mmdet.study.planning.digests import FileDigests
 from pi_mmdet.study.planning.recipe import Recipe, Schedule
+from pi_mmdet.study.planning.training import training_job
 
 #: The checkpoint that tables score.
 LAST = -1
 
-#: In units of inference on one image: a training step runs the model forwards and backwards.
-_TRAINING_COST_PER_IMAGE = 3
 #: At most 100 detections per image, of about 130 bytes each.
 _BYTES_PER_IMAGE = 13_000
 
@@ -230,23 +229,8 @@ class Plan:
                         yield Need(*self.inference(variant, output.split, seed, checkpoint), within)
 
     def _plan_training(self, variant: Variant, seed: int) -> Job:
-        recipe = self.recipes[variant]
-        config = recipe.for_training(seed)
-        data = self._data_sets.training_set(config["train_dataloader"]["dataset"])
-        folder = self.work_dir / "trainings" / keys.training_key(config, data.key, recipe.total_batch, self._digests)
-        schedule = recipe.schedule
-        images = schedule.steps[LAST] * (data.size if schedule.unit == "epoch" else recipe.total_batch)
-        job = Job(
-            kind="training",
-            name=f"train {variant.name} seed {seed}",
-            folder=folder,
-            config=config,
-            checkpoints=tuple(str(folder / name) for name in schedule.files),
-            work=_TRAINING_COST_PER_IMAGE * images,
-            disk_bytes=recipe.checkpoint_bytes * len(schedule.files),
-            inputs=self._digests.by_path([*data.label_files, config.get("load_from") or ""]),
-        )
-        return self._jobs.setdefault(folder, job)
+        job = training_job(variant.name, self.recipes[variant], seed, self.work_dir, self._data_sets, self._digests)
+        return self._jobs.setdefault(job.folder, job)
 
     def _plan_inference(self, variant: Variant, split: str, seed: int | None, checkpoint: int) -> tuple[Job, DataSet]:
         recipe = self.recipes[variant]

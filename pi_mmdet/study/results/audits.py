@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-import pi_mmdet
+from pi_mmdet.audit import api
 from pi_mmdet.audit.result import AuditResult
 from pi_mmdet.core.arrays import Floats
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.result import DEFINITION
 from pi_mmdet.core.tally import Tally
+from pi_mmdet.core.version import __version__
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.readers.detections.saved_detections import OF_THE_RUN
 from pi_mmdet.grouping.plan import effective_count, gaps_from_reference
@@ -62,7 +63,7 @@ class CachedAudit:
 def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
     """The audit that holds a slice. It is made once for these labels, options and release."""
     options: dict[str, Any] = data.audit_options | {"by": slice_attributes(within)}
-    key = key_of(SCORES_VERSION, DEFINITION, pi_mmdet.__version__, data.labels_key, options)
+    key = key_of(SCORES_VERSION, DEFINITION, __version__, data.labels_key, options)
     path = job.audits / f"{key}.npz"
     if (stored := read_cached(path)) is not None:
         return stored
@@ -72,7 +73,7 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
         # Recorded as the job's failure, so that it counts in the exit status and a rerun makes the file again.
         job.finish(0, f"its detections cannot be read: {error}")
         raise
-    scores = scores_of(pi_mmdet.audit(data.labels, detections, people=False, **options))
+    scores = scores_of(api.audit(data.labels, detections, people=False, **options))
     # The reader's own warnings question the format, but the study wrote the file. And a partial run is scored on the
     # images that it ran on.
     warnings = tuple(note.text for note in detections.notes if note.topic == OF_THE_RUN)

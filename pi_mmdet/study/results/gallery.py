@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import pi_mmdet
+from pi_mmdet.audit.api import audit
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.report.gallery.pictures import build_gallery, contact_sheet
 from pi_mmdet.study.planning.plan import LAST
@@ -30,7 +30,7 @@ def _draw(section: OutputSection, output: Examples, cells: Cells) -> None:
     if not job.done:
         raise InputError(why_not_done(job, plan))
     options: dict[str, Any] = data.audit_options | {"resamples": 0, "images": data.source.images, "gallery": _PICTURES}
-    examples = build_gallery(pi_mmdet.audit(data.labels, job.detections, **options))
+    examples = build_gallery(audit(data.labels, job.detections, **options))
     if not examples or not examples.pictures:
         raise InputError("there is nobody to show")
     section.picture = contact_sheet(examples)
