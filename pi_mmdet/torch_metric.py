@@ -29,7 +29,7 @@ except ModuleNotFoundError as error:
 
 Image = dict[str, Any]
 
-_AUDIT_OPTIONS = OPTIONS.keys() - {"out", *in_sections(Section.MODEL)}
+_AUDIT_OPTIONS = OPTIONS.keys() - {"out", *in_sections(Section.MODEL, Section.FIX)}
 
 
 class AuditMetric(Metric):

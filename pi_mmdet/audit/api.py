@@ -53,6 +53,8 @@ def audit(
     batch_size: int | None = None,
     amp: bool = False,
     fresh: bool = False,
+    fix: Any = None,
+    remedies: Any = (),
     tone_scale: str | None = None,
     assume: Names = (),
     ignore_exif: bool = False,
@@ -109,6 +111,9 @@ def audit(
         batch_size: how many images of one size run together. By default: 8 on a GPU, else 1.
         amp: run in bfloat16 on a CPU that has it, and in mixed precision on a GPU.
         fresh: forget this model's cached detections.
+        fix: apply the remedy and the threshold of this fix.json, from `pi-mmdet fix`.
+        remedies: the remedies that `pi-mmdet fix` tries; one of your own is FILE.py:CLASS, and must be named with --fix
+            too. By default: all.
         tone_scale: the scale of numeric skin tones: fitzpatrick or monk.
         assume: settle a doubt about the input that stopped the command; the error gives the name to use.
         ignore_exif: the boxes were drawn without rotating images by their EXIF tags.

@@ -23,6 +23,9 @@ def audit_arguments(labels: Any, detections: Any, options: AuditOptions, saved: 
     changed = {name: value for name, value in changed.items() if not OPTIONS[name].judges}
     if options.settings.resamples < FEWEST_RESAMPLES:
         del changed["resamples"]
+    if options.model.model is not None:
+        # The saved detections are fixed already.
+        changed = {name: value for name, value in changed.items() if OPTIONS[name].section is not Section.FIX}
     if detections is None:
         changed.pop("person_ids", None)
     given = [*(("groups", table) for table in _as_list(changed.pop("groups", ()))), *changed.items()]

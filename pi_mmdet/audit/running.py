@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from pi_mmdet.measures.engine import Tracker, measure_runs
 from pi_mmdet.report.gallery.frames import with_frames
 from pi_mmdet.report.words.assembling import assemble
 
+if TYPE_CHECKING:
+    from pi_mmdet.remedies.applying import Fix
+
 DETECTIONS_FILE = "detections.json"
 #: Makes further runs, once the labels are read and every other input is checked.
 Predict = Callable[[Labels, Settings], list[Detections]]
@@ -39,8 +42,10 @@ Predict = Callable[[Labels, Settings], list[Detections]]
 
 def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Predict | None = None) -> AuditResult:
     """`pi_mmdet.audit`, with its options checked. `predict` takes the place of a plain run of `options.model`."""
+    if fix := _fix_of(options):
+        options = replace(options, settings=fix.settings(options.settings))
     settings, output = options.settings, options.output
-    _check_sources(detections, options)
+    check_sources(detections, options)
     facts, about_sources = read_about(output.about)
     if settings.images is not None:
         # Opening the images can take minutes.
@@ -50,18 +55,26 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
     runs = []
     if detections is not None:
         runs = read_runs(detections, truth, classes=settings.classes, **vars(options.detections))
+    partners: list[Detections] = []
+    if fix and options.model.model is None:
+        runs = fix.on_saved(runs, truth, settings.classes)
+    elif fix:
+        runs, partners = fix.split(runs, len(fix.file.runs) - 1)
     if truth.is_synthetic:
         settings = replace(settings, synthetic=True)
     truth, plan = plan_audit(truth, settings, options.model)
     saved = None
     if options.model.model is not None and predict is None and output.out is not None:
         saved = Path(output.out, DETECTIONS_FILE)
-    _check_out(options, [*truth.sources, *(source for run in runs for source in run.sources), *about_sources], saved)
+    _check_out(
+        options, [*(source for each in (truth, *runs, *partners) for source in each.sources), *about_sources], saved
+    )
     if predict is None:
         settings.check_run_count(len(runs) + (options.model.model is not None))
     if options.model.model is not None:
         # The model comes last, so that every other mistake is reported before it runs.
-        made, taken = predict(truth, settings) if predict else [_predict(truth, options, saved)], {r.name for r in runs}
+        made = predict(truth, settings) if predict else [_predict(truth, options, saved, fix, partners)]
+        taken = {run.name for run in runs}
         runs += [replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in made]
 
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
@@ -111,7 +124,7 @@ def _measure(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, t
     return AuditResult(**vars(assemble(labels, runs, measure_runs(labels, runs, plan, track), plan)))
 
 
-def _check_sources(detections: Any, options: AuditOptions) -> None:
+def check_sources(detections: Any, options: AuditOptions) -> None:
     """An option that describes a model or a detection file would do nothing without one."""
     check_images(options.settings.images)
     if options.model.model is None:
@@ -136,10 +149,21 @@ def _check_out(options: AuditOptions, sources: Sequence[Source], saved: Path | N
             check_audit_folder(options.output.out, options.settings, inputs)
 
 
-def _predict(truth: Labels, options: AuditOptions, saved: Path | None) -> Detections:
+def _fix_of(options: AuditOptions) -> "Fix | None":
+    if not options.changed(Section.FIX):
+        return None
+    from pi_mmdet.remedies.applying import Fix
+
+    return Fix.asked_for(options)
+
+
+def _predict(
+    truth: Labels, options: AuditOptions, saved: Path | None, fix: "Fix | None", partners: Sequence[Detections]
+) -> Detections:
     from pi_mmdet.predict.running import run_model
     from pi_mmdet.predict.saving import save
 
-    (found,) = run_model(options.model, truth, str(options.settings.images), options.settings.classes)
+    run = partial(fix.on_model, partners=partners) if fix else run_model
+    (found,) = run(options.model, truth, str(options.settings.images), options.settings.classes)
     with overwriting(options.output.overwrite):
         return save(saved, found, truth) if saved else found

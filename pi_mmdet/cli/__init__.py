@@ -24,6 +24,7 @@ COMMANDS = {
     "test": "run a checkpoint on a data set, and audit it",
     "predict": "run any detector on images, and save its detections of people",
     "audit": "test whether a detector's output serves some groups worse",
+    "fix": "try the remedies, and hand back one that is shown to work",
     "stress": "test whether darker, blurred or noisy images open a gap",
     "report": "draw an audit's page, tables and figures again",
     "failures": "export missed people and false positives as a COCO file",

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", metavar="LABELS", help="run only on this ground truth's images, in the orientation that it gives"
     )
-    add_flags(parser, [*in_sections(Section.MODEL).keys() - {"model"}, Section.IMAGES, "person_ids", "overwrite"])
+    of_model = in_sections(Section.MODEL).keys() - {"model"}
+    add_flags(parser, [*of_model, Section.FIX, Section.IMAGES, "person_ids", "assume", "overwrite"])
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,13 +32,17 @@ def run(args: argparse.Namespace) -> int:
     from pi_mmdet.predict.pictures import labels_of_folder
     from pi_mmdet.predict.running import run_model
     from pi_mmdet.predict.saving import save
+    from pi_mmdet.remedies.applying import Fix
 
+    options = audit_options(args)
+    fix = Fix.asked_for(options)
     check_file(args.out, SIGNATURE, [path for path in (args.images, args.labels, args.checkpoint) if path])
-    labels, folder = (
-        (load_labels(args.labels, images=args.images), args.images) if args.labels else labels_of_folder(args.images)
-    )
+    if args.labels:
+        labels, folder = load_labels(args.labels, images=args.images, assume=options.labels.assume), args.images
+    else:
+        labels, folder = labels_of_folder(args.images)
     # The detections are saved however poorly they fit the labels.
-    (found,) = run_model(audit_options(args).model, labels, folder, PERSON_CLASSES, check=False)
+    (found,) = (fix.on_model if fix else run_model)(options.model, labels, folder, PERSON_CLASSES, check=False)
     save(Path(args.out), found, labels)
     print_notes(found.notes)
     print(f"{len(found.scores):,} detections of people in {len(labels.images):,} images: {args.out}")

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         Section.WHO,
         Section.HOW,
         Section.MODEL,
+        Section.FIX,
         Section.LABELS,
         Section.IMAGES,
         "out",

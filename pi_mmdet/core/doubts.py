@@ -12,6 +12,7 @@ CLASSES_ARE_RIGHT = "classes-are-right"
 REPEATS_ARE_REAL = "repeats-are-real"
 BOXES_ARE_RIGHT = "boxes-are-right"
 NOBODY_IS_MISSING = "nobody-is-missing"
+SAME_MODEL = "same-model"
 #: The `Note.topic` of a doubt that was let through as a warning, and that keeps gates from passing.
 UNSETTLED = "unsettled doubt"
 #: What each value of `--assume` says.
@@ -30,6 +31,7 @@ ASSUMPTIONS = {
     "tones-are-per-image": "a table's skin tone holds for everyone in the image",
     "fully-visible": "people with no `vis_ratio` are fully visible",
     "detector-is-poor": "boxes that barely fit the labels are the detector's own",
+    SAME_MODEL: "it is the model that the fix was made for",
 }
 
 

@@ -112,6 +112,28 @@ class ModelOptions:
     score_scale: str | None = None
 
 
+def _remedies(given: Any) -> tuple[Any, ...]:
+    """Names, and from Python also a user's own remedies."""
+    listed = given if isinstance(given, list | tuple) else () if given is None else [given]
+    return tuple(one for each in listed for one in (as_names(each) if isinstance(each, str) else [each]))
+
+
+@dataclass(frozen=True)
+class FixOptions:
+    fix: Any = option(
+        None, Section.FIX, "apply the remedy and the threshold of this fix.json, from `pi-mmdet fix`", metavar="FILE"
+    )
+    remedies: tuple[Any, ...] = option(
+        (),
+        Section.FIX,
+        "the remedies that `pi-mmdet fix` tries; one of your own is FILE.py:CLASS, and must be named with --fix too",
+        unset="all",
+        metavar="A,B",
+        annotation="Any",
+        prepare=_remedies,
+    )
+
+
 @dataclass(frozen=True)
 class AuditOptions:
     """All that `pi_mmdet.audit` takes beside the labels and the detections."""
@@ -121,6 +143,7 @@ class AuditOptions:
     settings: Settings = field(default_factory=Settings)
     model: ModelOptions = field(default_factory=ModelOptions)
     detections: DetectionOptions = field(default_factory=DetectionOptions)
+    fixing: FixOptions = field(default_factory=FixOptions)
 
     @classmethod
     def of(cls, **given: Any) -> AuditOptions:

@@ -1,6 +1,7 @@
 """What every kind of model is turned into, and which of its classes are people."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +63,8 @@ class Detector:
         batch_size: how many images it takes at once, unless the user says otherwise.
         is_function: the user's function, so its boxes are checked for a wrong convention.
         precision: the number format that its heavy layers run in, where we know it.
+        weights: a hash of its weights alone, the same on any machine, where we can see them.
+        at_resolution: for a model that scales its own input. Inside it, `detect` scales to that multiple of the size.
     """
 
     name: str
@@ -73,6 +76,8 @@ class Detector:
     notes: tuple[Note, ...] = ()
     is_identified: bool = False
     precision: str | None = None
+    weights: str | None = None
+    at_resolution: Callable[[float], AbstractContextManager[object]] | None = None
 
 
 def fingerprint_of(*parts: object) -> str:

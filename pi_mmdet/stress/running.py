@@ -16,6 +16,7 @@ from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.io.spreadsheet import csv_text
 from pi_mmdet.predict.running import run_model
+from pi_mmdet.remedies.applying import Fix
 from pi_mmdet.stress.conditions import Condition
 from pi_mmdet.stress.degrading import Degradation
 from pi_mmdet.stress.page import page_html
@@ -30,11 +31,14 @@ def stress(labels: PathLike, options: AuditOptions, conditions: Sequence[Conditi
         raise InputError("--score has several values, and a stress test runs one model. Give one value.")
     names, out = [RESULT_FILE, TABLE_FILE, PAGE_FILE], Path(options.output.out or "")
     OutputFolder(out, "stress").check(names)
+    fix = Fix.asked_for(options)
 
     def predict(truth: Labels, settings: Settings) -> list[Detections]:
         OutputFolder(out, "stress", [source.path for source in truth.sources]).check(names)
         degradations = [Degradation(condition, settings.seed) for condition in conditions]
-        return run_model(options.model, truth, str(settings.images), settings.classes, degradations)
+        return (fix.on_model if fix else run_model)(
+            options.model, truth, str(settings.images), settings.classes, degradations
+        )
 
     unlisted = replace(options, settings=replace(options.settings, gallery=0, people=False), output=OutputOptions())
     result = stress_result(run_audit(labels, None, unlisted, predict), conditions)

@@ -3,6 +3,8 @@
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,7 @@ from pi_mmdet.plugins.running.configuration import blaming_config, load_config
 from pi_mmdet.plugins.running.speed.convolutions import use_channels_last
 from pi_mmdet.plugins.running.speed.reuse import runs_only_versioned_code
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, sizes_scaled
 
 
 def load(config: Path, options: ModelOptions) -> Detector:
@@ -63,6 +65,9 @@ def load(config: Path, options: ModelOptions) -> Detector:
 
     names = dict(enumerate(classes))
     detector = Detector(config.stem, detect, fingerprint, names, notes=(*notes,), is_identified=is_identified)
+    if any(getattr(step, "scale", None) for step in pipeline.transforms):
+        sizes = [(step, size) for step in pipeline.transforms for size in ("scale", "size")]
+        detector = replace(detector, at_resolution=partial(sizes_scaled, sizes))
     return made_ready(detector, network, device, options.amp)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from http.client import HTTPException
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +19,7 @@ from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Note
 from pi_mmdet.plugins.checkpoints import fitting, sources
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of
-from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, use_channels_last
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, sizes_scaled, use_channels_last
 
 #: Their published weights, and so all that were fine-tuned from those, have frozen BatchNorm with an epsilon of 0.
 _WITHOUT_EPSILON = {f"{kind}_resnet50_fpn" for kind in ("fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet")}
@@ -56,7 +57,10 @@ def load(name: str, options: ModelOptions) -> Detector:
 
     # Class 0 is the background.
     classes = dict(list(enumerate(names))[1:])
-    detector = Detector(name, detect, fingerprint, classes, notes=tuple(notes), is_identified=True)
+    larger = partial(sizes_scaled, [(network.transform, size) for size in ("min_size", "max_size", "fixed_size")])
+    detector = Detector(
+        name, detect, fingerprint, classes, notes=tuple(notes), is_identified=True, at_resolution=larger
+    )
     return made_ready(detector, network, device, options.amp)
 
 

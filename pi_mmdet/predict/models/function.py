@@ -89,7 +89,10 @@ def of_callable(
 
     short_name = Path(name.replace(".py:", ":")).name
     batch_size = _BATCH_SIZE if takes_list else 1
-    return Detector(short_name, detect, fingerprint, batch_size=batch_size, is_function=True, notes=notes)
+    weights = sha256_of(options.checkpoint) if options.checkpoint and Path(options.checkpoint).is_file() else None
+    return Detector(
+        short_name, detect, fingerprint, batch_size=batch_size, is_function=True, notes=notes, weights=weights
+    )
 
 
 def _found(result: Any) -> Found:

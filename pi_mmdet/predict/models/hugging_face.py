@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of, person_labels, stated_classes
-from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, use_channels_last
+from pi_mmdet.predict.models.networks import choose_device, made_ready, network_hash, sizes_scaled, use_channels_last
 
 _ADDRESS = re.compile(r"hf://([\w.-]+/[\w.-]+)(?:@(.+?))?/?")
 
@@ -63,6 +64,9 @@ def load(address: str, options: ModelOptions, classes: Sequence[str]) -> Detecto
     fingerprint = fingerprint_of(network_hash(network, device), people, tokens, *settings)
     use_channels_last(network, device)
     notes = (Note(f"{detector.name} was asked for: {', '.join(people)}."),) if is_prompted else ()
+    if getattr(images_processor, "do_resize", False):
+        sizes = [(images_processor, "size"), (images_processor, "pad_size")]
+        detector = replace(detector, at_resolution=partial(sizes_scaled, sizes))
     return made_ready(replace(detector, fingerprint=fingerprint, notes=notes), network, device, options.amp)
 
 

@@ -1,5 +1,7 @@
 """What the PyTorch models share: the device, the batch size, their speed and the hash of their weights."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +15,7 @@ from pi_mmdet.predict.models.fast_layers import fast_forwards, is_resnet
 from pi_mmdet.predict.models.precision import choose_precision, precision_name
 
 _GPU_BATCH_SIZE = 8
+_LARGEST_STRIDE = 32
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -32,12 +35,34 @@ def choose_device(name: str | None) -> torch.device:
 def made_ready(detector: Detector, network: torch.nn.Module, device: torch.device, amp: bool) -> Detector:
     """Put the detector's network on the device, with its faster layers."""
     dtype, notes = choose_precision(device, amp)
+    detector = replace(detector, weights=weights_hash(network))
     network.to(device).eval()
     for part, forward in fast_forwards(network, dtype).items():
         part.forward = forward
     # A batch is no faster on a CPU, and a killed run loses the batch that it was working on.
     batch_size = 1 if device.type == "cpu" else _GPU_BATCH_SIZE
     return replace(detector, batch_size=batch_size, precision=precision_name(dtype), notes=(*detector.notes, *notes))
+
+
+@contextmanager
+def sizes_scaled(owners: Sequence[tuple[Any, str]], zoom: float) -> Iterator[None]:
+    """For `Detector.at_resolution`: multiply each of these attributes that is set, be it a size or several."""
+
+    def scaled(size: Any) -> Any:
+        if isinstance(size, list | tuple):
+            return tuple(map(scaled, size))
+        if isinstance(size, int | float):
+            # A side that suited the network's strides must go on suiting them.
+            step = 1 if size % _LARGEST_STRIDE else _LARGEST_STRIDE
+            return step * round(size * zoom / step)
+        return type(size)(**{name: scaled(each) for name, each in dict(size).items() if each})
+
+    with ExitStack() as undo:
+        for owner, name in owners:
+            if size := getattr(owner, name, None):
+                undo.callback(setattr, owner, name, size)
+                setattr(owner, name, scaled(size))
+        yield
 
 
 def use_channels_last(network: torch.nn.Module, device: torch.device) -> None:
@@ -53,7 +78,11 @@ def to_channels_last(part: torch.nn.Module, inputs: tuple[Any, ...]) -> tuple[An
 
 def network_hash(network: torch.nn.Module, device: torch.device) -> str:
     """Of its weights, and of what runs it."""
-    digest = xxhash.xxh3_128(f"{torch.__version__} {device.type}".encode())
+    return f"{weights_hash(network)} {torch.__version__} {device.type}"
+
+
+def weights_hash(network: torch.nn.Module) -> str:
+    digest = xxhash.xxh3_128()
     for name, value in network.state_dict().items():
         digest.update(name.encode())
         if isinstance(value, torch.Tensor):

@@ -120,7 +120,7 @@ def contact_sheet(gallery: PictureGallery) -> Image.Image:
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     """The square of an image that a picture shows."""
 
     left: float
@@ -128,7 +128,7 @@ class _Window:
     side: float
 
     @classmethod
-    def around(cls, box: Box, size: tuple[float, float]) -> "_Window":
+    def around(cls, box: Box, size: tuple[float, float]) -> "Window":
         x, y, w, h = box
         side = min(max(_CONTEXT * max(w, h), _SMALLEST_VIEW), max(min(size), 1.1 * max(w, h)), max(size))
 
@@ -159,7 +159,7 @@ class _Window:
 
 def _views(
     path: Path | None, examples: list[Example], pixel_range: PixelRange | None
-) -> tuple[dict[Example, tuple[Image.Image, _Window]], str]:
+) -> tuple[dict[Example, tuple[Image.Image, Window]], str]:
     """Each example's part of one image, or why there is none."""
     if path is None:
         return {}, f"{examples[0].scene.image} is not in the folder of images."
@@ -171,11 +171,11 @@ def _views(
     except InputError as error:
         return {}, str(error)
     size = (image.width * factor, image.height * factor)
-    windows = {example: _Window.around(example.box, size) for example in examples}
+    windows = {example: Window.around(example.box, size) for example in examples}
     return {example: (window.cut(image, factor), window) for example, window in windows.items()}, ""
 
 
-def _picture(example: Example, tile: Image.Image, window: _Window, groups: Sequence[str], names: Names) -> Picture:
+def _picture(example: Example, tile: Image.Image, window: Window, groups: Sequence[str], names: Names) -> Picture:
     scene = Scene(
         example.scene.image,
         tuple(
