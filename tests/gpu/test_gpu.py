@@ -117,7 +117,7 @@ def test_the_loss_equals_the_cpus(name, device, tmp_path, monkeypatch):
     options = short_run(name, "cpu") | {"group_weights": dict(DS=5), "train_dataloader.num_workers": 0}
     if name.startswith("dino"):
         # Its noise is drawn with the device's generator.
-        options |= {"model.dn_cfg.label_noise_scale": 1e-9, "model.dn_cfg.box_noise_scale": 0}
+        options |= {"model.dn_cfg.label_noise_scale": 1e-9, "model.dn_cfg.box_noise_scale": 1e-9}
     runner = running.CheckedRunner.from_cfg(running.load_config(name, options, tmp_path))
     runner.message_hub.update_info("epoch", 0)
     if hasattr(runner.model, "level_embed"):

@@ -37,10 +37,14 @@ def tiny(family):
 def weighted_gradient(family, images):
     """The gradient from some of four images, averaged over the ranks, with nothing random and no batch statistics."""
     cfg = with_head(tiny(family).model, group_weights={"DS": 5, "LS": 0.5})
+    cfg.data_preprocessor.update(mean=[128] * 3, std=[64] * 3)
     if "dn_cfg" in cfg:
-        cfg.dn_cfg.update(label_noise_scale=1e-9, box_noise_scale=0)
+        cfg.dn_cfg.update(label_noise_scale=1e-9, box_noise_scale=1e-9)
     first, second = sample(BOXES, [0, 1, 0]), sample([[0, 0, 64, 64], *BOXES[1:]], [1, -1, 1])
     model, data = build(cfg).eval(), batch(first, first, second, second)
+    for layer in getattr(model.bbox_head, "rtm_reg", ()):
+        # Boxes of no size would leave the normalisers at their floor of 1, which is for each rank.
+        torch.nn.init.constant_(layer.bias, 2)
     # DINO denoises only in training, which it reads from this flag alone.
     model.training = True
     start_epoch(0)

@@ -260,7 +260,7 @@ def test_a_failed_gate_fails_the_test_whose_report_names_the_checkpoint(config, 
     options = ("test_evaluator.max_gap=5", "test_evaluator.resamples=200", "train_dataloader.dataset.data_root=absent")
     assert command("test", config, tmp_path, checkpoint, "--cfg-options", *options) == 1
     stored = json.loads((tmp_path / "audit" / "audit.json").read_text())
-    assert [gate["outcome"] for gate in stored["gates"]] == ["inconclusive"]
+    assert [gate["outcome"] for gate in stored["gates"]] == ["failed"]
     sha256 = hashlib.sha256(checkpoint.read_bytes()).hexdigest()
     assert [(each["path"], each["sha256"]) for each in stored["sources"][-1:]] == [(str(checkpoint), sha256)]
     assert main(["report", str(tmp_path / "audit" / "audit.json"), "--out", str(tmp_path / "again")]) == 0

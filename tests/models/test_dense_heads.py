@@ -187,6 +187,6 @@ def test_two_ranks_have_equal_automatic_weights_and_the_gradient_of_one_rank(tmp
     for result in first.values():
         assert 0 < result["moved"] < math.inf and max(result["weights"]) > 1
         assert result["sums"]["DS"][1] > result["sums"]["LS"][1] > 0
-    for family in SHARING_NORMALISERS:
-        alone = weighted_gradient(family, slice(None))
-        assert (gradients[family] - alone).norm() < 1e-4 * alone.norm(), family
+    alone = {family: weighted_gradient(family, slice(None)) for family in SHARING_NORMALISERS}
+    errors = {family: ((gradients[family] - one).norm() / one.norm()).item() for family, one in alone.items()}
+    assert errors == pytest.approx(dict.fromkeys(alone, 0), abs=1e-4)

@@ -13,6 +13,7 @@ import re
 import warnings
 from collections import Counter
 from typing import Any
+from unittest import mock
 
 import torch
 from mmdet.registry import MODELS
@@ -20,6 +21,7 @@ from mmengine.config import Config
 from mmengine.registry import init_default_scope
 
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.io.progress import track
 from pi_mmdet.plugins.heads import place_group_weights
 from pi_mmdet.plugins.heads.placement import main_head
 from pi_mmdet.plugins.running import checks
@@ -31,6 +33,8 @@ from tests.models import shrinking
 WEIGHTED, HEAD_REFUSED, MODEL_REFUSED, FAILED = "takes the weights", "head refused", "model refused", "FAILED"
 #: The layers and steps for which only a compiled mmcv has an op.
 COMPILED = re.compile(r"'type': '(\w*CARAFE\w*|carafe|\w*RoIPool\w*|GARPNHead|soft_nms|ScoreHLRSampler)'")
+#: Drawing weights takes most of a build's time, even on the meta device.
+INITIALISERS = [name for name in vars(torch.nn.init) if name.endswith("_") and not name.startswith("_")]
 
 
 class Survey:
@@ -63,12 +67,13 @@ class Survey:
     def _build(self, cfg: Config) -> None:
         if (key := str(cfg.model)) in self._built:
             return
-        try:
-            with torch.device("meta"):
+        with mock.patch.multiple(torch.nn.init, **dict.fromkeys(INITIALISERS, lambda tensor, *_, **__: tensor)):
+            try:
+                with torch.device("meta"):
+                    model = MODELS.build(copy.deepcopy(cfg.model))
+            except RuntimeError:
+                # A few backbones, such as Swin, read a tensor's values as they are built.
                 model = MODELS.build(copy.deepcopy(cfg.model))
-        except (RuntimeError, NotImplementedError):
-            # A few backbones, such as Swin, read a tensor's values as they are built.
-            model = MODELS.build(copy.deepcopy(cfg.model))
         checks.check_class_count(model, None, cfg.train_dataloader.dataset.metainfo.classes)
         assert getattr(model, str(main_head(cfg.model))).group_weights.by_name == {"DS": 5}
         self._built.add(key)
@@ -97,7 +102,8 @@ def main() -> int:
     init_default_scope("mmdet")
     names = sorted(PREFIX + path.relative_to(CONFIGS).as_posix() for path in CONFIGS.rglob("*.py"))
     survey = Survey()
-    rows = [(name, *survey.outcome(name)) for name in names if "_base_" not in name and re.search(args.only, name)]
+    names = [name for name in names if "::_base_/" not in name and re.search(args.only, name)]
+    rows = [(name, *survey.outcome(name)) for name in track(names, "Building")]
     rows = [row for row in rows if row[2] != "it has no model."]
     if args.list:
         with open(args.list, "w", newline="", encoding="utf-8") as file:
