@@ -89,7 +89,7 @@ def of_callable(
 
     short_name = Path(name.replace(".py:", ":")).name
     batch_size = _BATCH_SIZE if takes_list else 1
-    weights = sha256_of(options.checkpoint) if options.checkpoint and Path(options.checkpoint).is_file() else None
+    weights = sha256_of(file) if (file := Path(options.checkpoint or "")).is_file() else None
     return Detector(
         short_name, detect, fingerprint, batch_size=batch_size, is_function=True, notes=notes, weights=weights
     )
