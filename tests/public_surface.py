@@ -1,7 +1,7 @@
 """Describes what users' programs can rely on: signatures, registry names, configs, routes and flags.
 
-`samples/released_v1.json` is this description of the first release. To describe another release, run this file with
-that checkout first on `PYTHONPATH`, and save what it prints as a new sample.
+`samples/released.json` is this description of the latest release. To make it anew, run this file with that checkout
+first on `PYTHONPATH`, and save what it prints, less any member of `AuditResult` that its manual does not show.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pi_mmdet.cli import COMMANDS, build_parser
 ROOT = Path(pi_mmdet.__file__).parents[1]
 STABLE_NAMES = {
     "pi_mmdet": ["audit", "AuditResult", "InputError", "__version__"],
+    "pi_mmdet.torch_metric": ["AuditMetric"],
     "pi_mmdet.formats": ["load_labels", "read_detections", "write_detections"],
     "pi_mmdet.plugins.running": ["load_config", "train", "test"],
     "pi_mmdet.plugins.data": ["CLASS_LIMIT"],
@@ -36,7 +37,11 @@ STABLE_NAMES = {
 REGISTERED = {
     "DATASETS": ["GroupedDataset"],
     "DATA_SAMPLERS": ["GroupBalancedSampler", "TotalBatchSampler"],
-    "MODELS": ["GroupWeightedRoIHead", "GroupWeightedCascadeRoIHead", "GroupWeightedRPNHead"],
+    "MODELS": [
+        *(f"GroupWeighted{head}Head" for head in ("RoI", "CascadeRoI", "RPN", "Retina", "FCOS", "RTMDet", "DETR")),
+        *("DetectronRoIExtractor", "DetectronRoIHead"),
+    ],
+    "TASK_UTILS": ["DetectronAnchorGenerator", "DetectronBoxCoder"],
     "METRICS": ["GroupedCocoMetric", "PersonDetections"],
     "HOOKS": ["SceneDrawingHook"],
     "RUNNERS": ["CheckedRunner"],
@@ -45,7 +50,8 @@ REGISTERED = {
 
 def arguments_of(thing):
     """The names that a call may give by position, those that it may give by keyword, and those that it must give."""
-    if not (inspect.isroutine(thing) or inspect.isclass(thing)) or thing is pi_mmdet.InputError:
+    is_never_called = thing is pi_mmdet.InputError or thing is pi_mmdet.AuditResult
+    if is_never_called or not (inspect.isroutine(thing) or inspect.isclass(thing)):
         return {"positional": [], "keywords": [], "required": []}
     own = inspect.signature(thing).parameters.values()
     parameters = list(own)

@@ -10,7 +10,7 @@ import pytest
 
 from tests import public_surface as surface
 
-RELEASED = json.loads((Path(__file__).with_name("samples") / "released_v1.json").read_text())
+RELEASED = json.loads((Path(__file__).with_name("samples") / "released.json").read_text())
 #: The wider forms of an argument's `nargs`, which accept every command line that it did.
 WIDER = {None: ("?", "+", "*"), "+": ("*",), "?": ("*",)}
 
