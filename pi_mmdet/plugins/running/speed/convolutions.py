@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from mmcv.ops import RoIAlign
+from mmcv.ops import MultiScaleDeformableAttention, RoIAlign
 from torch import Tensor, nn
 
 from pi_mmdet.plugins.running.speed.roi_align import pool_channels_last
@@ -13,13 +13,19 @@ from pi_mmdet.predict.models.networks import to_channels_last
 
 #: The parts that are tested with channels-last features. Others may call `view`, or a compiled op, on them.
 _TESTED_PARTS = {
-    "backbone": {"ResNet", "ResNeXt", "CSPNeXt"},
-    "neck": {"FPN", "ChannelMapper", "CSPNeXtPAFPN"},
+    "backbone": {"ResNet", "ResNeXt", "CSPNeXt", "CSPDarknet"},
+    "neck": {"FPN", "ChannelMapper", "CSPNeXtPAFPN", "YOLOXPAFPN"},
     "rpn_head": {"RPNHead"},
     "roi_head": {"StandardRoIHead", "CascadeRoIHead"},
-    "bbox_head": {"RetinaHead", "FCOSHead", "RTMDetSepBNHead", "DETRHead"},
+    "bbox_head": {
+        *("RetinaHead", "FCOSHead", "ATSSHead", "GFLHead", "RTMDetSepBNHead", "YOLOXHead"),
+        *("DETRHead", "DeformableDETRHead", "DINOHead"),
+    },
 }
-_TESTED_DETECTORS = {"FasterRCNN", "MaskRCNN", "CascadeRCNN", "RetinaNet", "FCOS", "RTMDet", "DETR"}
+_TESTED_DETECTORS = {
+    *("FasterRCNN", "MaskRCNN", "CascadeRCNN", "RetinaNet", "FCOS", "ATSS", "GFL", "RTMDet", "YOLOX"),
+    *("DETR", "DeformableDETR", "DINO"),
+}
 #: Each new input size costs a search. Training and validation have one size each, or two with a last, smaller batch.
 _MOST_SIZES = 4
 
@@ -48,7 +54,7 @@ def _is_tested(detector: nn.Module) -> bool:
         _stock_name(detector) in _TESTED_DETECTORS
         and all(_stock_name(part) in _TESTED_PARTS[name] for name, part in parts.items())
         and not getattr(parts["backbone"], "plugins", None)
-        and ops <= {RoIAlign}
+        and ops <= {RoIAlign, MultiScaleDeformableAttention}
     )
 
 
