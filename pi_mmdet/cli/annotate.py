@@ -72,26 +72,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--votes",
         type=int,
-        default=VOTES_PER_ITEM,
         metavar="N",
-        help="the number of labellers per item (default: %(default)s)",
+        help=f"the number of labellers per item (default: as last served, or {VOTES_PER_ITEM})",
     )
     add(
         "--split-votes",
         type=int,
         metavar="N",
-        help="the total number of labellers for an item whose votes disagree, such as 5",
+        help="the total number of labellers for an item whose votes disagree, or 0 for no more (default: as last served)",
     )
     add(
         "--lease-minutes",
         type=float,
-        default=5,
         metavar="M",
-        help="the minutes until an idle labeller's items go to others (default: %(default)s)",
+        help="the minutes until an idle labeller's items go to others (default: as last served, or 5)",
     )
     add("--host", default=_HOST, help="the address to listen on (default: %(default)s, this machine only)")
-    add("--port", type=int, default=_PORT, help="the port; 0 picks a free one (default: %(default)s)")
-    add("--url", help="the page's address as labellers reach it, behind a proxy or a tunnel")
+    add("--port", type=int, help=f"the port; 0 picks a free one (default: as last served, or {_PORT})")
+    add("--url", help="the page's address as labellers reach it, behind a proxy or a tunnel (default: as last served)")
 
     add = parsers["invite"].add_argument
     add("names", nargs="+", metavar="NAME", help="the labellers; an earlier link stops working, and its votes are kept")
@@ -119,7 +117,7 @@ def _prepare(args: argparse.Namespace) -> None:
         scheme=args.scheme,
     )
     print_notes(notes)
-    images = f"{len({item.image for item in tasks.items}):,}{' synthetic' * tasks.synthetic} images"
+    images = f"{len({item.image for item in tasks.items}):,}{' synthetic' if tasks.synthetic else ''} images"
     print(f"{len(tasks.items):,} people in {images} are ready to label in {args.out}.")
     print("Next: `pi-mmdet annotate export` for Label Studio, or `pi-mmdet annotate serve` for the labelling page.")
 
@@ -143,22 +141,27 @@ def _export(args: argparse.Namespace) -> None:
 
 def _serve(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.server.app import create_app, listen
-    from pi_mmdet.annotate.server.store import Rules, VoteStore
+    from pi_mmdet.annotate.server.store import VoteStore
     from pi_mmdet.annotate.tasks.folder import read_tasks, showable_items
     from pi_mmdet.annotate.votes.readers.store import STORE_NAME
     from pi_mmdet.core.tables import Note
 
-    rules = Rules(args.votes, args.split_votes, 60 * args.lease_minutes)
     tasks = read_tasks(args.tasks)
     items, notes = showable_items(args.tasks, tasks)
-    with closing(VoteStore(args.tasks / STORE_NAME, tasks.scheme, rules)) as store:
+    with closing(VoteStore(args.tasks / STORE_NAME, tasks.scheme)) as store:
+        rules = store.rules.changed(args.votes, args.split_votes, args.lease_minutes and 60 * args.lease_minutes)
+        store.rules = rules
+        # Earlier links keep working. --host is not remembered, so that the network is opened only on request.
+        port = int(store.setting("port") or _PORT) if args.port is None else args.port
+        url = store.setting("url") if args.url is None else args.url
         if not (_names(args.labellers) or store.labellers()):
             raise InputError("Nobody has a link to this page yet. Name them, as in --labellers a,b,c.")
         # The port is taken first, so that a second server started by mistake changes nothing.
-        server, port = listen(create_app(args.tasks, tasks, store), args.host, args.port)
+        server, port = listen(create_app(args.tasks, tasks, store), args.host, port)
         finished = store.offer([item.item for item in items])
-        address = args.url or f"http://{f'[{args.host}]' if ':' in args.host else args.host}:{port}/"
-        earlier, store.address = store.address or address, address
+        address = url or f"http://{f'[{args.host}]' if ':' in args.host else args.host}:{port}/"
+        earlier = store.setting("address") or address
+        store.record(address=address, port=port, url=url)
         moved = earlier.rstrip("/") != address.rstrip("/") and bool(store.labellers())
         if moved:
             text = f"The page has moved from {earlier}. In each earlier link, put {address} before the #."
@@ -175,6 +178,8 @@ def _serve(args: argparse.Namespace) -> None:
             text = "Links and pictures cross the network unencrypted. Use an HTTPS proxy or an SSH tunnel, and --url."
             notes.append(Note(text, "warning"))
         print_notes(notes)
+        on_split = f", and {rules.split_votes} if they disagree" if rules.split_votes else ""
+        print(f"Votes for each item: {rules.votes}{on_split}.")
         print(f"Serving {len(items):,} items, {finished:,} finished, at {address} until Ctrl-C.", flush=True)
         server.run()
 
@@ -197,7 +202,7 @@ def _invite(args: argparse.Namespace) -> None:
 
     scheme = read_tasks(args.tasks).scheme
     with closing(VoteStore(args.tasks / STORE_NAME, scheme)) as store:
-        address = args.url or store.address
+        address = args.url or store.setting("address")
         if address is None and not args.revoke:
             print_notes(
                 [Note(f"No server has given {args.tasks} its address yet, so these links have the default one.")]

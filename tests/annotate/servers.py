@@ -23,7 +23,8 @@ class Server:
 @contextmanager
 def serving(folder, labellers, *options, port=0):
     """Run `pi-mmdet annotate serve` in a process of its own."""
-    command = ["annotate", "serve", str(folder), "--labellers", ",".join(labellers), "--port", str(port), *options]
+    command = ["annotate", "serve", str(folder), "--labellers", ",".join(labellers), *options]
+    command += [] if port is None else ["--port", str(port)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-m", "pi_mmdet", *command], **pipes) as process:
         try:

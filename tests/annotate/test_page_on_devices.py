@@ -19,7 +19,7 @@ from werkzeug.serving import make_server
 
 from pi_mmdet.annotate.server.app import create_app
 from pi_mmdet.annotate.server.store import Rules, VoteStore
-from pi_mmdet.annotate.tasks.folder import read_tasks
+from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
 from tests.annotate.labeller import stored, wait_until
 from tests.annotate.scenes import ids, prepare
 from tests.browser import browser, open_page  # noqa: F401
@@ -30,7 +30,8 @@ DEVICES = {
     "upright": {"width": 360, "height": 640, **PHONE},
     "sideways": {"width": 640, "height": 320, **PHONE},
 }
-pytestmark = pytest.mark.parametrize("device", DEVICES)
+on_every_device = pytest.mark.parametrize("device", DEVICES)
+by_mouse_and_finger = pytest.mark.parametrize("device", ["laptop", "upright"])
 
 
 @dataclass
@@ -76,6 +77,12 @@ class Seat:
 
 
 @pytest.fixture
+def device():
+    """For the tests that no screen or pointer could change."""
+    return "laptop"
+
+
+@pytest.fixture
 def sit(open_page, scenes, device):  # noqa: F811
     visits = []
 
@@ -107,6 +114,7 @@ def sit(open_page, scenes, device):  # noqa: F811
     assert not [error for visit in visits for error in visit.errors if "Failed to load resource" not in error]
 
 
+@by_mouse_and_finger
 def test_one_look_gives_one_answer(sit):
     seat = sit(start=False)
     page, answer = seat.page, "#answers button"
@@ -157,6 +165,7 @@ def test_one_look_gives_one_answer(sit):
     assert seat.votes() == expected, "someone who moves by Tab answers once for each press"
 
 
+@by_mouse_and_finger
 def test_undo_takes_back_one_answer_and_survives_a_reload(sit):
     seat = sit()
     first, second, third = (seat.answer() for _ in range(3))
@@ -174,6 +183,7 @@ def test_undo_takes_back_one_answer_and_survives_a_reload(sit):
     assert [seat.answer(), seat.answer()] == [second, third]
 
 
+@on_every_device
 def test_saved_is_said_only_of_what_is_saved(sit):
     seat = sit()
     status = seat.page.locator("#status")
@@ -197,6 +207,7 @@ def test_saved_is_said_only_of_what_is_saved(sit):
     expect(status).to_contain_text("1 answer not saved: someone else took your place")
 
 
+@on_every_device
 def test_a_revoked_link_counts_every_answer_that_was_lost(sit):
     seat = sit()
     waiting = seat.hang()
@@ -212,10 +223,23 @@ def test_a_revoked_link_counts_every_answer_that_was_lost(sit):
     assert stored(seat.folder) == {}
 
 
+def check_start_covers_no_words(page):
+    """Start is always in reach, on an opaque bar of its own, and the last of the instructions scrolls clear of it."""
+    bar = page.locator("#instructions form")
+    expect(page.locator("#start")).to_be_in_viewport(ratio=0.99)
+    expect(bar).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.locator("#instructions").evaluate("(dialog) => (dialog.scrollTop = dialog.scrollHeight)")
+    last = page.locator(".aside").bounding_box()
+    assert last["y"] + last["height"] <= bar.bounding_box()["y"]
+
+
+@on_every_device
 @pytest.mark.parametrize("scheme", ["ls_ds", "fitzpatrick", "monk"])
 def test_the_person_is_large_and_every_control_is_on_screen(sit, device, scheme):
-    seat = sit(scheme=scheme)
+    seat = sit(scheme=scheme, start=False)
     page = seat.page
+    check_start_covers_no_words(page)
+    seat.tap("#start")
     seat.hang()
     seat.answer()
     buttons = "[...document.querySelectorAll('#answers button')].map((b) => b.getBoundingClientRect().toJSON())"
@@ -235,21 +259,48 @@ def large_scene(folder):
     picture = Image.new("RGB", (2400, 1800), (120, 120, 120))
     picture.paste((120, 0, 0), (1700, 700, 2100, 1600))
     picture.save(folder / "images" / "large.png")
+    return one_person(folder, "large.png", [1700, 700, 400, 900])
+
+
+def one_person(folder, image, box):
     coco = {
-        "images": [{"id": 1, "file_name": "large.png", "width": 2400, "height": 1800}],
-        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1700, 700, 400, 900]}],
+        "images": [{"id": 1, "file_name": image}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": box}],
         "categories": [{"id": 1, "name": "person"}],
     }
-    (folder / "large.json").write_text(json.dumps(coco))
-    return folder / "large.json"
+    (folder / "one.json").write_text(json.dumps(coco))
+    return folder / "one.json"
 
 
-def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path):
+def screen_pixels(page, selector):
+    shot = page.screenshot(clip=page.locator(selector).bounding_box())
+    return np.asarray(Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
+
+
+@on_every_device
+def test_a_small_crop_enlarges_to_its_face_in_its_own_colours(sit, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 100, (60, 60, 3), np.uint8)
+    pixels[12:18, 25:31] += np.array([150, 0, 0], np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "images" / "small.png")
+    seat = sit(one_person(tmp_path, "small.png", [20, 10, 16, 40]), min_area=0)
+    crop = np.asarray(Image.open(seat.folder / picture_name(seat.look(), "crop"))).astype(int)
+    assert np.abs(crop - pixels[10:50, 20:36]).max() <= 4, "JPEG's own rounding"
+    colours = {*map(tuple, crop.reshape(-1, 3).tolist()), (0x77, 0x77, 0x77)}
+    for presses in (0, 2):
+        for _ in range(presses):
+            seat.tap("#zoom")
+        shown = screen_pixels(seat.page, "#crop")[2:-2, 2:-2]
+        assert {tuple(colour.to_bytes(3)) for colour in np.unique(shown @ [65536, 256, 1]).tolist()} <= colours
+    face = shown[..., 0] > 140
+    assert face[face.shape[0] // 2, face.shape[1] // 2] and face.sum() >= 170**2
+
+
+@on_every_device
+def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path, device):
     seat = sit(large_scene(tmp_path), scheme="monk")
     page = seat.page
     seat.look()
-    shot = page.screenshot(clip=page.locator("#context").bounding_box())
-    pixels = np.asarray(Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
+    pixels = screen_pixels(page, "#context")
     rows, columns = np.nonzero(pixels[..., 0] - pixels[..., 1] > 80)
     across, down = pixels[int(rows.mean())], pixels[:, int(columns.mean())]
     for line, inside in ((across, columns), (down, rows)):
@@ -262,14 +313,23 @@ def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path):
     whole = {view: frame(view)["width"] for view in ("crop", "context")}
 
     def zooms():
-        return [round(frame(view)["width"] / width, 1) for view, width in whole.items()]
+        """On an upright phone, a zoomed crop takes the place of its surroundings, and is measured in that pane."""
+        if page.locator("#context").is_visible():
+            return [round(frame(view)["width"] / width, 1) for view, width in whole.items()]
+        pane = page.locator("#crop").bounding_box()
+        assert device == "upright" and pane["width"] >= 340
+        return [round(frame("crop")["height"] / pane["height"], 1)]
 
-    for expected in ([2, 2], [4, 4], [1, 1]):
+    def zoomed(crop, context):
+        return [crop] if device == "upright" and crop > 1 else [crop, context]
+
+    for zoom in (2, 4, 1):
         seat.tap("#zoom")
-        assert zooms() == expected
-        expect(page.locator(".outline")).to_be_in_viewport()
+        assert zooms() == zoomed(zoom, zoom)
+        if len(zooms()) == 2:
+            expect(page.locator(".outline")).to_be_in_viewport()
     seat.tap("#crop")
-    assert zooms() == [3, 1]
+    assert zooms() == zoomed(3, 1)
     top, (x, y) = frame("crop")["y"], seat.middle("#crop")
     if seat.touch:
         screen = page.context.new_cdp_session(page)
@@ -288,6 +348,55 @@ def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path):
         page.mouse.up()
         assert frame("crop")["y"] == pytest.approx(top + 40, abs=1)
         page.mouse.wheel(0, -300)
-    wait_until(page, lambda: zooms() == [6, 1])
+    wait_until(page, lambda: zooms() == zoomed(6, 1))
     page.keyboard.press("-")
-    assert zooms() == [3, 1] and seat.votes() == {}
+    assert zooms() == zoomed(3, 1) and seat.votes() == {}
+
+
+def test_a_press_that_slides_off_a_button_leaves_nothing_for_space_to_press(sit):
+    seat = sit()
+    page, expected = seat.page, {seat.answer(): "LS"}
+    for button in ("#answers button", "#undo", "#help"):
+        seat.look()
+        page.mouse.move(*seat.middle(button))
+        page.mouse.down()
+        page.mouse.move(*seat.middle("h1"))
+        page.keyboard.press("Space")
+        page.mouse.up()
+        for key in ("Space", "Enter"):
+            page.keyboard.press(key)
+        assert seat.votes() == expected, button
+        expect(page.locator("#instructions")).to_be_hidden()
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_undo_after_a_refused_answer_leaves_the_answer_before_it(sit, slow):
+    seat = sit()
+    page, first = seat.page, seat.answer()
+    taken = seat.look()
+    assert list(seat.votes()) == [first]
+    seat.store.turn("a", skip=[taken])
+    seat.store.vote("b", taken, "DS")
+    waiting = seat.hang() if slow else []
+    seat.answer()
+    if not slow:
+        expect(page.locator("#status")).to_contain_text("someone else took your place")
+    seat.tap("#undo")
+    if slow:
+        wait_until(page, lambda: waiting)
+        waiting[0].continue_()
+    assert seat.votes() == {first: "LS", taken: "DS"}
+    assert "Undone" not in page.text_content("#status") and seat.look() not in (first, taken)
+    seat.tap("#undo")
+    assert seat.look() == first and seat.votes() == {taken: "DS"}
+
+
+def test_undo_follows_this_window_when_another_has_answered_too(sit):
+    seat = sit()
+    here, elsewhere = seat.look(), seat.store.turn("a").queue[1]
+    for item in (here, elsewhere):
+        seat.store.vote("a", item, "DS")
+    seat.answer()
+    expect(seat.page.locator("#status")).to_contain_text("another window")
+    seat.tap("#undo")
+    assert seat.votes() == {elsewhere: "DS"} and seat.look() == here

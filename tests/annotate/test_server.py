@@ -111,10 +111,21 @@ def test_invite_and_status_follow_the_running_server(task_folder, capsys):
 
 def test_a_server_that_moves_says_that_earlier_links_need_the_new_address(store, task_folder):
     store.invite("a")
-    store.address = "https://labels.example/team"
+    store.record(address="https://labels.example/team")
     with serving(task_folder, ["a"]) as server:
         assert "The page has moved from https://labels.example/team." in server.kill()
-    assert store.address == f"http://127.0.0.1:{server.port}/"
+    assert store.setting("address") == f"http://127.0.0.1:{server.port}/"
+
+
+def test_a_restart_keeps_the_numbers_of_votes_and_the_address(task_folder, store):
+    with serving(task_folder, ["a"], "--votes", "2", "--split-votes", "4", "--url", "http://127.0.0.1:1/") as server:
+        server.kill()
+    for voter, answer in (("a", "LS"), ("b", "DS")):
+        store.vote(voter, ids(task_folder)[0], answer)
+    port = store.setting("port")
+    with serving(task_folder, ["a"], port=None) as server:
+        assert "moved" not in server.kill() and store.setting("port") == port
+    assert Counter(read_votes(task_folder).totals.values()) == {4: 1, 2: 11}
 
 
 def test_twenty_clients_and_a_kill_lose_no_confirmed_vote_and_strand_no_item(tmp_path):

@@ -116,6 +116,27 @@ def test_finished_items_reopen_when_more_votes_are_asked_for(open_store):
     assert len(label_all(open_store(3, votes=2), "b", "LS")) == 3
 
 
+@pytest.mark.parametrize(
+    "unrecorded", [(), ("split_votes", "lease_seconds"), ("votes", "split_votes", "lease_seconds")]
+)
+@pytest.mark.parametrize("answers", ["LS DS", "LS DS DS DS"])
+def test_a_store_knows_its_rules_even_if_it_did_not_record_them(open_store, tmp_path, unrecorded, answers):
+    store = open_store(3, votes=2, split_votes=4)
+    item = store.turn("0").queue[0]
+    for voter, answer in enumerate(answers.split()):
+        assert store.vote(str(voter), item, answer) == "saved"
+    store._db.executemany("DELETE FROM settings WHERE name = ?", [[name] for name in unrecorded])
+    reopened = VoteStore(tmp_path / "votes.sqlite", load_scheme("ls_ds"))
+    reopened.close()
+    assert reopened.rules == Rules(2, 4)
+
+
+def test_only_the_rules_that_are_given_change():
+    rules = Rules(2, 4, 60)
+    assert rules.changed(3, None, None) == Rules(3, 4, 60) and rules.changed(None, None, 9) == Rules(2, 4, 9)
+    assert rules.changed(4, None, None).split_votes is rules.changed(None, 0, None).split_votes is None
+
+
 def test_links_are_kept_as_hashes_and_can_be_replaced_or_ended(open_store, tmp_path):
     store = open_store(1)
     old = store.invite("Élan")

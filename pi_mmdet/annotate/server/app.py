@@ -118,8 +118,8 @@ def create_app(folder: Path, tasks: TaskSet, store: VoteStore) -> Flask:
     def undo() -> Response:
         body = message(about_item=True)
         with store.transaction():
-            store.undo(g.voter, body.item)
-            return turn(body.skip)
+            outcome = store.undo(g.voter, body.item)
+            return turn(body.skip, outcome)
 
     return app
 

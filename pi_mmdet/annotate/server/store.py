@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -30,7 +30,7 @@ _NOT_MINE = "missing > 0 AND NOT EXISTS (SELECT 1 FROM votes WHERE votes.item = 
 #: A lease that has run out stays, with `expires` at 0. It holds no place, but remembers what was on screen.
 _HAS_ROOM = "missing > (SELECT count(*) FROM leases WHERE leases.item = items.item AND expires > 0)"
 
-Outcome = Literal["saved", "already_voted", "taken"]
+Outcome = Literal["saved", "already_voted", "taken", "nothing_to_undo"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,13 @@ class Rules:
         if (self.split_votes or self.votes) > MOST_VOTES_PER_ITEM:
             raise InputError(f"--votes and --split-votes must be at most {MOST_VOTES_PER_ITEM:,}.")
 
+    def changed(self, votes: int | None, split_votes: int | None, lease_seconds: float | None) -> "Rules":
+        """These rules with the values that are given. A `split_votes` of 0 asks for no more votes on a split."""
+        votes = self.votes if votes is None else votes
+        if split_votes is None and (self.split_votes or 0) > votes:
+            split_votes = self.split_votes
+        return Rules(votes, split_votes or None, self.lease_seconds if lease_seconds is None else lease_seconds)
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -61,14 +68,16 @@ class Turn:
 
 
 class VoteStore:
-    """A vote store, safe to share among threads and processes. A method's changes are on disk when it returns."""
+    """A vote store, safe to share among threads and processes. A method's changes are on disk when it returns.
+
+    Without `rules`, it follows those under which its items were last offered.
+    """
 
     def __init__(
         self, path: Path, scheme: Scheme, rules: Rules | None = None, clock: Callable[[], float] = time.time
     ) -> None:
         self._path = path
         self._group_of = scheme.group_of
-        self._rules = rules or Rules()
         self._clock = clock
         self._lock = threading.RLock()
         self._backlogs: dict[str, Backlog] = {}
@@ -82,7 +91,8 @@ class VoteStore:
                 for statement in LAYOUT:
                     self._db.execute(statement)
             check_layout(self._db, path)
-            self._set("scheme", scheme.name)
+            self.record(scheme=scheme.name)
+            self.rules = rules or self._stored_rules()
 
     def close(self) -> None:
         with self._lock:
@@ -107,16 +117,15 @@ class VoteStore:
                 self._backlogs.clear()
                 raise
 
-    @property
-    def address(self) -> str | None:
-        """Where labellers reach the page, as its latest server said. None if it has never been served."""
+    def setting(self, name: str) -> str | None:
+        """What the latest server recorded under this name, such as the `address` at which labellers reach it."""
         with self._lock, self._reporting():
-            return next(iter(self._column("SELECT value FROM settings WHERE name = 'address'")), None)
+            return next(iter(self._column("SELECT value FROM settings WHERE name = ?", name)), None) or None
 
-    @address.setter
-    def address(self, address: str) -> None:
+    def record(self, **settings: str | float | None) -> None:
         with self.transaction():
-            self._set("address", address)
+            rows = [(name, "" if value is None else str(value)) for name, value in settings.items()]
+            self._db.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
 
     def invite(self, name: str) -> str:
         """Return a new token for a labeller. Their earlier one stops working, and their votes stay."""
@@ -152,7 +161,7 @@ class VoteStore:
     def offer(self, items: Sequence[str]) -> int:
         """Put these items, and no others, on offer. Return how many of them have all their votes."""
         with self.transaction():
-            self._set("votes", str(self._rules.votes))
+            self.record(**asdict(self.rules))
             self._backlogs.clear()
             self._db.execute("DELETE FROM items")
             self._db.executemany(
@@ -208,13 +217,13 @@ class VoteStore:
             first_round = self._column("SELECT voter FROM votes WHERE item = ? AND NOT follow_up", item)
             self._db.execute(
                 "INSERT INTO votes VALUES (?, ?, ?, ?, ?)",
-                (item, voter, answer, self._clock(), len(first_round) >= self._rules.votes),
+                (item, voter, answer, self._clock(), len(first_round) >= self.rules.votes),
             )
             self._recount(item, voter, +1)
             return "saved"
 
-    def undo(self, voter: str, item: str) -> None:
-        """Take back a labeller's vote, and put the item first in their queue."""
+    def undo(self, voter: str, item: str) -> Outcome:
+        """Take back a labeller's vote, and put the item first in their queue. Asking again is harmless."""
         with self.transaction():
             if self._db.execute("DELETE FROM votes WHERE item = ? AND voter = ?", (item, voter)).rowcount:
                 self._recount(item, voter, -1)
@@ -223,11 +232,30 @@ class VoteStore:
                     " VALUES ((SELECT min(rowid) - 1 FROM leases), ?, ?, ?)",
                     (item, voter, self._expiry()),
                 )
+            held = self._column("SELECT item FROM leases WHERE item = ? AND voter = ?", item, voter)
+            return "saved" if held else "nothing_to_undo"
+
+    def _stored_rules(self) -> Rules:
+        try:
+            if lease_seconds := self.setting("lease_seconds"):
+                votes, split_votes = (int(self.setting(name) or 0) for name in ("votes", "split_votes"))
+                return Rules(votes, split_votes or None, float(lease_seconds))
+            # A store that did not record its rules shows them in the total that each item was to get.
+            rows = self._db.execute(
+                "SELECT count(voter) + missing, missing > 0 OR total(follow_up) > 0, sum(NOT follow_up), max(follow_up)"
+                " FROM items LEFT JOIN votes USING (item) GROUP BY item"
+            ).fetchall()
+            first_rounds = [first if followed_up else total for total, _, first, followed_up in rows]
+            votes = int(self.setting("votes") or min(first_rounds, default=VOTES_PER_ITEM))
+            most = max((total for total, is_telling, _, _ in rows if is_telling), default=0)
+            return Rules(votes, most if most > votes else None)
+        except (TypeError, ValueError) as error:
+            raise sqlite3.DatabaseError(f"its settings are damaged ({error})") from error
 
     def _missing(self, item: str) -> int:
         answers = self._column("SELECT answer FROM votes WHERE item = ?", item)
-        split = len(answers) >= self._rules.votes and len({self._group_of.get(answer) for answer in answers}) > 1
-        wanted = self._rules.split_votes if split and self._rules.split_votes else self._rules.votes
+        split = len(answers) >= self.rules.votes and len({self._group_of.get(answer) for answer in answers}) > 1
+        wanted = self.rules.split_votes if split and self.rules.split_votes else self.rules.votes
         return max(wanted - len(answers), 0)
 
     def _backlog(self, voter: str) -> Backlog:
@@ -249,7 +277,7 @@ class VoteStore:
                 backlog.mark(position, is_open=missing > 0 and name not in voters)
 
     def _expiry(self) -> float:
-        return self._clock() + self._rules.lease_seconds
+        return self._clock() + self.rules.lease_seconds
 
     def _expire(self) -> None:
         # A lease that ends too far ahead comes from a longer setting, or from a clock that has since been put back.
@@ -257,9 +285,6 @@ class VoteStore:
             "UPDATE leases SET expires = 0 WHERE expires > 0 AND (expires <= ? OR expires > ?)",
             (self._clock(), self._expiry()),
         )
-
-    def _set(self, name: str, value: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
     def _known_as(self, name: str) -> str | None:
         # Votes are merged without regard to the case of a name, so two labellers must differ by more.

@@ -21,6 +21,8 @@ from pi_mmdet.io.progress import track
 #: The surroundings reach this many times the box's longer side beyond it.
 _MARGIN = 0.75
 _LONGEST_SIDE = 900
+#: A crop up to this size is enlarged to be judged, and compression would then show as blotches of colour.
+_SMALL_SIDE = 400
 #: The JPEG comment of a picture of the surroundings, which says where in it the box is.
 _OUTLINE = re.compile(rb"outline((?: [01]\.\d{5}){4})")
 
@@ -134,7 +136,8 @@ def _views(image: Image.Image, item: Item) -> dict[str, bytes] | None:
         corners = left - outside, top - outside, right + outside - 1, bottom + outside - 1
         pen.rectangle(corners, outline=colour, width=width)
     comment = "outline" + "".join(f" {share:.5f}" for share in shares)
-    return {"crop": _jpeg(crop, quality=95), "context": _jpeg(context, quality=85, comment=comment)}
+    quality = 100 if max(crop.size) <= _SMALL_SIDE else 95
+    return {"crop": _jpeg(crop, quality), "context": _jpeg(context, quality=85, comment=comment)}
 
 
 def _jpeg(picture: Image.Image, quality: int, comment: str = "") -> bytes:

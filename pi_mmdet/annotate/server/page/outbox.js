@@ -5,6 +5,7 @@ import { Refusal, call } from "./api.js";
 const NOT_SAVED = {
   taken: "someone else took your place while you were away.",
   already_voted: "you had already answered in another window.",
+  nothing_to_undo: "that answer had not been saved. Undo again for the one before.",
   refused: "the tasks have changed. Reload this page.",
 };
 
@@ -44,7 +45,7 @@ export class Outbox {
   get status() {
     const problems = Object.entries(NOT_SAVED).map(([outcome, reason]) => {
       const lost = changes(this.#failed.filter((request) => request.outcome === outcome));
-      return lost && `${lost} not saved: ${reason}`;
+      return lost && (outcome === "nothing_to_undo" ? `Nothing to undo: ${reason}` : `${lost} not saved: ${reason}`);
     });
     problems.push(this.#notice);
     if (this.#stalled) problems.push(`${this.unsaved && `Not saved yet: ${this.unsaved}. `}No response; still trying…`);
@@ -75,7 +76,7 @@ export class Outbox {
       if (first.outcome !== "saved") this.#failed.push(first);
       if (first.confirmation) this.#confirmation = first.outcome === "saved" ? first.confirmation : "";
       this.#notice = first.notice ?? this.#notice;
-      if (turn) this.#handlers.onTurn(turn);
+      if (turn) this.#handlers.onTurn(turn, first);
       this.#handlers.onChange();
     }
   }

@@ -12,7 +12,7 @@ const ZOOM_KEYS = { "+": 2, "=": 2, "-": 1 / 2 };
 const PAN_KEYS = { ArrowLeft: [-60, 0], ArrowRight: [60, 0], ArrowUp: [0, -60], ArrowDown: [0, 60] };
 
 let queue = []; // the items to show, the current one first
-let history = []; // the items that can be undone, the latest last
+let history = []; // the items that this window answered, saved or not, after those of earlier visits
 let standing = null; // the server's latest `done` and `left`
 let shown = null; // the item whose pictures are on screen
 let poll = null;
@@ -109,13 +109,15 @@ function render() {
 }
 
 /** Adopts the server's queue, corrected for what was answered or undone since the request was sent. */
-function accept(turn) {
+function accept(turn, request) {
+  if (request.outcome === "nothing_to_undo") queue = queue.filter((item) => item !== request.item);
+  // Later replies would lack this window's refused answers and hold another window's, and Undo would miss.
+  if (!standing) history = turn.history;
   standing = turn;
   const [undone, answered] = [outbox.items("undo"), outbox.items("vote")];
   const kept = queue.filter((item) => item === shown || turn.queue.includes(item) || undone.includes(item));
   const fresh = turn.queue.filter((item) => !kept.includes(item) && !answered.includes(item) && !broken.has(item));
   queue = [...kept, ...fresh];
-  if (!undone.length && !answered.length) history = turn.history;
 }
 
 /** Whether the press that is being handled counts. If not, the labeller is told. */
@@ -130,7 +132,7 @@ function counts(pause) {
 function vote(answer) {
   if (!shown || !counts(answerPause)) return false;
   const item = queue.shift();
-  history.push(item);
+  history = [...history.filter((other) => other !== item), item];
   outbox.send({ path: "vote", item, answer: answer.value, confirmation: `Saved: ${answer.text}` });
   render();
   return true;
@@ -190,8 +192,9 @@ function listenToButtons() {
     const zoom = viewers[0].zoom < 4 ? 2 * viewers[0].zoom : 1;
     for (const viewer of viewers) viewer.zoomTo(zoom);
   });
-  // A clicked button would keep the focus, and Space or Enter would press it again for the next person.
-  addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur(), true);
+  // Space or Enter would press a focused button for the next person, so only Tab may leave the focus on one.
+  addEventListener("pointerdown", () => document.activeElement?.closest("button")?.blur(), true);
+  addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault(), true);
   // The `close` event comes a moment after the pictures are uncovered, and these two come before.
   for (const type of ["submit", "cancel"]) byId("instructions").addEventListener(type, lookAgain);
   document.addEventListener("visibilitychange", lookAgain);

@@ -3,8 +3,9 @@
 const MOST_ZOOM = 12;
 const CLICK_ZOOM = 3;
 const DRAG_PX = 6;
-/** A box's head is about this far down it. Zooming by key or button goes there. */
-const HEAD = 0.12;
+
+/** How far down a box of this shape the face is: near the top of someone standing, and in the middle of a face's box. */
+const faceDepth = (aspect) => Math.min(0.7 * aspect ** 2, 0.5);
 
 const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 
@@ -12,7 +13,9 @@ export class Viewer {
   zoom = 1;
   #pane;
   #frame = document.createElement("div");
-  #head = [0.5, HEAD];
+  #face = [0.5, 0.5];
+  /** Whether the labeller has chosen a spot. Until then, zooming by key or button stays on the face. */
+  #steered = false;
   #pointers = new Map();
   #click = null;
 
@@ -20,6 +23,7 @@ export class Viewer {
     this.#pane = pane;
     this.#frame.className = "frame";
     pane.append(this.#frame);
+    new ResizeObserver(() => this.#keepColours()).observe(this.#frame);
     pane.addEventListener("pointerdown", (event) => this.#press(event));
     pane.addEventListener("pointermove", (event) => this.#move(event));
     for (const type of ["pointerup", "pointercancel"]) pane.addEventListener(type, (event) => this.#release(event));
@@ -32,9 +36,11 @@ export class Viewer {
   /** `outline` is the person's left, top, right and bottom as shares of the picture, where the picture shows more. */
   show({ image, outline }) {
     this.#frame.replaceChildren(image);
-    this.#frame.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
+    const aspect = image.naturalWidth / image.naturalHeight;
+    this.#frame.style.setProperty("--aspect", aspect);
     const [left, top, right, bottom] = outline ?? [0, 0, 1, 1];
-    this.#head = [(left + right) / 2, top + HEAD * (bottom - top)];
+    const [width, height] = [right - left, bottom - top];
+    this.#face = [left + width / 2, top + height * faceDepth((aspect * width) / height)];
     if (outline) {
       const box = this.#frame.appendChild(document.createElement("div"));
       box.className = "outline";
@@ -43,30 +49,54 @@ export class Viewer {
     this.#setZoom(1);
   }
 
-  /** Zooms about the middle of the pane, or from the whole picture to the person's head. */
+  /** Zooms to the person's face, or about the middle of the pane once the labeller has chosen a spot. */
   zoomTo(zoom) {
-    const pane = this.#pane.getBoundingClientRect();
-    const [x, y] = [pane.left + pane.width / 2, pane.top + pane.height / 2];
-    this.#zoomAt(zoom, x, y, this.zoom === 1 ? this.#head : undefined);
+    const chosen = this.#steered && this.#spotAt(...this.#middle());
+    this.#setZoom(zoom);
+    this.#bring(chosen || this.#face, ...this.#middle());
   }
 
   pan(x, y) {
+    this.#steered ||= this.zoom > 1 && Boolean(x || y);
     this.#pane.scrollBy(x, y);
   }
 
   #setZoom(zoom) {
     this.zoom = Math.min(Math.max(zoom, 1), MOST_ZOOM);
+    this.#steered &&= this.zoom > 1;
     this.#frame.style.setProperty("--zoom", this.zoom);
     this.#pane.classList.toggle("zoomed", this.zoom > 1);
+    this.#keepColours();
   }
 
-  /** Zooms, and brings a spot of the picture to this place on screen: by default, the spot that is there now. */
-  #zoomAt(zoom, x, y, spot) {
-    const before = this.#frame.getBoundingClientRect();
-    const [across, down] = spot ?? [(x - before.left) / before.width, (y - before.top) / before.height];
+  /** A smooth enlargement would blend a face of a few pixels with its background, into tones that nobody has. */
+  #keepColours() {
+    const natural = this.#frame.querySelector("img")?.naturalWidth;
+    this.#frame.classList.toggle("enlarged", this.#frame.offsetWidth * devicePixelRatio > natural);
+  }
+
+  #middle() {
+    const pane = this.#pane.getBoundingClientRect();
+    return [pane.left + pane.width / 2, pane.top + pane.height / 2];
+  }
+
+  /** The spot of the picture that is at this place on screen, as shares of its width and height. */
+  #spotAt(x, y) {
+    const frame = this.#frame.getBoundingClientRect();
+    return [(x - frame.left) / frame.width, (y - frame.top) / frame.height];
+  }
+
+  #bring([across, down], x, y) {
+    const frame = this.#frame.getBoundingClientRect();
+    this.#pane.scrollBy(frame.left + across * frame.width - x, frame.top + down * frame.height - y);
+  }
+
+  /** Zooms about a place on screen. */
+  #zoomAt(zoom, x, y) {
+    const spot = this.#spotAt(x, y);
+    this.#steered = true;
     this.#setZoom(zoom);
-    const after = this.#frame.getBoundingClientRect();
-    this.pan(after.left + across * after.width - x, after.top + down * after.height - y);
+    this.#bring(spot, x, y);
   }
 
   #press(event) {

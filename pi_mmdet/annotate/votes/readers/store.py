@@ -18,7 +18,7 @@ _TABLES = {"settings", "labellers", "votes", "items"}
 LAYOUT = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_VERSION}",
-    # `scheme`, and from the latest server, if it recorded them, `votes` (per item) and `address`.
+    # `scheme`, and from the latest server, if it recorded them, its `Rules`, `address`, `port` and `url`.
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # `link` is the SHA-256 of the token, so a copy of this file lets nobody in.
     "CREATE TABLE labellers (name TEXT PRIMARY KEY COLLATE NOCASE, link TEXT UNIQUE)",
