@@ -1,5 +1,7 @@
 """Reads vote files and task folders, and keeps the votes that count."""
 
+import itertools
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,11 +17,20 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
 from pi_mmdet.annotate.tasks.items import Item
 from pi_mmdet.annotate.tasks.scheme import Scheme, load_scheme
-from pi_mmdet.annotate.votes.folding import fold_answers
+from pi_mmdet.annotate.votes.folding import are_of_fitzpatrick17k, fold_answers
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.readers.files import read_votes
+from pi_mmdet.annotate.votes.readers.label_studio import ANONYMOUS
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile
 from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT, STORE_NAME, read_store
+from pi_mmdet.core.doubts import (
+    ITEMS_ARE_PEOPLE,
+    LAST_VOTE_COUNTS,
+    SOME_GO_UNLABELLED,
+    Doubt,
+    checked_assumptions,
+    settle,
+)
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import NO_GROUP
@@ -40,6 +51,7 @@ def collect_votes(
     tone_scale: str | None = None,
     separate_voters: bool = False,
     votes: int | None = None,
+    assume: Sequence[str] = (),
 ) -> Poll:
     """Read votes, map their answers to labels, and keep each voter's latest vote on each item.
 
@@ -48,16 +60,18 @@ def collect_votes(
         scheme: what the answers mean, where the files and the task folders do not say, or to map them another way.
         separate_voters: the same name in two files is two people, as with one Label Studio for each labeller.
         votes: how many votes each item is to get. By default, what the labelling page or our export asked for.
+        assume: the readings that settle doubts about the votes. Each `InputError` names the one that it needs.
     """
+    assumed = checked_assumptions(assume)
     if votes is not None and not 1 <= votes <= MOST_VOTES_PER_ITEM:
         raise InputError(f"--votes must be from 1 to {MOST_VOTES_PER_ITEM:,}.")
     files = list({file.path.resolve(): file for file in map(read_votes, sources)}.values())
     poll = _poll(files, tasks, scheme, tone_scale, separate_voters, votes)
     if not len(poll.item):
         hint = "" if all(not file.votes for file in files) else " If these are not skin tones, pass their --scheme."
-        empty = [f"{file.path} holds no votes." for file in files if not file.votes and not file.left_out]
+        empty = [f"{file.path} holds no votes." for file in files if file.is_empty]
         raise InputError(f"No vote can be counted. {' '.join([*empty, *(note.text for note in poll.notes)])}{hint}")
-    return poll
+    return replace(poll, notes=tuple(settle(poll.notes, assumed)), assumed=assumed)
 
 
 def collect_served_votes(folder: Path) -> Poll:
@@ -89,26 +103,25 @@ def _poll(
     listed = _listed_items(task_sets)
     retired = {item.item for task_set in task_sets.values() for item in task_set.retired} - listed.keys()
     rejected = {assignment for file in files for assignment in file.rejected}
+    shown = _shown_names([file.path for file in files])
     notes: list[Note] = []
     ballots: list[_Ballot] = []
     for file, file_scheme in zip(files, schemes, strict=True):
         _match_items(file, listed, retired, rejected)
-        labels, folding_notes = fold_answers(
-            Counter(vote.answer for vote in file.votes), file_scheme, tone_scale, str(file.path)
-        )
-        # Where the boxes are known, the labels become a group table, in which no audit could see the guess.
-        if folding_notes and (listed or file.boxes()):
-            raise InputError(folding_notes[0].text)
+        scale = tone_scale
+        if scale is None and file_scheme.name == DEFAULT_SCHEME and are_of_fitzpatrick17k(file.votes):
+            scale = "fitzpatrick"
+            notes.append(Note(f"{shown[file.path]} has Fitzpatrick17k's ids and codes, so 1-3 are LS and 4-6 are DS."))
+        labels = fold_answers(Counter(vote.answer for vote in file.votes), file_scheme, scale, str(file.path))
         for vote in file.votes:
             if vote.answer not in labels:
-                file.leave_out("unknown answer", f"{vote.answer[:40]!r} for {vote.item} in {vote.record}")
+                file.cannot_read("unknown answer", f"{vote.answer[:40]!r} for {vote.item} in {vote.record}")
             else:
-                named = vote._replace(voter=f"{file.path}: {vote.voter}") if separate_voters else vote
+                named = vote._replace(voter=f"{shown[file.path]}: {vote.voter}") if separate_voters else vote
                 ballots.append(_Ballot(named, labels[vote.answer], file.path))
-        notes += [*folding_notes, *file.notes, *_not_offered(file, task_sets.get(file.path.parent.resolve()))]
+        notes += [*file.notes(shown[file.path]), *_not_offered(file, task_sets.get(file.path.parent.resolve()))]
     if ballots:
-        empty = [file for file in files if not file.votes and not file.left_out]
-        notes += [Note(f"{file.path} holds no votes.", "warning") for file in empty]
+        notes += [Note(f"{shown[file.path]} holds no votes.") for file in files if file.is_empty]
 
     carried = {name: item for file in files for name, item in file.boxes().items() if name not in retired}
     boxes = listed | {name: item for name, item in carried.items() if name not in listed}
@@ -138,19 +151,29 @@ def _poll(
         follow_up=np.array([ballot.vote.follow_up for ballot in ballots], bool),
         boxes=boxes,
         sources=tuple(
-            {"path": str(file.path), "format": file.format, "sha256": sha256_of(file.path)}
+            {"path": shown[file.path], "format": file.format, "sha256": sha256_of(file.path)}
             for file in files
             if file.path.exists()
         ),
+        paths=tuple(shown),
         notes=tuple(notes),
         synthetic=any(file.synthetic for file in files) or any(task_set.synthetic for task_set in task_sets.values()),
         wanted=np.maximum(totals - np.bincount(item, minlength=len(items)), 0) if any(totals) else None,
         links={
-            f"{file.path}: {name}" if separate_voters else name: works
+            f"{shown[file.path]}: {name}" if separate_voters else name: works
             for file in files
             for name, works in file.links.items()
         },
     )
+
+
+def _shown_names(paths: list[Path]) -> dict[Path, str]:
+    """The report is shared, so an absolute path is cut to as few parts as tell the files apart."""
+    for kept in itertools.count(1):
+        names = {path: str(Path(*path.parts[-kept:]) if path.is_absolute() else path) for path in paths}
+        if len(set(names.values())) == len(names):
+            break
+    return names
 
 
 def _not_offered(file: VoteFile, own: TaskSet | None) -> list[Note]:
@@ -232,30 +255,42 @@ def _latest(ballots: list[_Ballot]) -> tuple[list[_Ballot], list[Note]]:
     cast = defaultdict(list)
     for ballot in ballots:
         cast[ballot.vote.item, ballot.vote.voter.casefold()].append(ballot)
-    kept, changed, across_files = [], [], False
-    for repeats in cast.values():
+    kept, changed, unordered, shared = [], [], [], []
+    for (item, voter), repeats in cast.items():
         if len(repeats) > 1:
-            if not any(np.isnan(ballot.vote.time) for ballot in repeats):
+            place = f"{repeats[0].vote.voter} on {item}"
+            times = {ballot.vote.time for ballot in repeats}
+            if is_timed := not any(map(math.isnan, times)):
                 repeats.sort(key=lambda ballot: ballot.vote.time)
-            if len({ballot.label for ballot in repeats}) > 1:
-                changed.append(f"{repeats[0].vote.voter} on {repeats[0].vote.item}")
-            across_files |= len({ballot.file for ballot in repeats}) > 1
+            last = repeats[-1]
+            if rivals := [ballot.vote.time for ballot in repeats if ballot.label != last.label]:
+                (changed if is_timed and max(rivals) < last.vote.time else unordered).append(place)
+            # Every Label Studio numbers its users from 1. Two downloads of one vote have one time.
+            could_be_two = not is_timed or (len(times) > 1 and (voter.isdigit() or voter == ANONYMOUS))
+            is_one_assignment = last.vote.assignment and len({ballot.vote.assignment for ballot in repeats}) == 1
+            if could_be_two and not is_one_assignment and len({ballot.file for ballot in repeats}) > 1:
+                shared.append(place)
         kept.append(repeats[-1])
-    if len(kept) == len(ballots):
-        return kept, []
-    text = f"{len(ballots) - len(kept):,} repeated votes count once."
-    if changed:
-        text += f" Where they differ, the latest counts: {listing(changed)}."
-    if across_files:
-        text += " If the same name in two files is two people, pass --separate-voters."
-    return kept, [Note(text, "warning" if changed or across_files else "info")]
-
-
-def _item_notes(voted: list[str], boxes: dict[str, Item]) -> list[Note]:
     notes = []
+    if len(kept) < len(ballots):
+        latest = f" Where they differ, the latest counts: {listing(changed)}." if changed else ""
+        notes.append(Note(f"{len(ballots) - len(kept):,} repeated votes count once.{latest}"))
+    if shared:
+        text = f"One name votes in several files: {listing(shared)}. If it is two people, pass --separate-voters."
+        notes.append(Doubt(text, LAST_VOTE_COUNTS))
+    elif unordered:
+        text = f"One name gives different answers, and no time says which is later: {listing(unordered)}. Keep one."
+        notes.append(Doubt(text, LAST_VOTE_COUNTS))
+    return kept, notes
+
+
+def _item_notes(voted: list[str], boxes: dict[str, Item]) -> list[Doubt]:
+    doubts = []
     if boxes and (boxless := [item for item in voted if item not in boxes]):
-        notes.append(Note(f"These have no known box, so the group table omits them: {listing(boxless)}.", "warning"))
+        text = f"These have no known box, so the group table omits them: {listing(boxless)}. Give their --tasks."
+        doubts.append(Doubt(text, SOME_GO_UNLABELLED))
     spellings = Counter(item.casefold() for item in voted)
     if similar := [item for item in voted if spellings[item.casefold()] > 1]:
-        notes.append(Note(f"These differ only in letter case, but count separately: {listing(similar)}.", "warning"))
-    return notes
+        text = f"These items differ only in letter case: {listing(similar)}. Spell each person's one way."
+        doubts.append(Doubt(text, ITEMS_ARE_PEOPLE))
+    return doubts

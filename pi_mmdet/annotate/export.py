@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,6 +14,7 @@ import pandas as pd
 from pi_mmdet.annotate.choices import LABEL_STUDIO, PLATFORMS, VOTES_PER_ITEM
 from pi_mmdet.annotate.tasks.folder import TASKS_NAME, VIEWS, picture_name, read_tasks, showable_items
 from pi_mmdet.annotate.tasks.scheme import Scheme
+from pi_mmdet.core.doubts import checked_assumptions, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.io.atomic import replacing
@@ -28,7 +30,7 @@ _FILES = ("import.json", "interface.xml", "project.json", "batch.csv", "template
 
 
 def export_tasks(
-    folder: Path, out: Path, platform: str = LABEL_STUDIO, image_url: str | None = None
+    folder: Path, out: Path, platform: str = LABEL_STUDIO, image_url: str | None = None, assume: Sequence[str] = ()
 ) -> tuple[int, list[Note]]:
     """Write a platform's files and a copy of the pictures into `out`. Nothing is uploaded.
 
@@ -46,6 +48,8 @@ def export_tasks(
     if (out / TASKS_NAME).exists():
         raise InputError(f"{out} is a task folder, whose votes must not be hosted. Choose another --out.")
     items, notes = showable_items(folder, tasks)
+    # The votes that come back would not say who was never shown.
+    notes = settle(notes, checked_assumptions(assume))
     if image_url is not None:
         prefix = image_url if image_url.endswith(("/", "=")) else f"{image_url}/"
     elif platform == LABEL_STUDIO:

@@ -10,6 +10,7 @@ from pi_mmdet.annotate.choices import MAJORITY
 from pi_mmdet.annotate.votes.consensus import find_consensus, group_table
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.quality.assessment import Quality, assess
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.io.spreadsheet import csv_text
@@ -28,6 +29,7 @@ class Merged:
     consensus: pd.DataFrame
     groups: pd.DataFrame | None
     quality: Quality
+    inputs: tuple[Path, ...] = ()
 
     def save(self, out: Path) -> list[Note]:
         """Write every file, or none. Return what the user should know about the group table."""
@@ -35,16 +37,18 @@ class Merged:
 
         files: dict[Path, str | bytes] = {} if self.groups is None else {out / GROUPS_NAME: csv_text(self.groups)}
         files |= {out / CONSENSUS_NAME: csv_text(self.consensus), out / _AGREEMENT_NAME: self.quality.to_json()}
-        inputs = [source["path"] for source in self.quality.sources]
-        # An earlier group table may be all that is left of its votes.
-        _folder(out, inputs).write(files | quality_files(self.quality, out), keep=[GROUPS_NAME])
-        if self.groups is not None:
-            return []
-        cause = "no item has a label yet" if "image" in self.consensus else "give --tasks to say where the items are"
-        notes = [Note(f"No group table was written: {cause}.")]
-        if (out / GROUPS_NAME).exists():
-            notes.append(Note(f"{out / GROUPS_NAME} is older, and does not come from these votes.", "warning"))
-        return notes
+        # An earlier group table may be all that is left of its votes, and an audit would take it for this merge's.
+        if self.groups is None and (out / GROUPS_NAME).exists():
+            raise InputError(
+                f"{out / GROUPS_NAME} does not come from these votes, which make no group table: "
+                f"{self._why_no_groups}. Move it away, or choose another --out."
+            )
+        _folder(out, self.inputs).write(files | quality_files(self.quality, out))
+        return [Note(f"No group table was written: {self._why_no_groups}.")] if self.groups is None else []
+
+    @property
+    def _why_no_groups(self) -> str:
+        return "no item has a label yet" if "image" in self.consensus else "give --tasks to say where the items are"
 
 
 def check_folder(out: Path, inputs: Collection[Path]) -> None:
@@ -62,4 +66,4 @@ def merge_votes(
     """Choose each item's label by a consensus rule (see `find_consensus`), and measure the labels' quality."""
     consensus = find_consensus(poll, rule, min_votes)
     quality = assess(poll, consensus, rule=rule, min_votes=min_votes, resamples=resamples, seed=seed)
-    return Merged(consensus, group_table(consensus, poll.attribute), quality)
+    return Merged(consensus, group_table(consensus, poll.attribute), quality, poll.paths)

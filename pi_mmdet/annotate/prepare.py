@@ -15,6 +15,7 @@ from pi_mmdet.annotate.tasks.folder import TASKS_NAME, TaskSet, read_tasks
 from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, Item
 from pi_mmdet.annotate.tasks.scheme import Scheme, load_scheme
 from pi_mmdet.annotate.votes.readers.store import STORE_NAME, read_store
+from pi_mmdet.core.doubts import settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import BOX_COLUMNS, Labels, Note
 from pi_mmdet.core.vocabulary import MIN_LABELLING_AREA, PERSON_CLASSES
@@ -86,9 +87,9 @@ def prepare_tasks(
         wanted -= len(added)
     if not drawn:
         found = " ".join(note.text for note in cropper.notes)
-        raise InputError(f"Nobody in {labels} could be cropped. {found} Check --images.")
+        raise InputError(f"Nobody in {labels} could be cropped. {found}")
 
-    notes += cropper.notes
+    notes += settle(cropper.notes, truth.assumed)
     retired = [item for item in known.values() if item.item not in people]
     items = [item for item in people.values() if item.item in drawn or item.item in known]
     notes += _change_notes(items, len(kept), retired, sample, not_sampled=len(large))
@@ -139,7 +140,7 @@ def _people(labels: Labels, classes: Sequence[str], subset: str) -> tuple[dict[s
         if people.setdefault(item.item, item) is not item:
             repeated.append(item.place)
     notes = [
-        Note(f"Left out ({reason}): {listing(found)}.", "warning")
+        Note(f"Left out ({reason}): {listing(found)}.")
         for reason, found in (("the box is empty", empty), ("the box repeats another", repeated))
         if found
     ]
@@ -157,8 +158,8 @@ def _change_notes(
     if not_sampled:
         notes.append(Note(f"{not_sampled:,} more people are large enough, and are not in the sample."))
     if sample is not None and len(items) < sample:
-        notes.append(Note(f"A sample of {sample:,} was asked for, and there are only {len(items):,}.", "warning"))
+        notes.append(Note(f"A sample of {sample:,} was asked for, and there are only {len(items):,}."))
     if retired:
         where = listing([item.place for item in retired])
-        notes.append(Note(f"These items are retired, because their boxes moved or were removed: {where}.", "warning"))
+        notes.append(Note(f"These items are retired, because their boxes moved or were removed: {where}."))
     return notes

@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the folder for the platform's files and a copy of the pictures",
     )
     add("--image-url", metavar="URL", help="where you will host DIR (default for Label Studio: its local files)")
+    add("--assume", action="append", default=[], metavar="NAME,NAME", help="settle a doubt that stopped the command")
 
     add = parsers["serve"].add_argument
     add("--labellers", default="", metavar="A,B,C", help="print a private link for each of these who has none")
@@ -79,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--split-votes",
         type=int,
         metavar="N",
-        help="the total number of labellers for an item whose votes disagree, or 0 for no more (default: as last served)",
+        help="the total labellers for an item whose votes disagree, or 0 for no more (default: as last served)",
     )
     add(
         "--lease-minutes",
@@ -125,7 +126,7 @@ def _prepare(args: argparse.Namespace) -> None:
 def _export(args: argparse.Namespace) -> None:
     from pi_mmdet.annotate.export import export_tasks
 
-    count, notes = export_tasks(args.tasks, args.out, args.to, args.image_url)
+    count, notes = export_tasks(args.tasks, args.out, args.to, args.image_url, args.assume)
     print_notes(notes)
     print(f"Wrote {count:,} tasks to {args.out}. Nothing was uploaded.")
     if args.to != LABEL_STUDIO:

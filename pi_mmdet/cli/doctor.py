@@ -3,7 +3,7 @@
 import argparse
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.vocabulary import SKIN_TONE
+from pi_mmdet.core.vocabulary import PERSON_CLASSES, SKIN_TONE
 
 EXAMPLE = """\
 pi-mmdet doctor
@@ -17,9 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="a folder in BDD100K's layout, or a config, to check (default: $BDD100K_ROOT, else data/bdd100k)",
     )
-    parser.add_argument(
-        "--attribute", help=f"for a folder, the attribute that defines the groups (default: {SKIN_TONE})"
-    )
+    add = parser.add_argument_group("for a folder (a config's dataset has its own keys)").add_argument
+    add("--attribute", help=f"the attribute that defines the groups (default: {SKIN_TONE})")
+    add("--classes", metavar="A,B", help=f"the classes that count as people (default: {','.join(PERSON_CLASSES)})")
+    add("--tone-scale", choices=("fitzpatrick", "monk"), help="the scale of numeric skin tones")
+    add("--assume", action="append", default=[], metavar="NAME,NAME", help="settle a doubt about the data")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -29,7 +31,12 @@ def run(args: argparse.Namespace) -> int:
     for title, results in (
         ("Versions", check_versions()),
         ("Ops and devices", check_ops()),
-        ("Data", check_data(args.data, args.attribute)),
+        (
+            "Data",
+            check_data(
+                args.data, args.attribute, person_classes=args.classes, tone_scale=args.tone_scale, assume=args.assume
+            ),
+        ),
     ):
         print(title)
         for result in results:

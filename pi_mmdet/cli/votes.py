@@ -59,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the votes that each item waits for (default: what the labelling page or the export asked for)",
     )
     add("--scheme", help=f"{', '.join(BUILT_IN_SCHEMES)} or a TOML file: what answers mean (default: the tasks')")
+    add("--assume", action="append", default=[], metavar="NAME,NAME", help="settle a doubt that stopped the command")
     add("--separate-voters", action="store_true", help="treat the same name in two files as two different people")
     add(
         "--resamples",
@@ -93,6 +94,7 @@ def _merge(args: argparse.Namespace) -> None:
         tone_scale=args.tone_scale,
         separate_voters=args.separate_voters,
         votes=args.votes_per_item,
+        assume=args.assume,
     )
     check_folder(args.out, args.votes)
     merged = merge_votes(poll, rule=args.rule, min_votes=args.min_votes, resamples=args.resamples, seed=args.seed)

@@ -13,6 +13,12 @@ REPEATS_ARE_REAL = "repeats-are-real"
 BOXES_ARE_RIGHT = "boxes-are-right"
 NOBODY_IS_MISSING = "nobody-is-missing"
 SAME_MODEL = "same-model"
+SOME_GO_UNLABELLED = "some-go-unlabelled"
+UNREAD_VOTES_ARE_VOID = "unread-votes-are-void"
+LAST_VOTE_COUNTS = "last-vote-counts"
+ITEMS_ARE_PEOPLE = "items-are-people"
+EARLY_LABELS_WILL_DO = "early-labels-will-do"
+FEW_VOTES_WILL_DO = "few-votes-will-do"
 #: The `Note.topic` of a doubt that was let through as a warning, and that keeps gates from passing.
 UNSETTLED = "unsettled doubt"
 #: What each value of `--assume` says.
@@ -31,6 +37,12 @@ ASSUMPTIONS = {
     "tones-are-per-image": "a table's skin tone holds for everyone in the image",
     "fully-visible": "people with no `vis_ratio` are fully visible",
     "detector-is-poor": "boxes that barely fit the labels are the detector's own",
+    SOME_GO_UNLABELLED: "those people can be left without a group",
+    UNREAD_VOTES_ARE_VOID: "the votes that cannot be read can be left out",
+    LAST_VOTE_COUNTS: "votes under one name on one item are one person's, of which the last counts",
+    ITEMS_ARE_PEOPLE: "items that nearly match are different people",
+    EARLY_LABELS_WILL_DO: "labels that may still change will do for now",
+    FEW_VOTES_WILL_DO: "Dawid-Skene is to judge voters by the few votes that they have",
     SAME_MODEL: "it is the model that the fix was made for",
 }
 

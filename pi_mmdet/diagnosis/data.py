@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels
 from pi_mmdet.diagnosis.check_result import CheckResult
@@ -12,33 +13,39 @@ from pi_mmdet.formats.image_orientation import applies_orientation, check_orient
 from pi_mmdet.formats.images import locate_images
 from pi_mmdet.formats.labels.source import LabelSource
 from pi_mmdet.grouping.counts import group_counts
+from pi_mmdet.grouping.left_out import left_out_notes, require_people
 from pi_mmdet.shipped import find_config
 
 Datasets = dict[str, Mapping[str, Any]]
 
 
-def check_data(target: str | None, attribute: str | None = None) -> Iterator[CheckResult]:
-    """`target` is a folder in BDD100K's layout, or a config."""
+def check_data(target: str | None, attribute: str | None = None, **keys: Any) -> Iterator[CheckResult]:
+    """`target` is a config, or a folder in BDD100K's layout, which is read with these keys of a `GroupedDataset`."""
     if target is None and default_root() == Path(DEFAULT_ROOT) and not default_root().exists():
         yield CheckResult("note", f"No data was checked. Name a folder or a config, or set {ROOT_VARIABLE}.")
         return
     try:
-        datasets = _datasets_of(target, attribute)
+        datasets = _datasets_of(target, {"attribute": attribute, **keys})
     except InputError as error:
         yield CheckResult("problem", str(error))
         return
     if not datasets:
         yield CheckResult("note", f"{target} has no GroupedDataset, which is the only kind checked.")
+    option = "person_classes" if target and _is_config(target) else "--classes"
     for name, dataset in datasets.items():
         try:
-            yield from (CheckResult(level, f"{name}: {text}") for level, text in _check_dataset(dataset))
+            yield from (CheckResult(level, f"{name}: {text}") for level, text in _check_dataset(dataset, option))
         except (InputError, OSError) as error:
             yield CheckResult("problem", f"{name}: {error}")
 
 
-def _datasets_of(target: str | None, attribute: str | None) -> Datasets:
+def _datasets_of(target: str | None, keys: Mapping[str, Any]) -> Datasets:
     if target is None or Path(target).is_dir() or not _is_config(target):
-        return {split: {"split": split, "data_root": target, "attribute": attribute} for split in ("train", "val")}
+        return {split: {"split": split, "data_root": target, **keys} for split in ("train", "val")}
+    if any(keys.values()):
+        raise InputError(
+            f"{target} is a config: set {next(filter(keys.get, keys))} in its dataset, as training reads it."
+        )
     from pi_mmdet.plugins.running import load_config
 
     cfg = load_config(target)
@@ -65,11 +72,17 @@ def _grouped_datasets(node: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         yield from _grouped_datasets(inner)
 
 
-def _check_dataset(dataset: Mapping[str, Any]) -> Iterator[CheckResult]:
+def _check_dataset(dataset: Mapping[str, Any], classes_option: str) -> Iterator[CheckResult]:
     source = LabelSource.from_dataset_config({**dataset, "cache": False})
     labels = source.load()
     yield CheckResult("ok", f"{len(labels.images):,} images and {len(labels.boxes):,} boxes in {source.labels}")
-    yield from (CheckResult("warning" if note.level == "warning" else "note", note.text) for note in labels.notes)
+    notes = [note for note in labels.notes if not isinstance(note, Doubt)]
+    try:
+        notes += left_out_notes(labels, source.person_classes, source.attribute, classes_option)
+        require_people(labels, source.person_classes)
+    except InputError as error:
+        yield CheckResult("problem", f"training or an audit would stop. {error}")
+    yield from (CheckResult("warning" if note.level == "warning" else "note", note.text) for note in notes)
 
     if source.images is None or not source.images.is_dir():
         yield CheckResult("problem", f"the folder of images, {source.images}, does not exist.")

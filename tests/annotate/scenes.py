@@ -1,6 +1,8 @@
 """Small synthetic inputs for the labelling tests."""
 
 import json
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import pandas as pd
 from PIL import Image
@@ -57,8 +59,12 @@ def write_votes(path, answers):
     return path
 
 
-def merge(*arguments, out):
-    """Run `pi-mmdet votes merge`, and return consensus.csv by item, and agreement.json."""
-    assert main(["votes", "merge", *map(str, arguments), "--out", str(out)]) == 0
+def merge(*arguments, out, draw=False):
+    """Run `pi-mmdet votes merge`, and return consensus.csv by item, and agreement.json.
+
+    The page, the figure and the tables take most of its time, and are written only with `draw`.
+    """
+    with nullcontext() if draw else patch("pi_mmdet.annotate.votes.quality.page.quality_files", return_value={}):
+        assert main(["votes", "merge", *map(str, arguments), "--out", str(out)]) == 0
     consensus = pd.read_csv(out / "consensus.csv", keep_default_na=False, dtype={"item": str}).set_index("item")
     return consensus, json.loads((out / "agreement.json").read_text())

@@ -45,8 +45,8 @@ def outcomes(consensus):
     return [f"{row.label} {row.agreement}".strip() or row.status for row in consensus.itertuples()]
 
 
-def merged(*sources, tasks=(), tone_scale=None, **options):
-    return merge_votes(collect_votes(sources, tasks, tone_scale=tone_scale), **options)
+def merged(*sources, tasks=(), tone_scale=None, assume=(), **options):
+    return merge_votes(collect_votes(sources, tasks, tone_scale=tone_scale, assume=assume), **options)
 
 
 def told(result):
@@ -56,13 +56,13 @@ def told(result):
 @pytest.mark.parametrize(("rule", "column"), [("majority", 1), ("unanimous", 2)])
 def test_each_rule_on_ties_and_on_few_and_many_votes(tmp_path, rule, column):
     votes = write_votes(tmp_path / "votes.csv", {f"i{n}": case[0] for n, case in enumerate(CASES)})
-    assert outcomes(merged(votes, rule=rule).consensus) == [case[column] for case in CASES]
+    assert outcomes(merged(votes, rule=rule, tone_scale="fitzpatrick").consensus) == [case[column] for case in CASES]
 
 
 def test_one_labeller_is_enough_only_when_asked(tmp_path):
     votes = write_votes(tmp_path / "votes.csv", {"a": "LS", "b": "DS"})
     assert "pass --min-votes 1" in told(merged(votes))
-    consensus, agreement = merge(votes, "--min-votes", 1, out=tmp_path / "out")
+    consensus, agreement = merge(votes, "--min-votes", 1, out=tmp_path / "out", draw=True)
     assert outcomes(consensus) == ["LS single", "DS single"] and agreement["fleiss_kappa"] is None
 
 
@@ -72,7 +72,7 @@ def test_the_experts_known_answers(real_data, tmp_path, capsys):
     assert (consensus["agreement"] == "unanimous").sum() == agreement["unanimous"] == 257
     assert agreement["fleiss_kappa"] == pytest.approx(0.7283, abs=5e-5)
     assert sum(bar["items"] for bar in agreement["histogram"]) == 320
-    assert "--tone-scale monk" in capsys.readouterr().err and not (tmp_path / "groups.csv").exists()
+    assert "1-3 are LS" in capsys.readouterr().err and not (tmp_path / "groups.csv").exists()
 
 
 def test_dawid_skene_sides_with_the_reliable_voter(tmp_path):
@@ -86,25 +86,29 @@ def test_dawid_skene_sides_with_the_reliable_voter(tmp_path):
     assert outvoted and f"overrules a majority, or every voter: {outvoted} of 200" in told(result)
 
 
-def test_dawid_skene_invents_no_label_and_warns_of_few_votes(tmp_path):
+def test_dawid_skene_invents_no_label_from_few_votes(tmp_path):
     patterns = ["LS LS LS", "LS LS DS", "DS DS DS", "LS DS U", "DS LS LS", "DS DS LS"]
-    result = merged(write_votes(tmp_path / "votes.csv", dict(zip("abcdef", patterns, strict=True))), rule="dawid-skene")
+    result = merged(
+        write_votes(tmp_path / "votes.csv", dict(zip("abcdef", patterns, strict=True))),
+        rule="dawid-skene",
+        assume=["few-votes-will-do"],
+    )
     assert result.quality.consensus["not_person"] == 0 and "from under 30 votes: v1, v2, v3" in told(result)
 
 
 def test_a_repeated_vote_counts_once_across_files_and_the_last_wins(tmp_path):
     first = write_votes(tmp_path / "first.csv", {"a": "LS DS", "b": "DS"})
     (tmp_path / "second.csv").write_text("item,voter,label\na,V1,DS\nb,v1,DS\nb,v1,dark\n")
-    result = merged(first, tmp_path / "second.csv")
+    result = merged(first, tmp_path / "second.csv", assume=["last-vote-counts"])
     assert outcomes(result.consensus) == ["DS unanimous", "unfinished"]
-    assert "3 repeated votes count once. Where they differ, the latest counts: v1 on a." in told(result)
+    assert "3 repeated votes count once." in told(result)
     apart = merge_votes(collect_votes([first, tmp_path / "second.csv"], separate_voters=True))
     assert outcomes(apart.consensus) == ["DS split", "DS unanimous"]
 
 
 def test_an_unknown_answer_is_named_and_its_item_keeps_a_row(tmp_path):
     (tmp_path / "votes.csv").write_text("item,voter,label\na,x,not sure\na,y,U\na,z,purple\nb,x,66\nc,,LS\n")
-    result = merged(tmp_path / "votes.csv")
+    result = merged(tmp_path / "votes.csv", assume=["unread-votes-are-void"])
     assert outcomes(result.consensus)[:2] == ["unknown unanimous", "unfinished"]
     assert "'purple' for a in line 4, '66' for b in line 5" in told(result) and "(no voter): line 6" in told(result)
 
@@ -131,7 +135,7 @@ def test_a_group_table_is_never_made_from_a_guessed_scale(tmp_path, scenes):
 
 def test_one_stray_seven_is_a_slip(tmp_path):
     votes = write_votes(tmp_path / "votes.csv", {f"i{n}": "4 5 7" if n == 0 else "4 5 5" for n in range(50)})
-    result = merged(votes)
+    result = merged(votes, tone_scale="fitzpatrick", assume=["unread-votes-are-void"])
     assert result.quality.consensus["DS"] == 50 and "'7' for i0" in told(result)
 
 
@@ -140,11 +144,14 @@ def test_votes_for_another_task_set_are_refused_or_named(task_folder, tmp_path):
     with pytest.raises(InputError, match="No vote is for an item of the task set"):
         merged(votes, tasks=[task_folder])
     result = merged(
-        write_votes(votes, {"stranger": "LS LS", ids(task_folder)[0].upper(): "DS DS"}), tasks=[task_folder]
+        write_votes(votes, {"stranger": "LS LS", ids(task_folder)[0].upper(): "DS DS"}),
+        tasks=[task_folder],
+        assume=["some-go-unlabelled"],
     )
     assert result.groups["skin_tone"].tolist() == ["DS"] and "group table omits them: stranger" in told(result)
 
 
+@pytest.mark.slow  # It compiles the audit's loops.
 def test_the_group_table_joins_boxes_without_ids_and_slices_by_agreement(task_folder, scenes, tmp_path):
     patterns = ["LS LS LS", "DS DS DS", "LS LS DS", "DS U DS", "LS DS U", "U U U"]
     votes = write_votes(tmp_path / "votes.csv", dict(zip(ids(task_folder), patterns * 2, strict=True)))
@@ -170,7 +177,7 @@ def test_a_scheme_of_ones_own_names_the_attribute_and_stays_text(scenes, tmp_pat
     folder = prepare(scenes, scheme=tmp_path / "age.toml")
     votes = write_votes(tmp_path / "votes.csv", dict(zip(ids(folder), ["1 1 child", "Adult =adult U"], strict=False)))
     votes.write_text(votes.read_text().replace("v1", "<script>alert(1)</script>"))
-    merge(votes, "--tasks", folder, out=tmp_path / "out")
+    merge(votes, "--tasks", folder, out=tmp_path / "out", draw=True)
     assert ",'=adult," in (tmp_path / "out" / "groups.csv").read_text()
     assert "<script>alert" not in (tmp_path / "out" / "quality.html").read_text()
     assert load_labels(scenes, [tmp_path / "out" / "groups.csv"]).attribute("age")[:2].tolist() == ["child", "=adult"]
@@ -183,7 +190,15 @@ def test_table_1_has_a_row_for_each_label_file(tmp_path):
         labels = write_scenes(tmp_path / name, images, prefix=name)
         folders.append(prepare(labels.rename(labels.with_name(f"{name}.json"))))
     answers = dict(zip(ids(folders[0]) + ids(folders[1]), ["LS LS", "LS LS", "DS DS", "LS DS", "DS DS"], strict=False))
-    merge(write_votes(tmp_path / "v.csv", answers), "--tasks", folders[0], "--tasks", folders[1], out=tmp_path / "out")
+    merge(
+        write_votes(tmp_path / "v.csv", answers),
+        "--tasks",
+        folders[0],
+        "--tasks",
+        folders[1],
+        out=tmp_path / "out",
+        draw=True,
+    )
     table = pd.read_csv(tmp_path / "out" / "table1.csv")[["Subset", "LS", "DS", "discarded", "unfinished"]]
     assert table.to_numpy().tolist() == [["train", 2, 1, 1, 0], ["val", 0, 1, 0, 1], ["all", 2, 2, 1, 1]]
 
@@ -234,7 +249,7 @@ def test_the_papers_two_shares_compare_as_in_statsmodels(tmp_path, capsys):
 def test_two_labellings_of_the_same_people_compare_as_pairs(tmp_path):
     for name, dark in (("a", 60), ("b", 75)):
         answers = {f"i{n}": "DS DS" if n < dark else "LS LS" for n in range(300)}
-        merged(write_votes(tmp_path / f"{name}.csv", answers)).save(tmp_path / name)
+        merge(write_votes(tmp_path / f"{name}.csv", answers), out=tmp_path / name)
     assert proportion.confint_proportions_2indep(60, 300, 75, 300, "newcomb")[1] > 0
     assert compare_label_sets(tmp_path / "a", tmp_path / "b").verdict.startswith("The DS shares differ.")
 
@@ -262,7 +277,7 @@ def test_version_1_files_still_read(tmp_path):
     assert len(read_tasks(SAMPLES).items) == 4
     stored = read_quality(SAMPLES / "agreement.json")
     assert (stored.consensus, stored.discarded) == ({"LS": 1, "DS": 1, "unknown": 1, "not_person": 0}, 1)
-    _, agreement = merge(SAMPLES, out=tmp_path)
+    _, agreement = merge(SAMPLES, out=tmp_path, draw=True)
     assert agreement["fleiss_kappa"] == pytest.approx(stored.fleiss_kappa)
     assert agreement.keys() >= json.loads((SAMPLES / "agreement.json").read_text()).keys()
     assert read_quality(tmp_path / "agreement.json").histogram == stored.histogram

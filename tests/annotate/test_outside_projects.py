@@ -22,13 +22,13 @@ def mturk(votes):
     return table([header, *([f"H{user}", user, *data.values(), answer] for data, answer in votes for user in "abc")])
 
 
-def merged(tmp_path, *contents):
+def merged(tmp_path, *contents, assume=()):
     paths = [tmp_path / f"votes{n}" for n in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_text(content)
-    result = merge_votes(collect_votes(paths), resamples=0)
+    result = merge_votes(collect_votes(paths, assume=assume), resamples=0)
     rows = [(row.item, row.label, row.votes) for row in result.consensus.itertuples()]
-    return rows, " ".join(note.text for note in result.quality.notes if note.level == "warning")
+    return rows, " ".join(note.text for note in result.quality.notes if note.text.startswith("votes"))
 
 
 @pytest.mark.parametrize("write", [label_studio, mturk])
@@ -51,7 +51,11 @@ def test_two_people_stay_two_in_one_file_or_in_two(tmp_path, write, fields, name
 
 @pytest.mark.parametrize("write", [label_studio, mturk])
 def test_tasks_on_one_picture_that_differ_in_any_field_stay_apart(tmp_path, write):
-    rows, warnings = merged(tmp_path, write([({"image": "s.jpg", "who": who}, "LS") for who in ("left", "right")]))
+    rows, warnings = merged(
+        tmp_path,
+        write([({"image": "s.jpg", "who": who}, "LS") for who in ("left", "right")]),
+        assume=["items-are-people"],
+    )
     assert rows == [("s.jpg who=left", "LS", 3), ("s.jpg who=right", "LS", 3)] and "differ in who" in warnings
 
 
@@ -63,14 +67,16 @@ def test_a_table_of_boxes_needs_no_ids_to_make_a_group_table(tmp_path):
 
 
 def test_a_table_that_may_hide_several_people_in_a_picture_says_so(tmp_path):
-    _, warnings = merged(tmp_path, "id,image,voter,label\n1,s.jpg,x,LS\n2,s.jpg,x,LS\n")
+    _, warnings = merged(tmp_path, "id,image,voter,label\n1,s.jpg,x,LS\n2,s.jpg,x,LS\n", assume=["last-vote-counts"])
     assert "more than once on s.jpg" in warnings
 
 
 def test_a_task_nobody_did_and_annotations_by_nobody_are_named(tmp_path):
     export = label_studio([({"item": "a"}, "LS"), ({"item": "b"}, "")]).replace("completed_by", "lead_time")
-    rows, warnings = merged(tmp_path, export)
-    assert rows == [("a", "", 1)] and "(no annotations): task 2" in warnings and "only one counts for a" in warnings
+    rows, warnings = merged(tmp_path, export, assume=["last-vote-counts"])
+    assert (
+        rows == [("a", "", 1)] and "(no annotations): task 2" in warnings and "of a have no `completed_by`" in warnings
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +96,9 @@ def test_a_task_nobody_did_and_annotations_by_nobody_are_named(tmp_path):
 def test_the_answers_of_other_mturk_layouts(tmp_path, answers, label):
     header = ["WorkerId", "Input.item", *(f"Answer.{name}" for name in answers)]
     batch = table([header, *([user, "a", *answers.values()] for user in "ab")])
-    rows, _ = merged(tmp_path, batch, "item,voter,label\nother,c,LS\n")
+    rows, _ = merged(
+        tmp_path, batch, "item,voter,label\nother,c,LS\n", assume=[] if label else ["unread-votes-are-void"]
+    )
     assert rows[0][:2] == ("a", label)
 
 
@@ -109,5 +117,5 @@ def test_a_tables_clock_settles_a_changed_vote(tmp_path):
 
 
 def test_a_stray_number_among_words_is_named_and_the_rest_goes_on(tmp_path):
-    rows, warnings = merged(tmp_path, "item,voter,label\na,x,LS\na,y,LS\na,z,7\n")
+    rows, warnings = merged(tmp_path, "item,voter,label\na,x,LS\na,y,LS\na,z,7\n", assume=["unread-votes-are-void"])
     assert rows == [("a", "LS", 2)] and "'7' for a in line 4" in warnings

@@ -16,6 +16,8 @@ from tests.browser import browser, open_page  # noqa: F401
 
 KEYS = {"LS": "l", "DS": "d", "unknown": "u"}
 PICTURES_FETCHED = "performance.getEntriesByType('resource').filter(({name}) => name.includes('/picture/')).length"
+#: The half second before an answer counts is tested on a clock of its own, in test_page_on_devices.py.
+NO_PAUSE = "() => { const wait = setTimeout; window.setTimeout = (then, ms) => wait(then, ms === 500 ? 0 : ms); }"
 
 
 @pytest.fixture
@@ -132,6 +134,8 @@ def test_three_scripted_labellers_feed_an_audit_and_a_training_step(start, open_
     names = ["scripted1", "scripted2", "scripted3"]
     with serving(folder, names) as server:
         visits = [start(server.links[name]) for name in names]
+        for visit in visits:
+            visit.page.evaluate(NO_PAUSE)
         for _ in script:
             for turn, visit in enumerate(visits):
                 visit.page.keyboard.press(KEYS[script[on_screen(visit.page)][turn]])
@@ -139,7 +143,7 @@ def test_three_scripted_labellers_feed_an_audit_and_a_training_step(start, open_
             expect(visit.page.locator("#message")).to_contain_text("All done. Your 24 answers are saved.")
             assert not visit.errors
 
-    _, agreement = merge(folder, out=tmp_path / "merged")
+    _, agreement = merge(folder, out=tmp_path / "merged", draw=True)
     assert (agreement["consensus"]["LS"], agreement["consensus"]["DS"], agreement["discarded"]) == (12, 8, 4)
     report = open_page(tmp_path / "merged" / "quality.html", width=390)
     expect(report.page.locator("[data-name=agreement]")).to_contain_text(f"{agreement['fleiss_kappa']:.4f}")

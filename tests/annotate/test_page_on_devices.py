@@ -296,7 +296,7 @@ def test_a_small_crop_enlarges_to_its_face_in_its_own_colours(sit, tmp_path):
 
 
 @on_every_device
-def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path, device):
+def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path):
     seat = sit(large_scene(tmp_path), scheme="monk")
     page = seat.page
     seat.look()
@@ -313,15 +313,15 @@ def test_the_outline_shows_on_all_sides_and_the_pictures_zoom(sit, tmp_path, dev
     whole = {view: frame(view)["width"] for view in ("crop", "context")}
 
     def zooms():
-        """On an upright phone, a zoomed crop takes the place of its surroundings, and is measured in that pane."""
+        """On a phone, a zoomed crop takes the place of its surroundings, and is measured in that pane."""
         if page.locator("#context").is_visible():
             return [round(frame(view)["width"] / width, 1) for view, width in whole.items()]
         pane = page.locator("#crop").bounding_box()
-        assert device == "upright" and pane["width"] >= 340
+        assert seat.touch and pane["width"] >= 340
         return [round(frame("crop")["height"] / pane["height"], 1)]
 
     def zoomed(crop, context):
-        return [crop] if device == "upright" and crop > 1 else [crop, context]
+        return [crop] if seat.touch and crop > 1 else [crop, context]
 
     for zoom in (2, 4, 1):
         seat.tap("#zoom")

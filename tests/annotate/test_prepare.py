@@ -98,7 +98,9 @@ def test_what_cannot_be_cropped_is_named_and_the_rest_goes_on(scenes, tmp_path, 
 
     (tmp_path / "images" / "scene0.png").unlink()
     (tmp_path / "images" / "scene1.png").write_bytes(b"\x89PNG cut short")
-    assert run_prepare(edited(scenes, spoil)) == 0
+    assert run_prepare(edited(scenes, spoil)) == 2 and not (tmp_path / "tasks" / "tasks.json").exists()
+    assert capsys.readouterr().err.count("--assume some-go-unlabelled") == 3
+    assert run_prepare(scenes, "--assume", "some-go-unlabelled") == 0
     told = capsys.readouterr().err
     for words in (
         "images): scene0.png",
@@ -116,7 +118,7 @@ def test_what_cannot_be_cropped_is_named_and_the_rest_goes_on(scenes, tmp_path, 
 def test_a_sample_is_filled_past_missing_images(scenes, tmp_path):
     for number in range(4):
         (tmp_path / "images" / f"scene{number}.png").unlink()
-    assert len(ids(prepare(scenes, sample=4))) == 4
+    assert len(ids(prepare(scenes, sample=4, assume=["some-go-unlabelled"]))) == 4
 
 
 def test_mistakes_stop_before_a_task_set_is_written(scenes, tmp_path):
@@ -124,7 +126,7 @@ def test_mistakes_stop_before_a_task_set_is_written(scenes, tmp_path):
         prepare(scenes, min_area=1e6)
     for image in (tmp_path / "images").iterdir():
         image.unlink()
-    with pytest.raises(InputError, match=r"Nobody .* could be cropped.* Check --images"):
+    with pytest.raises(InputError, match=r"Nobody .* could be cropped.* or --images"):
         prepare(scenes)
     assert not (tmp_path / "tasks").exists()
 

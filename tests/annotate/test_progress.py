@@ -16,6 +16,7 @@ from pi_mmdet.cli import main
 from tests.annotate.scenes import ids, merge, prepare, write_votes
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+EARLY = ("--assume", "early-labels-will-do")
 
 
 def vote(folder, answers, labellers="abc", revoked="", **rules):
@@ -46,16 +47,16 @@ def test_status_the_merge_and_its_page_lead_with_the_same_counts(task_folder, tm
     lead = "23 votes are in, and 13 are still wanted. Of 12 items, 0 have all their votes and 12 are waiting."
     status = printed("annotate", "status", task_folder)
     assert status.startswith(lead) and "c 0 12 not started b 11 1 under way a 12 0 done" in status
-    merged = printed("votes", "merge", task_folder, "--out", tmp_path / "out")
+    merged = printed("votes", "merge", task_folder, *EARLY, "--out", tmp_path / "out")
     assert merged.startswith(status) and "5 need more votes, and 0 are discarded." in merged
-    assert "Labelled before their last vote" in merged
+    assert "Still waiting for a vote: 12 of 12" in merged
     page = html.unescape((tmp_path / "out" / "quality.html").read_text())
     assert page.index(lead) < page.index("not started") < page.index("items have a label")
 
 
 def test_an_item_is_discarded_only_once_it_wants_no_more_votes(task_folder, tmp_path):
     vote(task_folder, ["LS DS", "LS DS unknown", "LS DS unknown not_person LS", "LS LS LS"], "abcde", split_votes=5)
-    consensus, agreement = merge(task_folder, out=tmp_path / "out")
+    consensus, agreement = merge(task_folder, *EARLY, out=tmp_path / "out")
     assert consensus["status"].tolist()[:4] == ["unfinished", "unfinished", "discarded", "labelled"]
     assert consensus["wanted"].tolist() == [1, 2, 0, 0, *[3] * 8] and agreement["progress"]["wanted"] == 27
     ended, _ = merge(task_folder, "--votes", 1, out=tmp_path / "out")
@@ -109,7 +110,8 @@ def test_each_version_of_agreement_json_opens_whole():
     for version in (1, 2):
         path = SAMPLES / f"labelling_v{version}" / "agreement.json"
         written = json.loads(read_quality(path).to_json())
-        assert written["version"] == version and written.items() >= json.loads(path.read_text()).items()
+        assert written.items() >= (json.loads(path.read_text()) | {"version": 2}).items()
+        assert sum(labeller["votes"] for labeller in written["progress"]["labellers"]) == written["votes"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ def open_store(tmp_path, clock):
 
     def opened(items, scheme="ls_ds", **rules):
         stores.append(VoteStore(tmp_path / "votes.sqlite", load_scheme(scheme), Rules(**rules), clock))
+        stores[-1]._db.execute("PRAGMA synchronous = OFF")  # Waiting for the disk would be most of these tests' time.
         stores[-1].offer([f"i{n}" for n in range(items)])
         return stores[-1]
 

@@ -17,6 +17,7 @@ from pi_mmdet.core.errors import InputError
 
 STORE = Path(__file__).parents[1] / "samples" / "labelling_v1" / "votes.sqlite"
 VOTES = [("a1", "7", "LS"), ("a1", "8", "DS"), ("é, 2", "7", "unknown")]
+DOUBTS = ["unread-votes-are-void,last-vote-counts,items-are-people,some-go-unlabelled,early-labels-will-do"]
 MTURK_HEADER = ["HITId", "WorkerId", "AssignmentStatus", "Input.item"]
 
 
@@ -97,7 +98,7 @@ def test_every_format_gives_the_votes_that_were_written(tmp_path, name):
     for votes in (VOTES, *tables):
         file = read(tmp_path, WRITERS[name](votes))
         assert sorted(vote[:3] for vote in file.votes) == sorted(votes)
-        assert not file.notes
+        assert not file.notes("votes")
 
 
 def test_label_studio_skips_predictions_and_drafts_are_not_votes(tmp_path):
@@ -114,8 +115,8 @@ def test_label_studio_skips_predictions_and_drafts_are_not_votes(tmp_path):
     assert file.left_out == {
         "skipped": ["task 9 by 2"],
         "no answer": ["task 9 by 3"],
-        "several choices": ["task 9 by 4"],
     }
+    assert file.unread == {"several choices": ["task 9 by 4"]}
 
 
 def test_the_latest_by_the_clock_wins_in_either_order_of_files(tmp_path):
@@ -123,7 +124,8 @@ def test_the_latest_by_the_clock_wins_in_either_order_of_files(tmp_path):
     for path, time, answer in zip(paths, ["2024-03-02T09:00:00Z", "2024-03-02T10:00:00+02:00"], ANSWERS, strict=False):
         annotation = {"completed_by": 1, "updated_at": time, "result": [choice(answer)]}
         path.write_bytes(gzip.compress(json.dumps([{"data": {"item": "a"}, "annotations": [annotation]}]).encode()))
-    assert [collect_votes(order).label.tolist() for order in (paths, paths[::-1])] == [[0], [0]]
+    polls = [collect_votes(order, assume=["last-vote-counts"]) for order in (paths, paths[::-1])]
+    assert [poll.label.tolist() for poll in polls] == [[0], [0]]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +197,7 @@ def test_a_damaged_file_merges_or_is_refused_and_never_crashes(tmp_path, name):
             damaged[rng.randrange(len(damaged))] = rng.choice(b'\0\xff\n",[]{}0a ')
         (tmp_path / "votes").write_bytes(damaged)
         with suppress(InputError):
-            quality = merge_votes(collect_votes([tmp_path / "votes"]), resamples=0).quality
+            quality = merge_votes(collect_votes([tmp_path / "votes"], assume=DOUBTS), resamples=0).quality
             assert sum(quality.consensus.values()) + quality.discarded + quality.unfinished == quality.items
             merged += 1
     assert 0 < merged < 60

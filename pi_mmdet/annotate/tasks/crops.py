@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.folder import picture_name
 from pi_mmdet.annotate.tasks.items import Item
+from pi_mmdet.core.doubts import SOME_GO_UNLABELLED, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
 from pi_mmdet.formats.images import locate_images, open_image
@@ -21,7 +22,7 @@ from pi_mmdet.io.progress import track
 #: The surroundings reach this many times the box's longer side beyond it.
 _MARGIN = 0.75
 _LONGEST_SIDE = 900
-#: A crop up to this size is enlarged to be judged, and compression would then show as blotches of colour.
+#: A picture up to this size is enlarged to be judged, and compression would then show as blotches of colour.
 _SMALL_SIDE = 400
 #: The JPEG comment of a picture of the surroundings, which says where in it the box is.
 _OUTLINE = re.compile(rb"outline((?: [01]\.\d{5}){4})")
@@ -35,10 +36,17 @@ class Cropper:
         self._images = images
         self._out = out
         self._problems: dict[str, list[str]] = defaultdict(list)
+        self._outside: list[str] = []
 
     @property
     def notes(self) -> list[Note]:
-        return [Note(f"Not cropped ({why}): {listing(names)}.", "warning") for why, names in self._problems.items()]
+        notes: list[Note] = [
+            Doubt(f"Not cropped ({why}): {listing(names)}. Correct the images or --images.", SOME_GO_UNLABELLED)
+            for why, names in self._problems.items()
+        ]
+        if self._outside:
+            notes.append(Note(f"Not cropped (the box lies outside its image): {listing(self._outside)}."))
+        return notes
 
     def draw(self, items: Sequence[Item]) -> set[str]:
         """Return the ids of the items whose pictures are now in the folder."""
@@ -52,7 +60,7 @@ class Cropper:
                 continue
             for item in by_image[name]:
                 if (views := _views(image, item)) is None:
-                    self._problems["the box lies outside its image"].append(item.place)
+                    self._outside.append(item.place)
                     continue
                 files = {self._out / picture_name(item.item, view): content for view, content in views.items()}
                 write_files({path: content for path, content in files.items() if not _holds(path, content)})
@@ -136,11 +144,11 @@ def _views(image: Image.Image, item: Item) -> dict[str, bytes] | None:
         corners = left - outside, top - outside, right + outside - 1, bottom + outside - 1
         pen.rectangle(corners, outline=colour, width=width)
     comment = "outline" + "".join(f" {share:.5f}" for share in shares)
-    quality = 100 if max(crop.size) <= _SMALL_SIDE else 95
-    return {"crop": _jpeg(crop, quality), "context": _jpeg(context, quality=85, comment=comment)}
+    return {"crop": _jpeg(crop, quality=95), "context": _jpeg(context, quality=85, comment=comment)}
 
 
 def _jpeg(picture: Image.Image, quality: int, comment: str = "") -> bytes:
+    quality = 100 if max(picture.size) <= _SMALL_SIDE else quality
     stream = io.BytesIO()
     # A face is only a few pixels wide, so chroma is not subsampled. The camera's metadata is not copied.
     profile = picture.info.get("icc_profile")

@@ -9,6 +9,7 @@ import msgspec
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import Item
 from pi_mmdet.annotate.tasks.scheme import Scheme
+from pi_mmdet.core.doubts import SOME_GO_UNLABELLED, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.io.json_file import read_json
@@ -76,10 +77,10 @@ def has_pictures(folder: Path, item: str) -> bool:
 
 
 def showable_items(folder: Path, tasks: TaskSet) -> tuple[list[Item], list[Note]]:
-    """The items whose pictures are there, and a warning that names the others."""
+    """The items whose pictures are there, and a doubt that names the others."""
     present = {item.item for item in tasks.items if has_pictures(folder, item.item)}
     if not present:
         raise InputError(f"{folder / PICTURES} holds no item's pictures. Run `pi-mmdet annotate prepare` again.")
     lost = [f"{item.item} ({item.image})" for item in tasks.items if item.item not in present]
     text = f"Left out until `pi-mmdet annotate prepare` draws their missing pictures again: {listing(lost)}."
-    return [item for item in tasks.items if item.item in present], [Note(text, "warning")] if lost else []
+    return [item for item in tasks.items if item.item in present], [Doubt(text, SOME_GO_UNLABELLED)] if lost else []

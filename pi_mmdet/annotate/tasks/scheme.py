@@ -1,7 +1,6 @@
 """What labellers are asked, and the group that each answer stands for."""
 
 import os
-import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +10,7 @@ import msgspec
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.vocabulary import NO_GROUP
+from pi_mmdet.io.raw_file import decode_text
 
 #: The labelling page keeps this key for undoing.
 UNDO_KEY = "z"
@@ -72,12 +72,11 @@ def load_scheme(source: str | os.PathLike[str]) -> Scheme:
         raise InputError(f"There is no scheme {source}. Give a TOML file, or one of {', '.join(BUILT_IN_SCHEMES)}.")
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is too large for a scheme, which is a short TOML file.")
-    content = path.read_bytes()
+    text = decode_text(path.read_bytes(), str(path))
     try:
-        text = content.decode("utf-16" if re.match(b"\xff\xfe|\xfe\xff", content) else "utf-8-sig")
         return msgspec.convert({**tomllib.loads(text), "name": name}, Scheme)
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not a usable scheme: {error}. It must be UTF-8 TOML, with every value in quotes; "
+            f"{path} is not a usable scheme: {error}. It must be TOML, with every value in quotes; "
             "docs/label.md has an example."
         ) from error

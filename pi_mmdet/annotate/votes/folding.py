@@ -1,23 +1,27 @@
 """Maps answers, as people wrote them, to labels. For example, Fitzpatrick type 2 becomes LS."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pi_mmdet.annotate.choices import BUILT_IN_SCHEMES, DEFAULT_SCHEME
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.scheme import Scheme
+from pi_mmdet.annotate.votes.readers.records import Vote
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import NO_GROUP
 from pi_mmdet.formats.tones import fold_tones
 
-#: Where fewer than this share of the votes are 7 to 10, they are typing mistakes and not the Monk scale.
-_STRAY_SHARE = 0.01
+_MD5 = re.compile("[0-9a-fA-F]{32}")
 
 
-def fold_answers(
-    answers: Mapping[str, int], scheme: Scheme, tone_scale: str | None, where: str
-) -> tuple[dict[str, str], list[Note]]:
+def are_of_fitzpatrick17k(votes: Sequence[Vote]) -> bool:
+    """That data set names each item by its MD5 hash, and answers with a Fitzpatrick type or -1."""
+    answers = {vote.answer for vote in votes}
+    return "-1" in answers and answers <= {"-1", *"123456"} and all(_MD5.fullmatch(vote.item) for vote in votes)
+
+
+def fold_answers(answers: Mapping[str, int], scheme: Scheme, tone_scale: str | None, where: str) -> dict[str, str]:
     """The label of each answer that has one, from the number of votes for each distinct answer.
 
     The scheme's own values, texts and groups come first. Built-in schemes then take every spelling that a group
@@ -33,26 +37,24 @@ def fold_answers(
     labels = {answer: own[answer.casefold()] for answer in answers if answer.casefold() in own}
     tones = {answer: _tone(answer, tone_scale or "fitzpatrick") for answer in answers if answer not in labels}
     if scheme.name not in BUILT_IN_SCHEMES:
-        return labels | {answer: tone for answer, tone in tones.items() if tone in NO_GROUP}, []
+        return labels | {answer: tone for answer, tone in tones.items() if tone in NO_GROUP}
 
     read = {answer: tone for answer, tone in tones.items() if tone}
-    notes: list[Note] = []
     if tone_scale is None and scheme.name == DEFAULT_SCHEME:
-        if any(_tone(answer, "monk") not in (None, tone) for answer, tone in read.items()):
-            message = (
-                f"{where}: skin tones are numbers up to 6, which look like Fitzpatrick types (1-3 LS, 4-6 DS). "
-                "Confirm that with --tone-scale fitzpatrick, or pass --tone-scale monk."
-            )
-            notes.append(Note(message, "warning"))
         monk_only = Counter({a: answers[a] for a, tone in tones.items() if not tone and _tone(a, "monk")})
-        # If the other answers are words, a few stray numbers do not make their scale ambiguous.
-        threshold = _STRAY_SHARE if notes else 0.5
-        if monk_only.total() >= threshold * sum(answers.values()) > 0:
+        is_ambiguous = any(_tone(answer, "monk") not in (None, tone) for answer, tone in read.items())
+        # If the other answers are words, a few stray numbers are no scale.
+        if monk_only and (is_ambiguous or 2 * monk_only.total() >= sum(answers.values())):
             raise InputError(
                 f"{where} has the answers {listing(sorted(monk_only))}, which are not Fitzpatrick types. Pass "
                 "--tone-scale monk, or --tone-scale fitzpatrick if they are mistakes."
             )
-    return labels | read, notes
+        if is_ambiguous:
+            raise InputError(
+                f"{where}: skin tones are numbers up to 6, which could be Fitzpatrick types, where 4 and 5 are DS, or "
+                "Monk tones, where they are LS. Pass --tone-scale fitzpatrick or --tone-scale monk."
+            )
+    return labels | read
 
 
 def _tone(answer: str, scale: str) -> str | None:

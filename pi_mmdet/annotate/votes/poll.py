@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,11 @@ class Poll:
         item, voter, label: shape (votes,), indices into `items`, `voters` and `labels`.
         follow_up: shape (votes,), true for a vote that was asked for because the earlier ones were split.
         boxes: where each item is, as far as that is known.
-        sources: the `path`, `format` and `sha256` of each vote file.
+        sources: the `path`, `format` and `sha256` of each vote file, as a report shows them.
+        paths: where those files are.
         wanted: shape (items,), the votes that each item still waits for. None where no file says.
         links: everyone who was given a link to the labelling page, and whether it still works.
+        assumed: the values of `--assume`, which also settle the doubts of the merge.
     """
 
     attribute: str
@@ -36,10 +39,12 @@ class Poll:
     follow_up: NDArray[np.bool_]
     boxes: Mapping[str, Item] = field(default_factory=dict)
     sources: tuple[Mapping[str, str], ...] = ()
+    paths: tuple[Path, ...] = ()
     notes: tuple[Note, ...] = ()
     synthetic: bool = False
     wanted: NDArray[np.int64] | None = None
     links: Mapping[str, bool] = field(default_factory=dict)
+    assumed: frozenset[str] = frozenset()
 
     @property
     def groups(self) -> list[str]:

@@ -5,7 +5,7 @@ const CLICK_ZOOM = 3;
 const DRAG_PX = 6;
 
 /** How far down a box of this shape the face is: near the top of someone standing, and in the middle of a face's box. */
-const faceDepth = (aspect) => Math.min(0.7 * aspect ** 2, 0.5);
+const faceDepth = (aspect) => Math.min(Math.max(aspect ** 3, 0.1), 0.5);
 
 const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 

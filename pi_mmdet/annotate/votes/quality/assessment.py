@@ -12,7 +12,7 @@ from pi_mmdet.annotate.choices import DAWID_SKENE, VOTES_PER_ITEM
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.consensus import DISCARDED, LABELLED, UNFINISHED
 from pi_mmdet.annotate.votes.poll import Poll
-from pi_mmdet.annotate.votes.progress import Progress, measure_progress
+from pi_mmdet.annotate.votes.progress import LabellerProgress, Progress, measure_progress
 from pi_mmdet.annotate.votes.quality.agreement import (
     VoteStatistic,
     agreement_with_others,
@@ -21,6 +21,7 @@ from pi_mmdet.annotate.votes.quality.agreement import (
     lean,
 )
 from pi_mmdet.annotate.votes.quality.left_out import Contrast, contrast_left_out
+from pi_mmdet.core.doubts import EARLY_LABELS_WILL_DO, FEW_VOTES_WILL_DO, Doubt, settle
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import MOST_RESAMPLES
 from pi_mmdet.core.tables import Note
@@ -28,7 +29,6 @@ from pi_mmdet.core.vocabulary import DS, UNKNOWN
 from pi_mmdet.io.json_file import read_json
 
 _FORMAT = "pi_mmdet agreement"
-#: Version 1 has no `progress`, and counts an item as discarded even if it was waiting for a vote.
 _VERSION = 2
 #: Dawid-Skene fits a confusion matrix to each voter. With fewer votes than this, it fits noise.
 _VOTES_TO_LEARN_FROM = 30
@@ -70,7 +70,7 @@ class Quality(msgspec.Struct, frozen=True):
         consensus: the number of items with each label. With `discarded` and `unfinished` they sum to `items`.
         unanimous: the labelled items with two votes or more, all alike.
         subsets: the paper's Table 1: for each label file, the items of each label, and those without one.
-        progress: the votes in and still wanted. None in a version 1 file.
+        progress: the votes in and still wanted.
     """
 
     fleiss_kappa: float | None
@@ -95,11 +95,11 @@ class Quality(msgspec.Struct, frozen=True):
     left_out: list[Contrast]
     sources: list[dict[str, str]]
     notes: list[Note]
+    progress: Progress
     synthetic: bool = False
-    progress: Progress | None = None
 
     def to_json(self) -> bytes:
-        document = {"format": _FORMAT, "version": _VERSION if self.progress else 1, **msgspec.to_builtins(self)}
+        document = {"format": _FORMAT, "version": _VERSION, **msgspec.to_builtins(self)}
         return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
 
 
@@ -113,9 +113,16 @@ def read_quality(path: Path) -> Quality:
             f"{path} is a version {version} agreement.json, and this is version {_VERSION}. Upgrade pi_mmdet."
         )
     try:
-        return msgspec.convert(document, Quality)
-    except ValueError as error:
+        return msgspec.convert(_from_version_1(document) if version == 1 else document, Quality)
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {error}. Run `pi-mmdet votes merge` again.") from error
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """It did not know how many votes were wanted, so its `discarded` includes the items that waited for one."""
+    labellers = [LabellerProgress(each["name"], each["votes"], 0, None) for each in document["labellers"]]
+    progress = Progress(document["items"], document["votes"], None, 0, 0, labellers)
+    return {**document, "progress": msgspec.to_builtins(progress)}
 
 
 def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, resamples: int, seed: int) -> Quality:
@@ -124,6 +131,7 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
         raise InputError("--resamples and --seed cannot be negative.")
     if resamples > MOST_RESAMPLES:
         raise InputError(f"--resamples {resamples:,} is out of range. Give at most {MOST_RESAMPLES:,}.")
+    notes = settle(_notes(poll, consensus, rule), poll.assumed)
     # Only split items get follow-up votes, which tend to resolve them. Counting those would inflate the agreement.
     first_round = poll.counts(~poll.follow_up)
     outcomes = consensus["label"].where(consensus["status"] == LABELLED, consensus["status"])
@@ -152,7 +160,7 @@ def assess(poll: Poll, consensus: pd.DataFrame, *, rule: str, min_votes: int, re
         labellers=_labellers(poll, towards),
         left_out=contrast_left_out(consensus),
         sources=[dict(source) for source in poll.sources],
-        notes=[*poll.notes, *_notes(poll, consensus, rule)],
+        notes=[*poll.notes, *notes],
         synthetic=poll.synthetic,
         progress=measure_progress(poll),
     )
@@ -195,30 +203,34 @@ def _notes(poll: Poll, consensus: pd.DataFrame, rule: str) -> list[Note]:
     def named(chosen: pd.Series) -> str:
         return f"{chosen.sum():,} of {len(chosen):,} items ({listing(consensus['item'][chosen].tolist())})"
 
-    notes = []
+    notes: list[Note] = []
     waiting = consensus.get("wanted", pd.Series(0, consensus.index)) > 0
-    if (early := waiting & (consensus["status"] == LABELLED)).any():
-        text = f"Labelled before their last vote, which may change the label or its agreement: {named(early)}."
-        notes.append(Note(f"{text} Until then the group table favours the people who are easy to agree on.", "warning"))
     unfinished = consensus["status"] == UNFINISHED
-    hint = " If each item has one labeller by design, pass --min-votes 1." if consensus["votes"].max() == 1 else ""
-    if (waiting & (consensus["votes"] > 0)).any():
-        text = "If no more votes will come, pass --votes 1 to decide each item on the votes that it has."
-        notes.append(Note(text + hint * bool(unfinished.any())))
+    is_single = consensus["votes"].max() == 1 and unfinished.any()
+    hint = " If each item has one labeller by design, pass --min-votes 1." if is_single else ""
+    # Items are offered in a shuffled order, so those that nobody has seen yet are a random sample.
+    if (begun := waiting & (consensus["votes"] > 0)).any():
+        text = f"Still waiting for a vote: {named(begun)}."
+        ending = f"If no more votes will come, pass --votes 1 to decide each item on the votes that it has.{hint}"
+        if (consensus["status"] == LABELLED).any():
+            text += " Until they have it, the labels favour the people who are easy to agree on."
+            notes.append(Doubt(f"{text} {ending}", EARLY_LABELS_WILL_DO))
+        else:
+            notes.append(Note(f"{text} {ending}"))
     if (unfinished := unfinished & ~waiting).any():
-        notes.append(Note(f"Too few votes for a label: {named(unfinished)}.{hint}", "warning"))
+        notes.append(Note(f"Too few votes for a label: {named(unfinished)}.{hint}"))
     if (thin := ~waiting & (consensus["status"] != UNFINISHED) & (consensus["votes"] < VOTES_PER_ITEM)).any():
         hint = f" If more votes are to come, pass --votes {VOTES_PER_ITEM}." if poll.wanted is None else ""
         notes.append(Note(f"Decided on fewer than the paper's {VOTES_PER_ITEM} votes: {named(thin)}.{hint}"))
     if rule == DAWID_SKENE:
         if few := [poll.voters[voter] for voter in np.flatnonzero(np.bincount(poll.voter) < _VOTES_TO_LEARN_FROM)]:
             text = f"Dawid-Skene cannot learn how a voter errs from under {_VOTES_TO_LEARN_FROM} votes: {listing(few)}."
-            notes.append(Note(f"{text} --rule majority is safer.", "warning"))
+            notes.append(Doubt(f"{text} Pass --rule majority.", FEW_VOTES_WILL_DO))
         counts, given = poll.counts(), pd.Index(poll.labels).get_indexer(consensus["label"])
         outvoted = 2 * (counts.max(axis=1) * (counts.argmax(axis=1) != given)) > consensus["votes"]
         unbacked = counts[np.arange(len(counts)), given] == 0
         if (overruled := (consensus["status"] == LABELLED) & (outvoted | unbacked)).any():
-            notes.append(Note(f"Dawid-Skene overrules a majority, or every voter: {named(overruled)}.", "warning"))
+            notes.append(Note(f"Dawid-Skene overrules a majority, or every voter: {named(overruled)}."))
     if poll.follow_up.any():
         notes.append(Note(f"Kappa and alpha leave out {poll.follow_up.sum():,} follow-up votes on split items."))
     return notes

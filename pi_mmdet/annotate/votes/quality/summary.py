@@ -56,7 +56,9 @@ def progress_table(progress: Progress, most: int | None = None) -> Table | None:
     ]
     caption = "Votes by labeller. Still wanted: the waiting items that they have not voted on."
     shared = sum(labeller.wanted for labeller in progress.labellers) > progress.wanted
-    notes = ["Several labellers could give the same vote, so that column sums to more than is wanted."] * shared
+    notes = (
+        ["Several labellers could give the same vote, so that column sums to more than is wanted."] if shared else []
+    )
     table = Table("progress", caption, columns, rows, notes)
     return table if most is None else table.shortened(most, "quality.html")
 
@@ -90,7 +92,8 @@ def count_table(quality: Quality) -> Table:
         rows.append(row(ALL, totals, strong=True))
     else:
         rows = [row(next(iter(quality.subsets), "") or ALL, totals)]
-    caption = f"People by {quality.attribute}{' in synthetic images' * quality.synthetic}, by the {quality.rule} rule."
+    where = " in synthetic images" if quality.synthetic else ""
+    caption = f"People by {quality.attribute}{where}, by the {quality.rule} rule."
     note = (
         "Discarded: no label won the vote. "
         f"Unfinished: no label yet, and the item waits for a vote or has fewer than {quality.min_votes} votes."
@@ -145,8 +148,12 @@ def labeller_table(quality: Quality, most: int | None = None) -> Table:
         f"often they gave that label. The {quality.lean_towards} lean counts only votes for a group."
     )
     hidden = len(quality.labellers) - len(shown)
-    notes = ["About one confidence interval in 20 excludes 0 by chance."] * any(each.lean_interval for each in shown)
-    notes += [f"{hidden:,} more labellers are in quality.html."] * bool(hidden)
+    notes = (
+        ["About one confidence interval in 20 excludes 0 by chance."]
+        if any(each.lean_interval for each in shown)
+        else []
+    )
+    notes += [f"{hidden:,} more labellers are in quality.html."] if hidden else []
     return Table("labellers", caption, [Column("Labeller", numeric=False), *map(Column, titles)], rows, notes)
 
 
@@ -206,9 +213,9 @@ def left_out_sentences(quality: Quality) -> list[str]:
 
 def terminal_text(quality: Quality) -> str:
     tables = (count_table(quality), agreement_table(quality), labeller_table(quality, _TERMINAL_LABELLERS))
-    progress = [progress_text(quality.progress, _TERMINAL_LABELLERS)] if quality.progress else []
+    progress = progress_text(quality.progress, _TERMINAL_LABELLERS)
     return "\n\n".join(
-        [*progress, wrapped(headline(quality)), *map(to_text, tables), *map(wrapped, left_out_sentences(quality))]
+        [progress, wrapped(headline(quality)), *map(to_text, tables), *map(wrapped, left_out_sentences(quality))]
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import CORNERS
 from pi_mmdet.annotate.votes.readers.records import VoteFile, cell_text
+from pi_mmdet.core.doubts import ITEMS_ARE_PEOPLE, Doubt
 from pi_mmdet.io.spreadsheet import plain_key
 
 ID_FIELDS = ("item", "item_id")
@@ -52,10 +53,11 @@ def name_items(file: VoteFile, tasks: Sequence[Mapping[str, str]]) -> list[str]:
     }
     if shared := [name for name, keys in differing.items() if keys]:
         keys = sorted({key for name in shared for key in differing[name]})
-        file.warnings.append(
-            f"tasks that share a picture and differ in {listing(keys)} are taken as different people: "
-            f"{listing(shared)}. If they are not, give each person's tasks the same field `item`."
+        text = (
+            f"some tasks share a picture and differ in {listing(keys)}: {listing(shared)}. Where they "
+            "show one person, give them the same field `item`."
         )
+        file.doubts.append(Doubt(text, ITEMS_ARE_PEOPLE))
     return [
         " ".join([name, *_pairs(fields, differing.get(name, ()))]) for name, fields in zip(names, tasks, strict=True)
     ]

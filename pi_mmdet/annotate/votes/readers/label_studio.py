@@ -8,10 +8,11 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.readers.item_names import name_items, plain_fields
 from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, cell_text, timestamp
 from pi_mmdet.annotate.votes.readers.table import record_votes
+from pi_mmdet.core.doubts import LAST_VOTE_COUNTS, Doubt
 from pi_mmdet.core.errors import InputError
 
 #: Label Studio before 1.0 had no users.
-_ANONYMOUS = "anonymous"
+ANONYMOUS = "anonymous"
 
 
 def label_studio_votes(path: Path, document: Any) -> VoteFile:
@@ -37,12 +38,10 @@ def label_studio_votes(path: Path, document: Any) -> VoteFile:
             file.leave_out("no annotations", record)
         for annotation in annotations:
             _add_annotation(file, item, annotation, record)
-    unnamed = Counter(vote.item for vote in file.votes if vote.voter == _ANONYMOUS)
+    unnamed = Counter(vote.item for vote in file.votes if vote.voter == ANONYMOUS)
     if repeated := [item for item, votes in unnamed.items() if votes > 1]:
-        file.warnings.append(
-            f"annotations with no `completed_by` are taken as one person's, so only one counts for {listing(repeated)}."
-            " If several people made them, add it."
-        )
+        text = f"several annotations of {listing(repeated)} have no `completed_by`. Add it."
+        file.doubts.append(Doubt(text, LAST_VOTE_COUNTS))
     return file
 
 
@@ -51,13 +50,13 @@ def _add_annotation(file: VoteFile, item: str, annotation: dict[str, Any], recor
     # One export gives a user's id and another the whole user, so the id is what both share.
     if isinstance(user, dict):
         user = user["id"] if user.get("id") is not None else user.get("email")
-    voter = cell_text(user) or _ANONYMOUS
+    voter = cell_text(user) or ANONYMOUS
     record = f"{record} by {voter}"
     choices = _choices(annotation.get("result"))
     if any(cell_text(annotation.get(flag)).lower() in ("true", "1") for flag in ("was_cancelled", "skipped")):
         file.leave_out("skipped", record)
     elif len(choices) > 1:
-        file.leave_out("several choices", record)
+        file.cannot_read("several choices", record)
     else:
         time = timestamp(annotation.get("updated_at") or annotation.get("created_at"))
         file.add(Vote(item, voter, choices[0] if choices else "", record, time))

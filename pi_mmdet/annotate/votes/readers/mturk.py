@@ -33,9 +33,9 @@ def mturk_votes(path: Path, rows: Sequence[tuple[str, Mapping[str, str]]]) -> Vo
             file.leave_out("rejected", record)
             file.rejected.update(filter(None, [row.get("assignmentid")]))
         elif answers is None:
-            file.leave_out("taskAnswers is not JSON", record)
+            file.cannot_read("taskAnswers is not JSON", record)
         elif len(answers) > 1:
-            file.leave_out("several answers, and none named label", record)
+            file.cannot_read("several answers, and none named label", record)
         else:
             answer, time = answers[0] if answers else "", _submitted(row.get("submittime", ""))
             file.add(Vote(item, voter, answer, record, time, assignment=row.get("assignmentid", "")))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pi_mmdet.annotate.choices import VOTES_PER_ITEM
 from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.tasks.items import CIRCUMSTANCES, CORNERS, Item
+from pi_mmdet.core.doubts import UNREAD_VOTES_ARE_VOID, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
 from pi_mmdet.formats.boxes import MAX_COORDINATE
@@ -54,22 +55,33 @@ class VoteFile:
     synthetic: bool = False
     #: The records that hold no vote, by the reason.
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    #: The records that hold a vote which cannot be read, by the reason.
+    unread: dict[str, list[str]] = field(default_factory=dict)
     #: The ids of the assignments that it rejects.
     rejected: set[str] = field(default_factory=set)
-    warnings: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     #: How many votes an item was to get, where the file says, and the total for each item that a server has on offer.
     votes_per_item: int | None = None
     totals: dict[str, int] = field(default_factory=dict)
     #: Everyone who was given a link to the page, and whether it still works.
     links: dict[str, bool] = field(default_factory=dict)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.votes or self.left_out or self.unread)
+
     def leave_out(self, reason: str, record: str) -> None:
         self.left_out.setdefault(reason, []).append(record)
 
+    def cannot_read(self, reason: str, record: str) -> None:
+        self.unread.setdefault(reason, []).append(record)
+
     def add(self, vote: Vote) -> None:
         """Keep a vote, unless a part of it is blank."""
-        if blank := [part for part in ("item", "voter", "answer") if not getattr(vote, part)]:
-            self.leave_out(f"no {blank[0]}", vote.record)
+        if not vote.answer:
+            self.leave_out("no answer", vote.record)
+        elif not (vote.item and vote.voter):
+            self.cannot_read("no voter" if vote.item else "no item", vote.record)
         else:
             for part in ("item", "voter", "answer"):
                 check_name(getattr(vote, part), f"{self.path}, {vote.record}: the {part}")
@@ -103,10 +115,13 @@ class VoteFile:
                 boxes[item] = Item(item, fields["image"], x1, y1, x2, y2, **known)
         return boxes
 
-    @property
-    def notes(self) -> list[Note]:
-        uncounted = [f"not counted as votes ({why}): {listing(records)}." for why, records in self.left_out.items()]
-        return [Note(f"{self.path}: {text}", "warning") for text in (*self.warnings, *uncounted)]
+    def notes(self, name: str) -> list[Note]:
+        """What the user is told about this file, under this name."""
+        notes = [Note(f"{name}: not votes ({why}): {listing(records)}.") for why, records in self.left_out.items()]
+        for why, records in self.unread.items():
+            text = f"{name}: these votes cannot be read ({why}): {listing(records)}. Correct them."
+            notes.append(Doubt(text, UNREAD_VOTES_ARE_VOID))
+        return [*notes, *(Doubt(f"{name}: {doubt.text}", doubt.assumption) for doubt in self.doubts)]
 
 
 def cell_text(value: Any) -> str:

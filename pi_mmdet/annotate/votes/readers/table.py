@@ -9,6 +9,7 @@ from pi_mmdet.annotate.messages import listing
 from pi_mmdet.annotate.votes.readers.item_names import ID_FIELDS, PICTURE_FIELDS, item_of, plain_fields
 from pi_mmdet.annotate.votes.readers.mturk import mturk_votes
 from pi_mmdet.annotate.votes.readers.records import LABEL_NAMES, Vote, VoteFile, check_ids, timestamp
+from pi_mmdet.core.doubts import LAST_VOTE_COUNTS, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io.spreadsheet import plain_key, read_table
 
@@ -73,8 +74,9 @@ def _plain_votes(path: Path, columns: list[str], rows: Iterable[tuple[str, Mappi
         file.add(Vote(item, voter, answer, record, timestamp(time)))
     cast = Counter((vote.item, vote.voter) for vote in file.votes)
     if chosen["item"] in PICTURE_FIELDS and (again := sorted({item for (item, _), n in cast.items() if n > 1})):
-        file.warnings.append(
-            f"each picture is taken as one person, and someone voted more than once on {listing(again)}. If those "
-            "votes are for different people, add a column `item` that names each."
+        text = (
+            f"each picture is taken as one person, and someone voted more than once on {listing(again)}. If "
+            "those votes are for different people, add a column `item` that names each."
         )
+        file.doubts.append(Doubt(text, LAST_VOTE_COUNTS))
     return file
