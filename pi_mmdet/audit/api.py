@@ -39,6 +39,8 @@ def audit(
     max_detections: int = 100,
     fppi: float = 0.1,
     setup: str | None = None,
+    within: int = 5,
+    fps: float | None = None,
     target_miss_rate: float | None = None,
     max_gap: float | None = None,
     max_miss_rate: float | None = None,
@@ -96,6 +98,9 @@ def audit(
         max_detections: detections per image that the paper's AP reads; other metrics read them all.
         fppi: the false positives per image of `miss_rate_at_fppi`.
         setup: who counts for the log-average miss rate, as in CityPersons. By default: everyone.
+        within: a tracked person is `found_late` if not found within this many frames, and `dropped` if lost for as
+            many.
+        fps: the labelled frames per second, so that the report also gives frames as seconds.
         target_miss_rate: choose the highest confidence threshold at which every group's miss rate is under this.
         max_gap: the widest gap in bAP or miss rate between any two groups.
         max_miss_rate: the highest miss rate of any group.

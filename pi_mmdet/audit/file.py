@@ -12,6 +12,7 @@ import pandas as pd
 
 from pi_mmdet.audit.migrations import upgraded
 from pi_mmdet.core.errors import InputError
+from pi_mmdet.core.listed import LISTED_COLUMNS
 from pi_mmdet.core.result import (
     CENSUS_COLUMNS,
     COMPARISON_COLUMNS,
@@ -38,6 +39,7 @@ _TABLES = {
     "curves": CURVE_COLUMNS,
     "confounders": CONFOUNDER_COLUMNS,
     "pairs": RESULT_COLUMNS,
+    "successive": COMPARISON_COLUMNS,
 }
 #: Any other column holds floats.
 _COLUMN_TYPES: dict[str, type] = {
@@ -48,7 +50,7 @@ _COLUMN_TYPES: dict[str, type] = {
 }
 _COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _VALUE = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
-_UNSTORED = ("draws", "tallies", "people", "false_positives")
+_UNSTORED = ("draws", "tallies", *LISTED_COLUMNS)
 #: These come first, where someone who opens the file sees them.
 _STORED = list(
     dict.fromkeys(
@@ -168,6 +170,8 @@ def _inconsistency(result: Result) -> str | None:
     for kind, (used, listed) in named.items():
         if strangers := sorted(used.difference(listed)):
             return f"it has results for the {kind} {strangers[0]!r}, which `{kind}s` does not list"
+    if not all(strip.examples and len(strip.frames) in (0, len(strip.examples)) for strip in result.strips):
+        return "one of its `strips` lacks a picture"
     gaps = result.names.sides.keys() & set(result.results["group"])
     if strangers := sorted({verdict.gap for verdict in result.verdicts} - gaps):
         return f"it has a verdict on {strangers[0]!r}, and no results for it"

@@ -24,7 +24,7 @@ EXPORT_FOLDER = "export"
 #: `redraw` leaves these as they are.
 _DATA_FILES = (
     AUDIT_FILE,
-    *(f"{name}.csv" for name in ("results", "comparisons", "findings", "pairs", *LISTED_COLUMNS)),
+    *(f"{name}.csv" for name in ("results", "comparisons", "successive", "findings", "pairs", *LISTED_COLUMNS)),
 )
 
 
@@ -46,7 +46,7 @@ def check_audit_folder(folder: PathLike, settings: Settings, inputs: Collection[
 def write_audit(result: Result, out_dir: str | Path) -> Path:
     """Write `audit.json`, `results.csv`, `report.html`, `summary.md` and the other tables: all, or none.
 
-    `comparisons.csv`, `findings.csv` and `pairs.csv` are written where they have a row.
+    `comparisons.csv`, `successive.csv`, `findings.csv` and `pairs.csv` are written where they have a row.
 
     Returns:
         The page's path.
@@ -63,6 +63,7 @@ def write_audit(result: Result, out_dir: str | Path) -> Path:
         folder / SUMMARY_FILE: summary_markdown(result),
     }
     tables = {"comparisons": result.comparisons, "findings": findings_frame(result), "pairs": result.pairs}
+    tables["successive"] = result.successive
     tables = {name: table for name, table in tables.items() if not table.empty}
     tables |= {name: table for name in LISTED_COLUMNS if (table := getattr(result, name)) is not None}
     files |= {folder / f"{name}.csv": csv_text(table) for name, table in tables.items()}
@@ -110,7 +111,7 @@ def redraw(
     if not gallery:
         result = replace(result, settings=replace(result.settings, gallery=0))
     pictures = build_gallery(result)
-    if pictures is not None and not pictures.pictures:
+    if pictures is not None and not pictures.pictures and pictures.problems:
         raise InputError(
             f"No picture of the gallery can be drawn. {pictures.problems[0]} "
             "Give --images with the folder that holds the images now, or --no-gallery."

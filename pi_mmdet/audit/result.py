@@ -28,7 +28,7 @@ class AuditResult(Result):
 
     @staticmethod
     def load(path: PathLike) -> "AuditResult":
-        """Read an `audit.json`, with the `people.csv` and `false_positives.csv` that were written beside it."""
+        """Read an `audit.json`, with the tables of people that were written beside it, such as `people.csv`."""
         result = read_audit(Path(path))
         return AuditResult(**vars(result) | read_listed(Path(path).parent, result))
 
@@ -40,10 +40,10 @@ class AuditResult(Result):
         image_size: Sequence[int] | None = None,
         overwrite: bool = False,
     ) -> Path:
-        """Write rows of `people` and `false_positives` as a COCO file that FiftyOne and CVAT open.
+        """Write rows of `people`, `changed`, `false_positives` or `unlabelled` as a COCO file for FiftyOne and CVAT.
 
         Args:
-            rows: any selections from the two tables. By default, the people whom the last run missed.
+            rows: any selections from those tables. By default, the people whom the last run missed.
             images: the folder of images, by default the audit's. It gives their paths and sizes.
             image_size: the width and height of the images, where the labels do not give them.
         """
@@ -57,7 +57,7 @@ class AuditResult(Result):
         with overwriting(overwrite):
             check_file(path, coco.SIGNATURE, [source.path for source in self.sources])
         folder = None if images is None else Path(images)
-        write_files({Path(path): coco.coco_text(rows, folder, image_size, self.settings.synthetic)})
+        write_files({Path(path): coco.coco_text(rows, folder, image_size, self.settings.synthetic, self.ignore_exif)})
         return Path(path)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""`pi-mmdet failures`: chosen rows of an audit's `people.csv` and `false_positives.csv`, as a COCO file."""
+"""`pi-mmdet failures`: chosen rows of an audit's lists of people and of false positives, as a COCO file."""
 
 import argparse
 import operator
@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING
 
 from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.listed import CAUSE, CAUSES, FALSE_POSITIVE_KINDS, MISSED, OUTCOMES
+from pi_mmdet.core.listed import CAUSE, CAUSES, CHANGES, FALSE_POSITIVE_KINDS, MISSED, OUTCOMES
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pi_mmdet.core.result import Result
+
 EXAMPLE = """\
 pi-mmdet failures audit --group DS --out missed.json
+pi-mmdet failures audit --change lost --out lost.json
 pi-mmdet failures audit --outcome loose --kind loose,duplicate --where occluded=true --where 'h>=50' --out boxes.json"""
 
 _COMPARISONS = {
@@ -38,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         metavar="A,B",
         help=f"the people to export: {', '.join(OUTCOMES)} or all, or the missed ones by cause: {', '.join(CAUSES)} "
-        f"(default, without --kind: {MISSED})",
+        f"(default, where nothing else is chosen: {MISSED})",
     )
     add(
         "--kind",
@@ -47,6 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help=f"the false positives to export: {', '.join(FALSE_POSITIVE_KINDS)} or all (default: none)",
     )
+    add(
+        "--change",
+        type=_some_of(CHANGES),
+        action="extend",
+        metavar="A,B",
+        help=f"the people whom the run has {' or '.join(CHANGES)}, against the first run",
+    )
+    add("--unlabelled", action="store_true", help="the false positives, of any run, that may be people with no label")
     add("--group", action="append", default=[], help="only this group; may be given more than once")
     add("--run", help="the run, where the audit has several (default: the last)")
     add(
@@ -72,21 +83,22 @@ def run(args: argparse.Namespace) -> int:
     result = AuditResult.load(path)
     run_name = _known("--run", args.run or result.runs[-1], result.runs)
     groups = [_known("--group", group, result.groups) for group in args.group]
+    _check_choices(args, result.runs, run_name)
+    outcomes = args.outcome or (() if args.kind or args.change or args.unlabelled else (MISSED,))
     wanted = {
-        "people": ("outcome", args.outcome or (() if args.kind else (MISSED,))),
-        "false_positives": ("kind", args.kind),
+        "changed" if args.change else "people": {"change": args.change, "outcome": outcomes},
+        "false_positives": {"kind": args.kind},
+        "unlabelled": {"run": result.runs if args.unlabelled else ()},
     }
     chosen = {}
-    for name, (column, values) in wanted.items():
-        if not values:
+    for name, choices in wanted.items():
+        if not any(choices.values()):
             continue
-        if (table := getattr(result, name)) is None:
-            raise InputError(
-                f"{path.parent} has no {name}.csv from this audit. Run the audit again, without --no-people"
-                f"{' and --no-gallery' if name == 'people' else ', --no-gallery and --partial-labels'}."
-            )
-        kept = table[[column, CAUSE] if name == "people" else [column]].isin(values).any(axis=1)
-        kept &= table["run"] == run_name
+        table = _table(result, name, path.parent)
+        kept = table["run"].isin(result.runs if name == "unlabelled" else [run_name])
+        for column, values in choices.items():
+            if values:
+                kept &= table[[column, CAUSE] if column == "outcome" else [column]].isin(values).any(axis=1)
         if groups:
             kept &= table["group"].isin(groups)
         for condition in args.where:
@@ -95,8 +107,28 @@ def run(args: argparse.Namespace) -> int:
     check_file(args.out, SIGNATURE, [path, *(path.with_name(f"{name}.csv") for name in wanted)])
     result.export_coco(args.out, *chosen.values(), images=args.images, image_size=args.image_size)
     counts = " and ".join(f"{name.replace('_', ' ')}: {len(rows):,}" for name, rows in chosen.items())
-    print(f"Wrote {args.out}, from the run {run_name!r} ({counts}).")
+    whose = "" if list(chosen) == ["unlabelled"] else f", from the run {run_name!r}"
+    print(f"Wrote {args.out}{whose} ({counts}).")
     return 0
+
+
+def _check_choices(args: argparse.Namespace, runs: Sequence[str], run: str) -> None:
+    if args.change and len(runs) == 1:
+        raise InputError("--change compares two runs, and this audit has one. Audit both sets of detections together.")
+    if args.change and run == runs[0]:
+        raise InputError(f"--change compares a run with the first, which is {run!r}. Name a later one with --run.")
+    if args.unlabelled and (args.group or args.run):
+        raise InputError("--unlabelled lists the boxes of all runs, which have no group. Leave out --group and --run.")
+
+
+def _table(result: "Result", name: str, folder: Path) -> "pd.DataFrame":
+    if (table := getattr(result, name)) is not None:
+        return table
+    is_listed = result.false_positives is not None
+    if name == "unlabelled" and is_listed and not result.unlabelled_counts and not result.caveats:
+        raise InputError("No false positive of this audit looks like a person with no label, so there is no file.")
+    flags = " and --no-gallery" if name in ("people", "changed") else ", --no-gallery and --partial-labels"
+    raise InputError(f"{folder} has no {name}.csv from this audit. Run the audit again, without --no-people{flags}.")
 
 
 def _known(flag: str, name: str, names: Sequence[str]) -> str:
@@ -111,7 +143,7 @@ def _meets(table: "pd.DataFrame", where: str, name: str, sign: str, value: str) 
 
     if name not in table:
         raise InputError(f"--where: {where} has no column {name!r}. Its columns are: {', '.join(table.columns)}.")
-    column = table[name]
+    column = table[name].astype(float) if table[name].dtype.kind == "i" else table[name]
     if sign not in ("=", "!=") and column.dtype.kind != "f":
         # Codes such as `007` are kept as text, and can be binned all the same.
         numbers = to_numeric(column, errors="coerce").astype(float)

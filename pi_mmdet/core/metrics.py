@@ -29,6 +29,12 @@ FPPI = "fppi"
 BACKGROUND_FPPI = "background_fppi"
 BACKGROUND_PER_PERSON = "background_per_person"
 HOLDOUT_BOUND = "holdout_bound"
+NEVER_FOUND = "never_found"
+FOUND_LATE = "found_late"
+DROPPED = "dropped"
+#: Shares of a group's tracks, and the two curves of tracks.
+TRACK_METRICS = (NEVER_FOUND, FOUND_LATE, DROPPED)
+FOUND_BY_FRAME, FOUND_IN_FRAME = TRACK_CURVES = ("found_by_frame", "found_in_frame")
 
 #: The metric whose gap decides the verdict, where every person is boxed.
 PRIMARY = BAP
@@ -39,10 +45,12 @@ MAIN_METRICS = (BAP, AP, AR, MISS_RATE)
 #: Those of a comparison of two models. A lower miss rate may have been bought with false positives.
 COMPARED_METRICS = (*MAIN_METRICS, MISS_RATE_AT_BASELINE_FPPI, FPPI)
 #: The shares that `--max-drop` guards wherever they are measured, beside AP and false positives.
-GUARDED_SHARES = (MISS_RATE,)
+GUARDED_SHARES = (MISS_RATE, *TRACK_METRICS)
 
 #: The tables of a report that list their columns from `METRICS`.
-TableName = Literal["paper", "protocols", "balanced_ap", "misses", "background", "errors", "inequity", "holdout_bound"]
+TableName = Literal[
+    "paper", "protocols", "balanced_ap", "misses", "background", "errors", "inequity", "holdout_bound", "tracks"
+]
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,8 @@ class Metric:
 
     Attributes:
         label: its heading in a table.
-        meaning: one plain line for a reader. This and the label may name `{score}`, `{iou}`, `{fppi}`, `{adjust}`
-            and `{setup}`.
+        meaning: one plain line for a reader. This and the label may name `{score}`, `{iou}`, `{fppi}`, `{adjust}`,
+            `{within}` and `{setup}`.
         table: the table of the report that shows it. With None it is only in `results.csv`.
         higher_is_better: None where neither direction is better.
         highest: 1 for a share, which is shown in points, and infinity for a rate.
@@ -225,6 +233,22 @@ _TABLE = (
     ),
     Metric("loose", "Loose box", "Found with a score of {score} or more, but the IoU is under 0.75.", "errors", None),
     Metric("found", "Found", "Found with a score of {score} or more, and with a tight box.", "errors", True),
+    Metric(NEVER_FOUND, "Never found", "The share of tracks whose person is found in no frame.", "tracks", False),
+    Metric(
+        FOUND_LATE,
+        "Found late",
+        "The share of tracks whose person is not found in their first {within}. It includes those who are never "
+        "found, and leaves out shorter tracks.",
+        "tracks",
+        higher_is_better=False,
+    ),
+    Metric(
+        DROPPED,
+        "Dropped",
+        "The share of tracks whose person is found, and later missed for {within} in a row.",
+        "tracks",
+        higher_is_better=False,
+    ),
     *_inequity("inequity", "1 - IoU"),
     *_inequity("miss_inequity", "misses"),
     Metric(
@@ -268,8 +292,15 @@ def needs_group(name: str) -> bool:
     return name in METRICS and METRICS[name].needs_group
 
 
+def duration(frames: int, settings: Settings) -> str:
+    """`5 frames`, or with `--fps`, `5 frames (0.5 s)`."""
+    seconds = f" ({float(f'{frames / settings.fps:.3g}'):g} s)" if settings.fps else ""
+    return f"{frames:,} frame{'' if frames == 1 else 's'}{seconds}"
+
+
 def _filled(text: str, settings: Settings) -> str:
     numbers = {name: f"{getattr(settings, name):g}" for name in ("score", "iou", "fppi")}
+    numbers["within"] = duration(settings.within, settings)
     if len(set(settings.scores)) > 1:
         numbers["score"] = " / ".join(f"{score:g}" for score in settings.scores) + " (by model)"
     return text.format(

@@ -31,6 +31,8 @@ CONFOUNDER_COLUMNS = [
     *("run", "gap", "attribute", "imbalance", "cost", "explained", "detail"),
     *("miss_rate_cost", "miss_rate_explained", "spec"),
 ]
+#: From this many runs, they are also taken as a run of builds, in their order.
+FEWEST_BUILDS = 4
 #: The definition of balanced AP that audits use now. docs/statistics.md gives each one.
 DEFINITION = 2
 
@@ -64,7 +66,7 @@ class Finding:
 
     Attributes:
         gap: the first group minus the second, such as `LS - DS`.
-        metric: `bAP`, `AR` or `miss_rate`, which are fractions, or `background_fppi`, which is per image.
+        metric: `bAP`, `AR`, `miss_rate` or a share of tracks, which are fractions, or `background_fppi`, per image.
         p: corrected for the other tests of its family.
         discovered: `--discover` found its slice. Its p and its interval are then corrected for all that was tried.
     """
@@ -195,6 +197,54 @@ class Example:
     label_id: str = ""
 
 
+@dataclass(frozen=True)
+class Strip:
+    """A row of pictures about one person. Each kind fills only its own members.
+
+    Attributes:
+        kind: a metric of tracks, whose examples are frames; `lost` or `gained`, whose two are the baseline's and this
+            run's; `other_class`; or `unlabelled`, whose example is a false positive.
+        frames: how many of the track's `length` frames come before each example.
+        found_as: the other class.
+        runs: how many runs have this false positive.
+    """
+
+    kind: str
+    run: str
+    group: str
+    examples: tuple[Example, ...]
+    video: str = ""
+    track: str = ""
+    frames: tuple[int, ...] = ()
+    length: int = 0
+    first_found: int | None = None
+    longest_dropout: int = 0
+    found_as: str = ""
+    runs: int = 0
+
+
+@dataclass(frozen=True)
+class Turnover:
+    """Of a group's `people`, how many only `baseline` finds (`lost`), and how many only `run` finds (`gained`)."""
+
+    run: str
+    baseline: str
+    group: str
+    people: int
+    lost: int
+    gained: int
+
+
+@dataclass(frozen=True)
+class FoundAs:
+    """How many of a group's missed people a run finds as the class `name`."""
+
+    run: str
+    group: str
+    name: str
+    people: int
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     """An audit's result as plain data. `pi_mmdet.AuditResult` adds saving, loading and display.
@@ -212,7 +262,8 @@ class Result:
         headline: the verdicts and the findings in a few sentences.
         census: `CENSUS_COLUMNS`: each group (`counted`), then each kind of person left out.
         curves: `CURVE_COLUMNS`, in the whole set: `precision_recall_50` and `precision_recall_75` (x is recall,
-            and a group's y is its balanced precision), `recall_by_iou`, and `miss_rate_by_score`.
+            and a group's y is its balanced precision), `recall_by_iou`, and `miss_rate_by_score`. With tracks there
+            are also `found_by_frame` and `found_in_frame`, whose x is the frames since a person appeared.
         confounders: `CONFOUNDER_COLUMNS`, the likeliest first. `imbalance` is the total variation distance between
             the two groups' mixes, `cost` the spread of AR over the attribute's values, and `explained` the AR gap
             that the two mixes alone would cause. `miss_rate_cost` and `miss_rate_explained` are the same for the miss
@@ -226,11 +277,19 @@ class Result:
         precisions: by run, the number format of the model's hidden layers, where pi_mmdet ran the model.
         has_image_sizes: whether the labels give every image's width and height.
         pixel_range: black and white in the gallery's images, where they have more than 8 bits.
+        ignore_exif: the audit was told that the boxes are on the images as they are stored.
         caveats: the earlier methods behind a result that an earlier release stored.
         arguments: the inputs and options as arguments of `pi-mmdet audit`; empty where an input was not a file.
         examples: the gallery, worst first. Empty without images.
         people, false_positives: a row for each run and countable person, and for each confident false positive, with
             the columns in `core/listed.py`. They are None where `Settings.listed` leaves them out.
+        tracks, changed, unlabelled: likewise, each run's tracks, the people whom a later run loses or gains, and the
+            false positives that may be people. They are also None with no tracks, one run, or no such false positive.
+        successive: `COMPARISON_COLUMNS`: with `FEWEST_BUILDS` runs or more, each one minus the run before it.
+        turnover: each later run against the first, and in a run of builds also against the one before.
+        found_as: the missed people who were found as another class, for each group and for everyone.
+        unlabelled_counts: how many rows of `unlabelled` one run has, how many two agree on, and so on.
+        strips: pictures of tracks, changes and doubtful labels. Empty without images, or where people are not listed.
         draws: each resampled figure by (run, slice, group, metric). The same labels and seed give the same draws, so
             they pair across audits. They are not stored.
         tallies: each person's outcome behind the same figures, on which audits are paired. Not stored either.
@@ -270,6 +329,15 @@ class Result:
     pixel_range: tuple[float, float] | None = None
     caveats: tuple[Caveat, ...] = ()
     arguments: tuple[str, ...] = ()
+    ignore_exif: bool = False
+    tracks: pd.DataFrame | None = None
+    changed: pd.DataFrame | None = None
+    unlabelled: pd.DataFrame | None = None
+    successive: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COMPARISON_COLUMNS))
+    turnover: tuple[Turnover, ...] = ()
+    found_as: tuple[FoundAs, ...] = ()
+    unlabelled_counts: tuple[int, ...] = ()
+    strips: tuple[Strip, ...] = ()
 
     @property
     def passed(self) -> bool:

@@ -201,6 +201,20 @@ class Settings:
         unset="everyone",
         choices=tuple(SETUPS),
     )
+    within: int = option(
+        5,
+        Section.FURTHER,
+        "a tracked person is `found_late` if not found within this many frames, and `dropped` if lost for as many",
+        metavar="N",
+        number=Number(int, lambda frames: 1 <= frames < 2**31, "a number of frames, 1 or more"),
+    )
+    fps: float | None = option(
+        None,
+        Section.FURTHER,
+        "the labelled frames per second, so that the report also gives frames as seconds",
+        metavar="RATE",
+        number=Number(float, lambda rate: 0 < rate < math.inf, "the labelled frames per second, such as 5"),
+    )
     target_miss_rate: float | None = option(
         None,
         Section.FURTHER,

@@ -103,6 +103,17 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class OtherDetections:
+    """A run's detections of classes that are not people, laid out as `Detections`. `category` indexes `classes`."""
+
+    image: NDArray[np.int64]
+    boxes: NDArray[np.float64]
+    scores: NDArray[np.float64]
+    category: NDArray[np.integer]
+    classes: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Detections:
     """One run's detections of people, in the file's order.
 
@@ -114,6 +125,7 @@ class Detections:
         skips_uncounted: the model did not run on the images in which nobody is in a group. Nothing is then known of
             its false positives there, or of the people without a group who are in them.
         precision: the number format of the model's hidden layers, where pi_mmdet ran it.
+        others: its detections of other classes, where its file has any. No measure reads them.
     """
 
     name: str
@@ -124,3 +136,4 @@ class Detections:
     notes: tuple[Note, ...] = ()
     skips_uncounted: bool = False
     precision: str | None = None
+    others: OtherDetections | None = None

@@ -22,6 +22,7 @@ from pi_mmdet.grouping.groups import check_groups, group_factor, never_mixed, sp
 from pi_mmdet.grouping.left_out import left_out_notes, require_people, scored_images
 from pi_mmdet.grouping.people import People
 from pi_mmdet.grouping.setups import people_in_setup
+from pi_mmdet.grouping.timelines import Timelines, read_timelines
 from pi_mmdet.io.limits import check_name
 
 FEWEST_PEOPLE = 20
@@ -73,6 +74,7 @@ class EvaluationPlan:
         factor: the attribute that makes the groups; None where there are none.
         cluster: each image's cluster.
         in_setup: the people whom the log-average miss rate counts.
+        timelines: the people's tracks; None where the labels have none.
     """
 
     settings: Settings
@@ -87,6 +89,7 @@ class EvaluationPlan:
     resampled: Resampled
     appearances: Appearances
     in_setup: Flags
+    timelines: Timelines | None
     notes: tuple[Note, ...]
 
     @property
@@ -155,6 +158,9 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         check_name(max(each.levels, key=len), f"A value of {each.name} in {labels.origin} or its group table")
     clusters = number_clusters(labels, people, settings.cluster, notes)
     slices = _slices(by, people, among, scored_images(labels, people), notes)
+    timelines = read_timelines(labels, people, groups, settings.cluster, notes)
+    if timelines is None and (settings.fps or settings.within != Settings.within):
+        notes.append(Note(f"{labels.origin} has no tracks, so --within and --fps have no effect.", "warning"))
     levels = dict(zip(factor.levels, factor.values, strict=True)) if factor else {}
     return EvaluationPlan(
         settings=replace(
@@ -174,6 +180,7 @@ def make_plan(labels: Labels, settings: Settings) -> EvaluationPlan:
         resampled=clusters.resampled,
         appearances=clusters.appearances,
         in_setup=people_in_setup(labels, people, settings.setup, notes),
+        timelines=timelines,
         notes=tuple(notes),
     )
 

@@ -21,12 +21,12 @@ _UNIQUE_LENGTH = 16
 #: every image need more, since the first person of one photo often stands about where the first of the next does.
 _MOVING_IOU, _STEADY_IOU = 0.2, 0.7
 #: A larger share of boxes whose id is used twice in their image is no labelling slip.
-_MOST_REPEATS = 0.1
+MOST_REPEATS = 0.1
 
 
 def links_by_id(labels: Labels, name: str) -> Links:
     """Link the images by an id of their boxes, which is taken to mean the same throughout the file."""
-    rows, ids, _ = _tracked(labels.box_attributes[name], np.arange(len(labels.boxes)))
+    rows, ids, _ = boxes_with_id(labels.box_attributes[name], np.arange(len(labels.boxes)))
     return Links(labels.boxes["image"].to_numpy(np.int64)[rows], ids, rows)
 
 
@@ -38,19 +38,23 @@ def find_tracks(labels: Labels, people: People, video: Ints, rank: Ints, notes: 
         rank: each image's place in the order of the names.
     """
     for name in (*TRACK_IDS, *INSTANCE_IDS):
-        if name in labels.box_attributes:
-            tracked = _tracked(labels.box_attributes[name], np.arange(len(labels.boxes)))
-            if links := _checked_tracks(labels, name, *tracked, video, rank, notes):
-                return links
+        if name in labels.box_attributes and (links := tracks_by(labels, name, video, rank, notes)):
+            return links
     # Scalabel gives every box of a track the same label id.
     rows = people.rows
     label_ids = labels.boxes["label_id"].to_numpy()[rows]
     if len(set(label_ids.tolist())) in (1, len(rows)):
         return None
-    return _checked_tracks(labels, "id", *_tracked(pd.Series(label_ids), rows), video, rank, notes)
+    return _checked_tracks(labels, "id", *boxes_with_id(pd.Series(label_ids), rows), video, rank, notes)
 
 
-def _tracked(values: pd.Series, rows: Ints) -> tuple[Ints, Ints, list[str]]:
+def tracks_by(labels: Labels, name: str, video: Ints, rank: Ints, notes: list[Note]) -> Links | None:
+    """The same for one attribute of the boxes."""
+    tracked = boxes_with_id(labels.box_attributes[name], np.arange(len(labels.boxes)))
+    return _checked_tracks(labels, name, *tracked, video, rank, notes)
+
+
+def boxes_with_id(values: pd.Series, rows: Ints) -> tuple[Ints, Ints, list[str]]:
     """The rows that have an id, each one's index into the distinct ids, and those ids."""
     codes, found = pd.factorize(values)
     texts = [str(value).removesuffix(".0") for value in found]
@@ -79,7 +83,7 @@ def _checked_tracks(
 
     # Some tools number each class on its own, so only a repeat within a class speaks against the ids.
     category = labels.category_codes()[0][rows]
-    repeats = np.count_nonzero(~moves & (category[earlier] == category[later])) > _MOST_REPEATS * len(rows)
+    repeats = np.count_nonzero(~moves & (category[earlier] == category[later])) > MOST_REPEATS * len(rows)
     # A parked car is in every frame too, but a video has many more ids than any one of its frames.
     few_ids = len(np.unique(ids)) <= 2 * np.bincount(image).max()
     restarts = few_ids and _start_again(image, ids, share=0.9) and not is_unique.all()

@@ -1,13 +1,16 @@
 """The one engine: an evaluation plan and detections in, numbers and decisions out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.result import Example
+from pi_mmdet.core.arrays import Flags
+from pi_mmdet.core.result import FEWEST_BUILDS, Example, FoundAs, Strip, Turnover
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.core.vocabulary import ALL
@@ -16,9 +19,11 @@ from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.grouping.strata import Strata, stratify
 from pi_mmdet.measures.analysis import adjustment, comparison, confounders, discovery, gates, thresholds, verdicts
 from pi_mmdet.measures.analysis.blind_spots import BlindSpots, blind_spots
+from pi_mmdet.measures.analysis.turnover import Changed, successive_rows
+from pi_mmdet.measures.scoring import second_look, strips
 from pi_mmdet.measures.scoring.cells import Cell, OperatingPoint, Scorer
 from pi_mmdet.measures.scoring.curves import curve_rows
-from pi_mmdet.measures.scoring.listing import list_individuals
+from pi_mmdet.measures.scoring.listing import changed_people, list_individuals
 from pi_mmdet.measures.scoring.matching import COCO_IOUS
 from pi_mmdet.measures.scoring.ranking import Ranking, rank, tie_order
 from pi_mmdet.measures.scoring.rows import Row, pair_rows, slice_rows, with_corrected_p
@@ -40,6 +45,10 @@ class MeasuredRun:
         ungrouped: the results of the people in no group, which only the gates read.
         pairs: the gaps between groups other than the reference.
         paired: each result minus the baseline's. The baseline itself has none.
+        successive: in a run of builds, its main results minus those of the run before.
+        found: which of `People` it finds.
+        suspects: its false positives that may be people; None where false positives are not listed.
+        sightings: kept of the baseline alone, where there are pictures to compare.
         candidates: the attributes that were weighed as confounders, and that `discover` searches.
     """
 
@@ -64,6 +73,14 @@ class MeasuredRun:
     examples: list[Example]
     blind_spots: BlindSpots
     listed: dict[str, pd.DataFrame]
+    found: Flags
+    has_tracks: bool
+    successive: list[Row]
+    turnover: list[Turnover]
+    found_as: list[FoundAs]
+    suspects: second_look.Suspects | None
+    strips: list[Strip]
+    sightings: strips.Sightings | None
 
 
 def measure_runs(
@@ -81,9 +98,11 @@ def measure_runs(
         draws = threads.submit(Draws.of, plan.cluster, settings.resamples, settings.seed)
         first = next(rankings)
         engine = _Engine(labels, plan, runs, draws.result(), track, brief)
-    baseline = engine.measure(0, first, None)
+    measured = [engine.measure(first, [])]
     del first  # A ranking holds every detection, so only one is kept at a time.
-    return [baseline, *(engine.measure(index, next(rankings), baseline) for index in range(1, len(runs)))]
+    for _ in runs[1:]:
+        measured.append(engine.measure(next(rankings), measured))
+    return measured
 
 
 class _Engine:
@@ -107,7 +126,8 @@ class _Engine:
             confounders.candidates(labels, plan) if plan.gaps and (plan.settings.discover or not brief) else []
         )
 
-    def measure(self, index: int, ranking: Ranking, baseline: MeasuredRun | None) -> MeasuredRun:
+    def measure(self, ranking: Ranking, earlier: Sequence[MeasuredRun]) -> MeasuredRun:
+        index, baseline = len(earlier), next(iter(earlier), None)
         detections, settings = self.runs[index], self.plan.settings.of_run(index)
         plan, name = replace(self.plan, settings=settings), detections.name
         scorer = Scorer(plan, self.draws, detections, ranking, self.saw_every_image, self.brief)
@@ -133,6 +153,17 @@ class _Engine:
         if settings.images and settings.gallery:
             count = max(settings.gallery // len(self.runs), 1)
             examples = choose_examples(detections, ranking, outcomes, plan, self.labels, count)
+        previous = earlier[-1] if earlier and len(self.runs) >= FEWEST_BUILDS else None
+        compared = [*earlier[:1], *([previous] if previous and index > 1 else [])]
+        changed = [Changed.between(one.name, one.found, name, scorer.found) for one in compared]
+        confusions = None if self.brief else second_look.found_as_others(self.labels, detections, scorer)
+        listed = list_individuals(self.labels, detections, scorer, confusions)
+        if listed and baseline:
+            listed["changed"] = changed_people(baseline.listed["people"], listed["people"])
+        seen = strips.Sightings.of(self.labels, detections, scorer) if settings.images and listed else None
+        suspects = None
+        if "false_positives" in listed:
+            suspects = second_look.unlabelled_suspects(index, self.labels, detections, scorer)
         return MeasuredRun(
             name=name,
             plan=plan,
@@ -151,16 +182,34 @@ class _Engine:
             explanations=adjustment.explain(rows, plan) if self.strata else [],
             candidates=self.candidates,
             confounders=confounders.rank_confounders(name, [] if self.brief else self.candidates, outcomes, plan),
-            curves=[
-                row
-                for group, cell in cells[ALL].items()
-                if not self.brief
-                for row in curve_rows(name, group, cell.outcomes, scorer)
-            ],
+            curves=[] if self.brief else list(_curves(name, cells[ALL], scorer)),
             examples=examples,
-            listed=list_individuals(self.labels, detections, scorer),
+            listed=listed,
             blind_spots=blind_spots(scorer),
+            found=scorer.found,
+            has_tracks=scorer.fates is not None,
+            successive=successive_rows(previous.rows, rows) if previous else [],
+            turnover=[count for one in changed for count in one.counts(plan, scorer.seen_images)],
+            found_as=list(_found_as(name, confusions, plan)) if confusions else [],
+            suspects=suspects,
+            strips=list(self._strips(seen, scorer, confusions, baseline)) if seen else [],
+            sightings=None if baseline else seen,
         )
+
+    def _strips(
+        self,
+        seen: strips.Sightings,
+        scorer: Scorer,
+        confusions: second_look.Confusions | None,
+        baseline: MeasuredRun | None,
+    ) -> Iterator[Strip]:
+        if scorer.fates is not None:
+            yield from strips.track_strips(seen, scorer.fates, len(self.runs))
+        if baseline and baseline.sightings:
+            lost, gained = baseline.found & ~scorer.found, scorer.found & ~baseline.found
+            yield from strips.change_strips(baseline.sightings, seen, lost, gained, len(self.runs))
+        if confusions is not None:
+            yield from strips.confusion_strips(seen, confusions, len(self.runs))
 
     def _cells(self, scorer: Scorer, run: str) -> dict[str, dict[str, Cell]]:
         plan = self.plan
@@ -179,3 +228,17 @@ class _Engine:
             for cell, (within, group) in zip(done, wanted, strict=True):
                 cells[within.name][group] = cell
         return cells
+
+
+def _curves(run: str, cells: Mapping[str, Cell], scorer: Scorer) -> Iterator[tuple[Any, ...]]:
+    for group, cell in cells.items():
+        yield from curve_rows(run, group, cell.outcomes, scorer)
+        if (fates := scorer.fates) is not None:
+            tracks = fates.timelines.groups.get(group, np.ones(len(fates.first_found), bool))
+            yield from fates.curve_rows(run, group, tracks, scorer.plan.settings.within)
+
+
+def _found_as(run: str, confusions: second_look.Confusions, plan: EvaluationPlan) -> Iterator[FoundAs]:
+    for group, members in (plan.groups | {ALL: plan.people.countable}).items():
+        names = Counter(name for name, own in zip(confusions.names, members[confusions.person], strict=True) if own)
+        yield from (FoundAs(run, group, name, count) for name, count in names.most_common())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pi_mmdet.core.metrics import ADJUSTED, LOG_AVERAGE_MISS_RATE, is_rate, needs_group
+from pi_mmdet.core.metrics import ADJUSTED, FOUND_LATE, LOG_AVERAGE_MISS_RATE, TRACK_METRICS, is_rate, needs_group
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
@@ -12,7 +12,7 @@ from pi_mmdet.render.table import TableCell, value_cell
 
 
 class Lookup:
-    """One of a result's tables. `source` names it: `results`, `pairs`, or `comparisons`, which holds changes."""
+    """One of a result's tables. `source` names it: `results`, `pairs`, or the changes: `comparisons`, `successive`."""
 
     def __init__(self, result: Result, source: str = "results") -> None:
         self._result, self._source, frame = result, source, getattr(result, source)
@@ -36,7 +36,7 @@ class Lookup:
         return value_cell(
             row.value,
             *((row.low, row.high) if interval else ()),
-            signed=signed and (self._source == "comparisons" or bool(row.is_gap)),
+            signed=signed and (self._source in ("comparisons", "successive") or bool(row.is_gap)),
             write=writer(metric),
             reason=self._reason(row) if shows_reason else "",
             too_few=bool(row.too_few),
@@ -55,6 +55,9 @@ class Lookup:
 
 def nobody_of(groups: Iterable[str], metric: str, settings: Settings) -> str:
     """Why a value is undefined."""
+    if metric in TRACK_METRICS:
+        long_enough = f" with {settings.within:,} frames or more" if metric == FOUND_LATE else ""
+        return f"no track of {' or '.join(groups)}{long_enough} in this slice"
     where = "in this set-up" if metric == LOG_AVERAGE_MISS_RATE and settings.setup else "in this slice"
     return f"nobody of {' or '.join(groups)} {where}"
 

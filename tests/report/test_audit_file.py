@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pi_mmdet import AuditResult, InputError
 from pi_mmdet.audit.file import audit_text
+from pi_mmdet.core.listed import LISTED_COLUMNS
 from pi_mmdet.core.names import Trait
 from pi_mmdet.report.views.page import page_html
 
@@ -18,7 +19,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 def assert_same(read, written):
     for field in dataclasses.fields(AuditResult):
         ours, theirs = getattr(read, field.name), getattr(written, field.name)
-        if field.name in ("people", "false_positives"):
+        if field.name in LISTED_COLUMNS:
             continue  # They have files of their own.
         if isinstance(theirs, pd.DataFrame):
             pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_dtype=not theirs.empty)

@@ -116,6 +116,23 @@ def person_classes(
     return chosen, _left_out_doubts(keys, chosen, own & (on_people | (alike & evidence.may_find_people)), where)
 
 
+def class_names(
+    parts: DetectionParts, chosen: Mask, categories: Mapping[int | str, str], classes: Sequence[str]
+) -> list[str]:
+    """What to call each of `parts.classes`. A number takes the labels' name only where their numbering plainly fits."""
+    keys = [class_name(id_text(value)) for value in parts.classes]
+    if any(as_number(key.removeprefix("-")) is None for key in keys):
+        return keys
+    people = {class_name(name) for name in with_source_classes(classes, list(categories.values()))}
+    people |= {CLASS_SYNONYMS[name] for name in people - set(categories.values()) if name in CLASS_SYNONYMS}
+    fitting = {
+        tuple(numbering[key] for key in keys)
+        for numbering in _numberings(categories, parts.indexed)
+        if numbering.keys() >= set(keys) and [numbering[key] in people for key in keys] == chosen.tolist()
+    }
+    return list(fitting.pop()) if len(fitting) == 1 else [f"class {key}" for key in keys]
+
+
 def _parse_person_ids(person_ids: Any) -> set[str]:
     if isinstance(person_ids, str):
         person_ids = person_ids.split(",")

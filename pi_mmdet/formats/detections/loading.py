@@ -10,12 +10,12 @@ import numpy as np
 
 from pi_mmdet.core.class_names import looks_like_people
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.core.tables import Detections, Labels, Note, OtherDetections
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
-from pi_mmdet.formats.boxes import XYWH, Rows, repeated_rows, to_xywh, unusable
+from pi_mmdet.formats.boxes import XYWH, Boxes, Rows, repeated_rows, to_xywh, unusable
 from pi_mmdet.formats.detections import boxes as detection_boxes
 from pi_mmdet.formats.detections import images as detection_images
-from pi_mmdet.formats.detections.classes import person_classes
+from pi_mmdet.formats.detections.classes import class_names, person_classes
 from pi_mmdet.formats.detections.coverage import coverage_notes
 from pi_mmdet.formats.detections.doubts import WeakDoubt, settled
 from pi_mmdet.formats.detections.fit_sample import Fit, FitSample
@@ -119,11 +119,16 @@ def read_detections(
     kept = np.flatnonzero(chosen[parts.category] & (rows != NO_ROW)[parts.image])
     if not (parts.trusted or parts.by_position or isinstance(source, Detections)):
         kept = _without_second_copy(parts, kept, notes, where)
-    boxes = to_xywh(
-        parts.numbers.take(kept, axis=0), layout, scale if scale is None or scale.ndim == 1 else scale[kept]
-    )
-    if parts.format == mot_detections.FORMAT:
-        boxes[:, :2] -= detection_boxes.from_first_pixel(sample, sample_boxes, labels)
+
+    def boxes_of(own: Rows) -> Boxes:
+        boxes = to_xywh(
+            parts.numbers.take(own, axis=0), layout, scale if scale is None or scale.ndim == 1 else scale[own]
+        )
+        if parts.format == mot_detections.FORMAT:
+            boxes[:, :2] -= detection_boxes.from_first_pixel(sample, sample_boxes, labels)
+        return boxes
+
+    boxes = boxes_of(kept)
     scores, score_notes = read_scores(parts.scores, score_scale, where)
     notes += detection_boxes.check_sizes(boxes, layout, where) + score_notes + cut_off_notes(scores, where)
     if not len(scores):
@@ -131,6 +136,10 @@ def read_detections(
     # A training loop gives its images by position, and must outlive whatever its model has learnt so far.
     notes = settled(notes, labels.assumed, never_stop=parts.by_position)
     image = rows[parts.image[kept]]
+    others = source.others if isinstance(source, Detections) else None
+    if not chosen.all() and len(rest := np.flatnonzero(~chosen[parts.category] & (rows != NO_ROW)[parts.image])):
+        names = class_names(parts, chosen, categories if person_ids is None else {}, classes)
+        others = OtherDetections(rows[parts.image[rest]], boxes_of(rest), scores[rest], parts.category[rest], names)
     return Detections(
         name=name or _default_name(source, parts),
         image=image,
@@ -140,6 +149,7 @@ def read_detections(
         notes=tuple(notes),
         skips_uncounted=isinstance(source, Detections) and source.skips_uncounted,
         precision=source.precision if isinstance(source, Detections) else parts.precision,
+        others=others,
     )
 
 

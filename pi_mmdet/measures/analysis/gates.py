@@ -11,10 +11,12 @@ from typing import cast
 from pi_mmdet.core.metrics import (
     AR,
     BACKGROUND_FPPI,
+    DROPPED,
     FPPI,
     GUARDED_SHARES,
     METRICS,
     MISS_RATE,
+    TRACK_METRICS,
     is_rate,
     judged_metrics,
     overall_metric,
@@ -213,8 +215,12 @@ def _drops(evidence: Evidence, plan: EvaluationPlan) -> Iterator[Check]:
     whole = Burden.VALUE if _loses_nothing(evidence, plan) else Burden.PROOF
     for row in evidence.paired:
         is_seen = evidence.saw_every_image or row.group in plan.groups
+        if row.metric == DROPPED and not _loses_somebody(evidence):
+            continue  # Only someone who is found can be dropped, so a run that merely finds more may drop more.
         if is_seen and not row.is_gap and row.metric in (_ranking_metric(row, plan), *GUARDED_SHARES):
-            burden = whole if row.slice == ALL and row.group != UNGROUPED else Burden.NONE
+            # Tracks may be few where only some people have ids, or few stay for `within` frames.
+            is_part = row.slice != ALL or row.group == UNGROUPED or (row.metric in TRACK_METRICS and row.too_few)
+            burden = Burden.NONE if is_part else whole
             yield Check(row, burden, -1 if METRICS[row.metric].higher_is_better else 1)
     for row in _rates(evidence.paired, evidence, plan):
         # Crowded images hold more false positives, and so more noise. There, one of them weighs as much as one miss.
@@ -250,10 +256,14 @@ def _rates(rows: Sequence[Row], evidence: Evidence, plan: EvaluationPlan) -> lis
     ]
 
 
+def _loses_somebody(evidence: Evidence) -> bool:
+    return evidence.baseline is not None and bool((evidence.baseline.found & ~evidence.point.found).any())
+
+
 def _loses_nothing(evidence: Evidence, plan: EvaluationPlan) -> bool:
     """Whether the run finds all whom the baseline finds, and has more false positives in no image."""
     before, after = evidence.baseline, evidence.point
-    if before is None or (before.found & ~after.found).any():
+    if before is None or _loses_somebody(evidence):
         return False
     return plan.settings.partial_labels or bool((after.false_positives <= before.false_positives).all())
 

@@ -5,14 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pi_mmdet.core.metrics import BACKGROUND_FPPI, BACKGROUND_PER_PERSON, MISS_RATE, judged_metrics, primary_metric
+from pi_mmdet.core.metrics import (
+    BACKGROUND_FPPI,
+    BACKGROUND_PER_PERSON,
+    MISS_RATE,
+    TRACK_METRICS,
+    judged_metrics,
+    primary_metric,
+)
 from pi_mmdet.core.result import Status
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.measures.scoring.rows import Row, corrected_together
 from pi_mmdet.measures.statistics.intervals import ALPHA, detectable_gap, p_of_proportions
 
-#: Each of the three families of findings adds this much to the verdict's 5% of false alarms.
+#: Each family of findings adds at most this much to the verdict's 5% of false alarms.
 FINDING_ALPHA = 0.01
 
 
@@ -45,6 +52,8 @@ def find(rows: Sequence[Row], pairs: Sequence[Row], settings: Settings) -> list[
         [*(row for row in gaps if (row.slice, row.metric) == (ALL, MISS_RATE)), *_background_gaps(gaps)],
         [_in_slice(row) for row in gaps if row.slice != ALL and row.metric in judged_metrics(settings)],
         pairs,
+        [row for row in gaps if row.slice == ALL and row.metric in TRACK_METRICS],
+        [row for row in gaps if row.slice != ALL and row.metric in TRACK_METRICS],
     )
     shown = ([row for row in corrected_together(family) if row.p < FINDING_ALPHA] for family in families)
     return [row for family in shown for row in sorted(family, key=lambda row: row.estimate.p)]

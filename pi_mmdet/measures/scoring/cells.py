@@ -22,6 +22,7 @@ from pi_mmdet.core.tally import Tally
 from pi_mmdet.core.vocabulary import ALL, OWN_IMAGES
 from pi_mmdet.grouping.plan import EvaluationPlan, Slice, Support, effective_count
 from pi_mmdet.measures.scoring.balanced import Charges, PersonWeights, balanced_ap
+from pi_mmdet.measures.scoring.following import Fates
 from pi_mmdet.measures.scoring.log_average import LogAverage
 from pi_mmdet.measures.scoring.matching import AT_50, AT_75, AT_OPERATING, match
 from pi_mmdet.measures.scoring.outcomes import (
@@ -77,7 +78,10 @@ class Scorer:
     Attributes:
         everyone: the one matching against everyone, which every measure but the paper's AP reads.
         outcomes: what became of each countable person in it.
+        found: which of `People` are found at the operating point.
         saw_every_image: False where the model ran only on the images that hold a person of some group.
+        seen_images: those on which it ran. Nobody was missed in any other.
+        fates: what became of each track; None without tracks, or where the model did not run on all their frames.
         score_floor: the series of the threshold of `miss_rate_at_fppi`; None where the labels are partial.
         baseline_floor: the same for `miss_rate_at_baseline_fppi`, once `compare_at` has set it.
         short_of_baseline: even with every detection, the run has fewer false positives than the baseline.
@@ -107,6 +111,12 @@ class Scorer:
             for chosen in (confident, confident & (ranking.owner == NOBODY))
         )
         self.point = OperatingPoint(~self.outcomes.is_miss, self._false_positives)
+        self.seen_images = every_image if saw_every_image else people.images_of(plan.grouped)
+        self.found = np.zeros(len(people.image), bool)
+        self.found[self.outcomes.person] = self.point.found
+        self.fates: Fates | None = None
+        if plan.timelines is not None and (saw_every_image or self.seen_images[plan.timelines.image].all()):
+            self.fates = Fates.of(plan.timelines, self.found)
         self.score_floor: Floats | None = None
         self.baseline_floor: Floats | None = None
         self.short_of_baseline = False
@@ -139,7 +149,7 @@ class Scorer:
         tallies = {metric: Tally(cluster, each, support.distinct_people) for metric, each in amounts.items()}
         recall = {metric: Measured(series, support, own, tallies[metric]) for metric, series in of_recall.items()}
         if plan.settings.partial_labels:
-            return Cell(recall, support, outcomes)
+            return Cell(recall | self._of_tracks(within, group), support, outcomes)
         if (floor := self.baseline_floor) is not None:
             misses = ratio(misses_at_floor(outcomes.image, outcomes.score, draws, floor), size)
             tally = Tally(cluster, outcomes.score <= floor[0], support.distinct_people)
@@ -173,7 +183,7 @@ class Scorer:
         wants_background = group != ALL and within.name == ALL and self.saw_every_image
         if wants_background and (images := plan.images_of_group(group)) is not None:
             measured |= self._background_rates(images, support, outcomes, size)
-        return Cell(measured, support, outcomes)
+        return Cell(measured | self._of_tracks(within, group), support, outcomes)
 
     def judged(self, counted: Flags) -> dict[str, Measured]:
         """Only the metrics that findings judge, for any people of the groups."""
@@ -191,6 +201,23 @@ class Scorer:
         support, series = plan.support(counted), self.draws.mean(outcomes.image, outcomes.is_miss.astype(np.float64))
         tally = Tally(plan.cluster[outcomes.image], outcomes.is_miss, support.distinct_people)
         return Measured(series, support, plan.people.images_of(counted), tally)
+
+    def _of_tracks(self, within: Slice, group: str) -> dict[str, Measured]:
+        """Each is a share of tracks. A track is resampled with its first frame, which is to say with its video."""
+        if self.fates is None:
+            return {}
+        timelines, measured = self.fates.timelines, {}
+        own = timelines.mostly(within.people) & timelines.groups.get(group, True)
+        for metric, (judged, counted) in self.fates.failures(self.plan.settings.within).items():
+            tracks = own & judged
+            image, failed = timelines.image[timelines.starts[:-1][tracks]], counted[tracks]
+            images = np.bincount(timelines.image[tracks[timelines.track]], minlength=len(self.seen_images)) > 0
+            cluster = self.plan.cluster[image]
+            sizes, count = np.bincount(cluster), len(image)
+            support = Support(count, int(images.sum()), int(np.count_nonzero(sizes)), effective_count(sizes), count)
+            series = self.draws.mean(image, failed.astype(np.float64))
+            measured[metric] = Measured(series, support, images, Tally(cluster, failed, count))
+        return measured
 
     def _balanced_ap(self, counted: Flags, size: Floats) -> Floats:
         return balanced_ap(self.charges.among(counted), self.plan.people, self.draws, size, self._equal_weights)

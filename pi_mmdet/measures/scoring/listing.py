@@ -1,32 +1,94 @@
-"""A row for each person and for each confident false positive, from the one matching against everyone."""
+"""A row for each person, track and confident false positive, from the one matching against everyone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pi_mmdet.core.arrays import Flags, Floats, Ints
-from pi_mmdet.core.listed import CAUSE, CAUSES, FALSE_POSITIVE_KINDS, OWNER_BOX_COLUMNS, free_names, outcome_of
+from pi_mmdet.core.arrays import Floats, Ints
+from pi_mmdet.core.listed import (
+    CAUSE,
+    CAUSES,
+    FALSE_POSITIVE_KINDS,
+    FIXED_COLUMNS,
+    FOUND_AS,
+    GAINED,
+    LISTED_COLUMNS,
+    LOST,
+    MISSED,
+    OWNER_BOX_COLUMNS,
+    free_names,
+    outcome_of,
+)
 from pi_mmdet.core.tables import BOX_COLUMNS, Detections, Labels
 from pi_mmdet.grouping.overlap import paired_iou
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.scoring.cells import Scorer
+from pi_mmdet.measures.scoring.following import NEVER, Fates
 from pi_mmdet.measures.scoring.matching import AT_75, AT_OPERATING, COCO_IOUS
 from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS
 from pi_mmdet.measures.scoring.ranking import NOBODY
+from pi_mmdet.measures.scoring.second_look import Confusions, Suspects
 
 
-def list_individuals(labels: Labels, detections: Detections, scorer: Scorer) -> dict[str, pd.DataFrame]:
+def list_individuals(
+    labels: Labels, detections: Detections, scorer: Scorer, confusions: Confusions | None
+) -> dict[str, pd.DataFrame]:
     """The tables that the settings ask for, by their names in a result."""
     listers = {"people": _people, "false_positives": _false_positives}
-    return {name: listers[name](labels, detections, scorer) for name in scorer.plan.settings.listed}
+    tables = {name: listers[name](labels, detections, scorer) for name in scorer.plan.settings.listed}
+    if tables and confusions is not None:
+        names = np.full(len(scorer.found), np.nan, object)
+        names[confusions.person] = confusions.names
+        listed = scorer.plan.people.countable & scorer.seen_images[scorer.plan.people.image]
+        tables["people"].insert(len(tables["people"].columns) - 1, FOUND_AS, names[listed])
+    if tables and scorer.fates is not None:
+        tables["tracks"] = _tracks(detections.name, scorer.fates)
+    return tables
+
+
+def changed_people(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a later run's `people` in which it finds someone whom the baseline misses, or the reverse."""
+    is_missed = (after["outcome"] == MISSED).to_numpy()
+    differs = is_missed != (before["outcome"] == MISSED).to_numpy()
+    own = LISTED_COLUMNS["changed"]
+    attributes = [name for name in after if name not in FIXED_COLUMNS]
+    table = after[differs].rename(columns=free_names(attributes, own))
+    table = table.assign(
+        change=np.array([GAINED, LOST], object)[is_missed[differs].astype(int)],
+        baseline_score=before["score"].to_numpy()[differs],
+    )
+    return table[[*own, *(name for name in table if name not in own)]]
+
+
+def unlabelled_people(labels: Labels, suspects: Suspects, runs: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "run": np.array(runs, object)[suspects.run],
+            "image": _taken(labels.images["name"], suspects.image),
+            "runs": suspects.runs,
+            "score": suspects.scores,
+            **_box_columns(BOX_COLUMNS, suspects.boxes),
+            **{f"image_{side}": _taken(labels.images[side], suspects.image) for side in ("width", "height")},
+        }
+    )
+
+
+def _tracks(run: str, fates: Fates) -> pd.DataFrame:
+    timelines = fates.timelines
+    group = np.full(len(timelines.name), np.nan, object)
+    for name, members in timelines.groups.items():
+        group[members] = name
+    first_found = pd.arrays.IntegerArray(fates.first_found, fates.first_found == NEVER)
+    columns = run, timelines.video, timelines.name, group, timelines.lengths, first_found, fates.longest_dropout
+    return pd.DataFrame(dict(zip(LISTED_COLUMNS["tracks"], columns, strict=True)))
 
 
 def _people(labels: Labels, detections: Detections, scorer: Scorer) -> pd.DataFrame:
     """Each countable person's outcome, with the IoU and score of the detection behind it."""
     plan, ranking, people = scorer.plan, scorer.ranking, scorer.plan.people
-    outcomes = scorer.outcomes.among(_seen_images(scorer)[people.image])
+    outcomes = scorer.outcomes.among(scorer.seen_images[people.image])
     person, rows = outcomes.person, people.rows[outcomes.person]
     finder = scorer.everyone.finder[person]
     # Whoever is found has a tight detection, which need not be the one that matched them at the looser IoU.
@@ -51,7 +113,7 @@ def _false_positives(labels: Labels, detections: Detections, scorer: Scorer) -> 
     """The false positives at the operating point, by falling score, each with the person that it lies on."""
     plan, ranking, people = scorer.plan, scorer.ranking, scorer.plan.people
     is_wrong = scorer.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= plan.settings.score)
-    wrong = np.flatnonzero(is_wrong & _seen_images(scorer)[ranking.image])
+    wrong = np.flatnonzero(is_wrong & scorer.seen_images[ranking.image])
     image, owner, boxes = ranking.image[wrong], ranking.owner[wrong], detections.boxes[ranking.rows[wrong]]
     owned = owner != NOBODY
     rows = np.where(owned, people.rows[owner], NOBODY)
@@ -69,12 +131,6 @@ def _false_positives(labels: Labels, detections: Detections, scorer: Scorer) -> 
         **_box_columns(OWNER_BOX_COLUMNS, owner_boxes),
     }
     return _table(labels, detections.name, image, rows, columns)
-
-
-def _seen_images(scorer: Scorer) -> Flags:
-    """Nobody was missed in an image that the model did not run on."""
-    plan = scorer.plan
-    return plan.slices[0].images if scorer.saw_every_image else plan.people.images_of(plan.grouped)
 
 
 def _groups(plan: EvaluationPlan, person: Ints, image: Ints) -> Any:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pi_mmdet.core.metrics import FOUND_BY_FRAME, FOUND_IN_FRAME, TRACK_CURVES
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.palette import DISTINCT_STYLES, Style, group_styles
@@ -29,6 +30,7 @@ class CurveKind:
     x_scale: float = 100
 
 
+_SINCE = "Frames since the person appeared"
 KINDS = {
     "precision_recall_50": CurveKind("Precision and recall, IoU 0.5", "Recall (%)", "Precision (%)"),
     "precision_recall_75": CurveKind("Precision and recall, IoU 0.75", "Recall (%)", "Precision (%)"),
@@ -36,6 +38,8 @@ KINDS = {
     "miss_rate_by_score": CurveKind(
         "Miss rate against the threshold", "Confidence threshold", "Miss rate (%)", (0, 0.25, 0.5, 0.75, 1), 1
     ),
+    FOUND_BY_FRAME: CurveKind("Found so far", _SINCE, "Tracks found at least once (%)", (0, 1, 2, 3, 4), 1),
+    FOUND_IN_FRAME: CurveKind("Found in each frame", _SINCE, "Tracks found in the frame (%)", (0, 1, 2, 3, 4), 1),
 }
 
 
@@ -60,6 +64,8 @@ class Panel:
         ticks = self.kind.x_ticks
         low = min(ticks[0], *(x.min() for x, _ in self.lines.values()))
         high = max(ticks[-1], *(x.max() for x, _ in self.lines.values()))
+        if self.curve in TRACK_CURVES:
+            return [float(np.ceil(high / ticks[-1]) * tick) for tick in ticks]
         if np.allclose((low, high), (ticks[0], ticks[-1])):
             return list(ticks)
         return [float(f"{tick:.3g}") for tick in np.linspace(low, high, 5)]
@@ -103,5 +109,6 @@ def panels(result: Result) -> list[Panel]:
                 if (line := points.get((run, curve, group))) is not None
             }
             if lines:
-                found.append(Panel(run, curve, lines, score_of(result, run) if curve == "miss_rate_by_score" else None))
+                marks = {"miss_rate_by_score": score_of(result, run), FOUND_BY_FRAME: result.settings.within - 1}
+                found.append(Panel(run, curve, lines, marks.get(curve)))
     return found

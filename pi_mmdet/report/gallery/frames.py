@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.result import Result
+from pi_mmdet.core.result import Example, Result
 from pi_mmdet.core.tables import Labels
 from pi_mmdet.formats.image_orientation import labelled_frames
 from pi_mmdet.formats.images import locate_images
@@ -17,10 +17,12 @@ _Result = TypeVar("_Result", bound=Result)
 
 def with_frames(result: _Result, labels: Labels, ignore_exif: bool, pixel_range: object) -> _Result:
     """The result with the way up that each example was labelled, and the range of its images' pixels."""
+    result = replace(result, ignore_exif=ignore_exif)
     if not result.examples or result.settings.images is None:
         return result
     folder = Path(result.settings.images)
-    shown = _readable(list({example.scene.image: None for example in result.examples}), folder)
+    pictured = [*result.examples, *(example for strip in result.strips for example in strip.examples)]
+    shown = _readable(list({example.scene.image: None for example in pictured}), folder)
     # The gallery itself names an image whose pixels it cannot show.
     with suppress(InputError):
         result = replace(result, pixel_range=shared_range(filter(None, shown), pixel_range))
@@ -31,10 +33,13 @@ def with_frames(result: _Result, labels: Labels, ignore_exif: bool, pixel_range:
     paths = {row: path for row, path in enumerate(_readable(names, folder)) if path}
     frames, _ = labelled_frames(labels, list(paths), list(paths.values()), ignore_exif)
     as_stored = {names[row] for row, frame in zip(paths, frames, strict=True) if not frame.follows_tag}
-    examples = (
-        replace(one, scene=replace(one.scene, follows_tag=one.scene.image not in as_stored)) for one in result.examples
-    )
-    return replace(result, examples=tuple(examples))
+
+    def turned(examples: tuple[Example, ...]) -> tuple[Example, ...]:
+        scenes = (replace(one.scene, follows_tag=one.scene.image not in as_stored) for one in examples)
+        return tuple(replace(one, scene=scene) for one, scene in zip(examples, scenes, strict=True))
+
+    strips = tuple(replace(strip, examples=turned(strip.examples)) for strip in result.strips)
+    return replace(result, examples=turned(result.examples), strips=strips)
 
 
 def _readable(names: list[str], folder: Path) -> list[Path | None]:

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import outcome_of
 from pi_mmdet.core.names import Names
-from pi_mmdet.core.result import Box, Example, Result, Scene
+from pi_mmdet.core.result import Box, Example, Result, Scene, Strip
 from pi_mmdet.core.threads import thread_pool
 from pi_mmdet.formats.images import locate_images, open_reduced
 from pi_mmdet.formats.pixels import PixelRange
@@ -23,6 +23,8 @@ from pi_mmdet.report.drawing import GRADE_DASHES, GRADE_SIGNS, draw_scene, group
 from pi_mmdet.report.words.terms import ERROR_WORDS, GRADE_WORDS, OUTCOME_WORDS
 
 TILE = 400
+#: The side of a picture in a strip, of which a page may have a hundred.
+SMALL_TILE = 240
 #: How many times the person's longer side a picture shows.
 _CONTEXT = 1.6
 _SMALLEST_VIEW = 96
@@ -68,6 +70,10 @@ class PictureGallery:
     groups: Sequence[str]
     problems: Sequence[str]
     synthetic: bool
+    strips: Sequence[tuple[Strip, Sequence[Picture]]] = ()
+
+    def strips_of(self, *kinds: str) -> list[tuple[Strip, Sequence[Picture]]]:
+        return [(strip, pictures) for strip, pictures in self.strips if strip.kind in kinds]
 
     def grade_key(self) -> list[tuple[str, str, tuple[int, int]]]:
         """Each grade's meaning, colour and dashes."""
@@ -92,7 +98,8 @@ def build_gallery(result: Result) -> PictureGallery | None:
     names = result.names
     groups = [names.group(group, short=True) for group in result.groups]
     by_image: dict[str, list[Example]] = {}
-    for example in examples:
+    strips = result.strips if result.settings.listed else ()
+    for example in dict.fromkeys([*examples, *(example for strip in strips for example in strip.examples)]):
         by_image.setdefault(example.scene.image, []).append(example)
     try:
         paths = locate_images(list(by_image), folder)
@@ -103,7 +110,13 @@ def build_gallery(result: Result) -> PictureGallery | None:
         outcomes = list(pool.map(partial(_views, pixel_range=result.pixel_range), paths, by_image.values()))
     views = {example: view for found, _ in outcomes for example, view in found.items()}
     pictures = [_picture(example, *views[example], groups, names) for example in examples if example in views]
-    return PictureGallery(pictures, groups, [problem for _, problem in outcomes if problem], synthetic)
+
+    def small(example: Example) -> Picture:
+        picture = _picture(example, *views[example], groups, names, weight=2.6)
+        return replace(picture, image=picture.image.resize((SMALL_TILE, SMALL_TILE), Image.Resampling.BILINEAR))
+
+    whole = [(one, list(map(small, one.examples))) for one in strips if all(each in views for each in one.examples)]
+    return PictureGallery(pictures, groups, [problem for _, problem in outcomes if problem], synthetic, whole)
 
 
 def contact_sheet(gallery: PictureGallery) -> Image.Image:
@@ -175,7 +188,9 @@ def _views(
     return {example: (window.cut(image, factor), window) for example, window in windows.items()}, ""
 
 
-def _picture(example: Example, tile: Image.Image, window: Window, groups: Sequence[str], names: Names) -> Picture:
+def _picture(
+    example: Example, tile: Image.Image, window: Window, groups: Sequence[str], names: Names, weight: float = 1.8
+) -> Picture:
     scene = Scene(
         example.scene.image,
         tuple(
@@ -184,7 +199,7 @@ def _picture(example: Example, tile: Image.Image, window: Window, groups: Sequen
         ),
         tuple((window.inside(box), score, grade) for box, score, grade in example.scene.detections),
     )
-    drawn = draw_scene(tile, scene, groups, weight=1.8)
+    drawn = draw_scene(tile, scene, groups, weight=weight)
     _point_at(drawn, window.inside(example.box))
     return Picture(example, drawn, names.group(example.group))
 

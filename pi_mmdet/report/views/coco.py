@@ -10,10 +10,10 @@ import pandas as pd
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.listed import OWNER_BOX_COLUMNS, free_names
-from pi_mmdet.core.tables import BOX_COLUMNS
-from pi_mmdet.formats.images import locate_images, upright_size
+from pi_mmdet.core.tables import BOX_COLUMNS, Labels
+from pi_mmdet.formats.image_orientation import labelled_frames
+from pi_mmdet.formats.images import locate_images
 from pi_mmdet.io.overwriting import json_signature
-from pi_mmdet.io.progress import track
 
 FORMAT = "pi_mmdet.failures"
 SIGNATURE = rb'\{"info": ' + json_signature(FORMAT)
@@ -31,7 +31,11 @@ _FLAGS = {"true": True, "false": False}
 
 
 def coco_text(
-    tables: Sequence[pd.DataFrame], images: str | Path | None, size: Sequence[int] | None, synthetic: bool
+    tables: Sequence[pd.DataFrame],
+    images: str | Path | None,
+    size: Sequence[int] | None,
+    synthetic: bool,
+    ignore_exif: bool = False,
 ) -> str:
     """A box for each row. A person keeps their class, and a false positive's class is `false_positive`.
 
@@ -41,7 +45,9 @@ def coco_text(
     """
     for table in tables:
         _check(table)
-    described = _images(pd.concat([table[["image", *_SIZE]] for table in tables]), images, size)
+    described = _images(
+        pd.concat([table[["image", *_SIZE, *BOX_COLUMNS]] for table in tables]), images, size, ignore_exif
+    )
     rows = [row for table in tables for row in table.to_dict("records")]
     classes = [row.get("category", FALSE_POSITIVE if "kind" in row else "person") for row in rows]
     class_ids = {name: number for number, name in enumerate(sorted(set(classes)), start=1)}
@@ -93,19 +99,37 @@ def _annotation_ids(rows: Sequence[dict[Any, Any]]) -> Iterable[int]:
         unused.discard(number)
 
 
-def _images(rows: pd.DataFrame, folder: str | Path | None, size: Sequence[int] | None) -> dict[str, dict[str, Any]]:
-    rows = rows.drop_duplicates("image")
+def _measured(
+    boxes: pd.DataFrame, images: pd.DataFrame, paths: Sequence[Path | None], ignore_exif: bool
+) -> dict[int, tuple[int, int]]:
+    """The size of each image that the labels give none for, the way up that its boxes were drawn."""
+    sizes = images[_SIZE].set_axis(["width", "height"], axis=1).reset_index(drop=True)
+    is_known = (sizes > 0).all(axis=1).tolist()
+    files = {row: path for row, path in enumerate(paths) if path and not is_known[row]}
+    if not files:
+        return {}
+    boxes = boxes.assign(image=pd.Index(images["image"]).get_indexer(boxes["image"]))
+    frames, _ = labelled_frames(
+        Labels(sizes, boxes, pd.DataFrame(), pd.DataFrame()), list(files), list(files.values()), ignore_exif
+    )
+    return {row: frame.size for row, frame in zip(files, frames, strict=True)}
+
+
+def _images(
+    boxes: pd.DataFrame, folder: str | Path | None, size: Sequence[int] | None, ignore_exif: bool
+) -> dict[str, dict[str, Any]]:
+    rows = boxes.drop_duplicates("image")
     paths = locate_images(rows["image"], folder) if folder and len(rows) else [None] * len(rows)
-    described = {}
-    listed = list(zip(rows.itertuples(index=False), paths, strict=True))
-    for number, ((name, width, height), path) in enumerate(track(listed, "Reading image sizes"), start=1):
+    described, measured = {}, _measured(boxes, rows, paths, ignore_exif)
+    listed = zip(rows[["image", *_SIZE]].itertuples(index=False), paths, strict=True)
+    for number, ((name, width, height), path) in enumerate(listed, start=1):
         if not (width > 0 and height > 0):
             if size is None and path is None:
                 raise InputError(
                     f"A COCO file needs each image's size, and the labels give none for {name}. Give --images with "
                     "the folder that holds it, or --image-size WIDTH,HEIGHT."
                 )
-            width, height = upright_size(path) if path else size or ()
+            width, height = measured[number - 1] if path else size or ()
         # Both tools find an image by its path below the folder, which the labels may give only in part.
         inside = folder and path and path.is_relative_to(folder)
         file_name = path.relative_to(folder).as_posix() if inside and path and folder else name

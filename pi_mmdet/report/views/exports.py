@@ -14,13 +14,17 @@ from pi_mmdet.render.table import Table
 from pi_mmdet.render.table_files import TABLE_FORMATS, table_files
 from pi_mmdet.report.figures import curves
 from pi_mmdet.report.figures.bar_figures import error_figure, forest_figure
+from pi_mmdet.report.figures.builds import build_figures
 from pi_mmdet.report.figures.curve_figures import panel_figure
 from pi_mmdet.report.figures.error_split import error_bars
 from pi_mmdet.report.figures.forest import Forest
 from pi_mmdet.report.figures.gaps import AuditForests
 from pi_mmdet.report.gallery.pictures import PictureGallery, contact_sheet
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.tables.changes import builds_table, turnover_table
 from pi_mmdet.report.tables.metrics import AuditTables
+from pi_mmdet.report.tables.second_look import found_as_table
+from pi_mmdet.report.tables.tracks import track_tables
 from pi_mmdet.report.words.brief import gate_sentences
 from pi_mmdet.report.words.terms import primary_name, titled
 
@@ -40,6 +44,8 @@ def export_files(
     lookup = Lookup(result)
     forests = AuditForests(result, lookup).every_forest()
     tables = AuditTables(result, lookup).every_table() + [_forest_table(result, forest) for forest in forests]
+    tables += track_tables(result, lookup).values()
+    tables += filter(None, [turnover_table(result), builds_table(result, lookup), found_as_table(result, lookup)])
     files: dict[Path, str | bytes] = {}
     for table in tables:
         files |= table_files(table, folder, [suffix for suffix in TABLE_FORMATS if suffix in formats])
@@ -70,6 +76,9 @@ def _figures(result: Result, lookup: Lookup, forests: list[Forest]) -> Iterator[
         yield forest.name, forest_figure(forest, titled(result, _FOREST_TITLES[forest.name].format(**names)))
     if bars := error_bars(result, lookup):
         yield "errors", error_figure(bars, titled(result, "The outcome for each group's people"))
+    for name, title, figure in build_figures(result, lookup):
+        figure.axes[0].set_title(titled(result, title), fontweight="bold", fontsize=9.5, loc="left")
+        yield name, figure
     styles = curves.drawn_groups(result)
     for panel in curves.panels(result):
         name, title = panel.curve, titled(result, panel.kind.title)

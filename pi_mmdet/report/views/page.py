@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from pi_mmdet.core.metrics import AR, shown_in
+from pi_mmdet.core.metrics import AR, NEVER_FOUND, TRACK_CURVES, shown_in
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.templating import render
@@ -14,10 +14,13 @@ from pi_mmdet.report.figures.gaps import AuditForests
 from pi_mmdet.report.gallery.filters import GalleryFilters
 from pi_mmdet.report.gallery.pictures import PictureGallery
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.tables import changes as change_tables
 from pi_mmdet.report.tables.findings import findings_table, pairs_table
 from pi_mmdet.report.tables.metrics import AuditTables
+from pi_mmdet.report.tables.second_look import found_as_table
 from pi_mmdet.report.tables.summary import groups_table
-from pi_mmdet.report.words import headline, terms
+from pi_mmdet.report.tables.tracks import track_tables
+from pi_mmdet.report.words import changes, headline, second_look, terms, tracks
 from pi_mmdet.report.words.answers import QUESTIONS, FirstScreen
 from pi_mmdet.report.words.brief import overall_changes
 from pi_mmdet.report.words.limits import limits
@@ -42,9 +45,13 @@ def _sections(result: Result, steps: list[Step], gallery: PictureGallery | None)
         ("pairs", "Other pairs of groups", len(result.pairs)),
         ("curves", "Recall" if is_partial else "Precision and recall", True),
         ("misses", "Misses", True),
+        ("tracks", "People through time", (result.results["metric"] == NEVER_FOUND).any()),
         ("errors", "Kinds of error", True),
         ("confounders", "Confounders", len(result.confounders)),
         ("models", "Models compared", len(result.runs) > 1),
+        ("builds", "From build to build", len(result.successive)),
+        ("changed", "Who changed", result.turnover),
+        ("labels", "The model or the label?", result.found_as or result.unlabelled_counts),
         ("gallery", "Gallery", gallery),
         ("method", "Method and limits", True),
         ("inputs", "Settings and inputs", True),
@@ -87,6 +94,14 @@ def page_html(result: Result, gallery: PictureGallery | None) -> str:
         charts=curves.panels(result),
         styles=curves.drawn_groups(result),
         small_groups={bar.group for bar in bars if bar.too_few},
+        track_curves=TRACK_CURVES,
+        track_words=tracks,
+        track_tables=track_tables(result, lookup),
+        change_words=changes,
+        change_tables=change_tables,
+        build_charts=_build_charts(result, lookup),
+        label_words=second_look,
+        found_as=found_as_table(result, lookup),
         gallery=gallery,
         filters=GalleryFilters(result, lookup),
         everyone=lookup.row(result.runs[0], ALL, AR),
@@ -94,6 +109,16 @@ def page_html(result: Result, gallery: PictureGallery | None) -> str:
         slice_gaps=[verdict for verdict in result.verdicts if verdict.slice != ALL and verdict.status == "gap"],
         setting_values={name: _written(value) for name, value in asdict(result.settings).items()},
     )
+
+
+def _build_charts(result: Result, lookup: Lookup) -> list[tuple[str, str]]:
+    """Each chart's title and address. Only a run of builds pays for importing matplotlib."""
+    if result.successive.empty:
+        return []
+    from pi_mmdet.render.plotting import figure_address
+    from pi_mmdet.report.figures.builds import build_figures
+
+    return [(title, figure_address(figure, crop=True)) for _, title, figure in build_figures(result, lookup)]
 
 
 def _written(setting: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from pi_mmdet.core.metrics import MISS_RATE, is_rate, primary_metric
+from pi_mmdet.core.metrics import MISS_RATE, TRACK_METRICS, is_rate, primary_metric
 from pi_mmdet.core.names import Names
 from pi_mmdet.core.result import GateOutcome, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
@@ -13,7 +13,8 @@ from pi_mmdet.report import evidence
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup, writer
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, flag
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, claim, defined_in_frames, flag
+from pi_mmdet.report.words.tracks import never_found
 
 Tone = Literal["alert", "caution", "neutral"]
 QUESTIONS = {
@@ -83,7 +84,16 @@ class FirstScreen:
     def _gap(self, run: str) -> Answer:
         verdicts, shown = evidence.primary_verdicts(self._result, run), self._shown[run]
         if shown:
-            return shown_gap(shown, self._names)
+            answer = shown_gap(shown, self._names)
+            meaning = next(
+                (
+                    defined_in_frames(one.metric, self._result.settings)
+                    for one in _stated(shown)
+                    if one.metric in TRACK_METRICS
+                ),
+                "",
+            )
+            return replace(answer, rest=f"{answer.rest} {meaning}".rstrip())
         if not verdicts:
             return Answer("Not tested.", "A gap needs two groups to compare.")
         if tested := [verdict for verdict in verdicts if verdict.status == "no_evidence"]:
@@ -119,7 +129,10 @@ class FirstScreen:
             gap = self._shown[run][0]
             low = writer(gap.metric)(gap.low, signed=False)
             interval = f"{low} to {_amount(gap, gap.high, named=False)} ({numbers.p_statement(gap.p)})"
-            return Answer("Chance is unlikely to explain it.", f"Its 95% confidence interval is {interval}.{untested}")
+            whose = "Its" if len(_stated(self._shown[run])) == 1 else "The first gap's"
+            return Answer(
+                "Chance is unlikely to explain it.", f"{whose} 95% confidence interval is {interval}.{untested}"
+            )
         if tested := [verdict for verdict in verdicts if verdict.status == "no_evidence"]:
             hidden = f"up to {numbers.points(max(map(evidence.could_hide, tested)))} points of {self._metric}"
             hidden += f" between {self._name(self._result.groups[0])} and another group" if len(verdicts) > 1 else ""
@@ -140,7 +153,8 @@ class FirstScreen:
 
     def _quality(self, run: str) -> Answer:
         rates, everyone = evidence.miss_rates(self._result, run), self._lookup.row(run, ALL, MISS_RATE)
-        return quality(rates, everyone, self._names, evidence.score_of(self._result, run))
+        answer = quality(rates, everyone, self._names, evidence.score_of(self._result, run))
+        return replace(answer, rest=f"{answer.rest} {never_found(self._lookup, run)}".rstrip())
 
     def _name(self, group: str) -> str:
         return self._names.who(group, short=True)
@@ -148,14 +162,24 @@ class FirstScreen:
 
 def shown_gap(shown: Sequence[ShownGap], names: Names) -> Answer:
     """The first of the gaps that were shown, and a count of the others."""
-    gap, others = shown[0], len(shown) - 1
-    claim = "has more background false positives" if is_rate(gap.metric) else "is served worse"
-    claim = "is missed more often" if gap.metric == MISS_RATE else claim
-    where = "" if gap.slice == ALL else f"Where {names.slice(gap.slice)}, "
+    sentences = []
+    for gap in _stated(shown):
+        where = "" if gap.slice == ALL else f"Where {names.slice(gap.slice)}, "
+        worse, better = (names.who(group, short=True) for group in (gap.worse, gap.better))
+        amount = _amount(gap, gap.size, named=gap.metric not in TRACK_METRICS)
+        sentences.append(f"{where}{worse} {claim(gap.metric)} than {better}, by {amount}.")
+    others = len(shown) - len(sentences)
     more = f" {others:,} more {'test shows' if others == 1 else 'tests show'} a gap." if others else ""
-    worse, better = (names.who(group, short=True) for group in (gap.worse, gap.better))
-    rest = f"{where}{worse} {claim} than {better}, by {_amount(gap, gap.size)}.{more}"
-    return Answer("Yes.", rest, "alert")
+    return Answer("Yes.", " ".join(sentences) + more, "alert")
+
+
+def _stated(shown: Sequence[ShownGap]) -> list[ShownGap]:
+    """The first gap, and the first in tracks, unless the first already says that this group is missed."""
+    of_tracks = [gap for gap in shown if gap.metric in TRACK_METRICS][:1]
+    is_implied = shown[0].metric in (MISS_RATE, *TRACK_METRICS) and all(
+        gap.worse == shown[0].worse for gap in of_tracks
+    )
+    return [shown[0], *([] if is_implied else of_tracks)]
 
 
 def quality(rates: Sequence[Any], everyone: Any, names: Names, score: float) -> Answer:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pi_mmdet.core.listed import LISTED_COLUMNS
 from pi_mmdet.core.metrics import ADJUSTED, HOLDOUT_BOUND
 from pi_mmdet.core.names import Names, gap_name
 from pi_mmdet.core.result import COMPARISON_COLUMNS, CONFOUNDER_COLUMNS, CURVE_COLUMNS, RESULT_COLUMNS, Result
@@ -16,7 +19,10 @@ from pi_mmdet.grouping.counts import count_people
 from pi_mmdet.grouping.plan import EvaluationPlan
 from pi_mmdet.measures.analysis.confounders import Confounder
 from pi_mmdet.measures.engine import MeasuredRun
+from pi_mmdet.measures.scoring.listing import unlabelled_people
 from pi_mmdet.measures.scoring.rows import Row
+from pi_mmdet.measures.scoring.second_look import likeliest_first
+from pi_mmdet.measures.scoring.strips import suspect_strips
 from pi_mmdet.report.lookup import nobody_of
 from pi_mmdet.report.words.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.words.gates import gate_of
@@ -38,6 +44,10 @@ def assemble(
         if read.precision not in (None, "float32"):
             own.append(Note(f"{run.name} ran in {read.precision} (--amp), with its boxes and scores in float32."))
         notes += [replace(note, run=run.name) for note in own]
+    if plan.timelines is not None and not runs[0].has_tracks:
+        notes.append(
+            Note("Tracks are not measured, as the model skipped some of their frames. Set skip_uncounted=False.")
+        )
     plan = replace(plan, names=plan.names.with_slices(one for run in runs if run.search for one in run.search.slices))
     result = Result(
         date=datetime.now(UTC).date().isoformat(),
@@ -75,11 +85,47 @@ def assemble(
         ),
         examples=tuple(example for run in runs for example in run.examples),
         notes=tuple(notes),
-        **{name: pd.concat([run.listed[name] for run in runs], ignore_index=True) for name in runs[0].listed},
+        successive=_successive(runs, plan),
+        turnover=tuple(count for run in runs for count in run.turnover),
+        found_as=tuple(count for run in runs for count in run.found_as),
+        strips=tuple(strip for run in runs for strip in run.strips),
+        **_listed(runs),
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
         tallies={(row.run, row.slice, row.group, row.metric): row.tallies for row in rows},
     )
-    return replace(result, headline=headline(result))
+    return replace(_with_unlabelled(result, labels, runs, plan), headline=headline(result))
+
+
+def _listed(runs: Sequence[MeasuredRun]) -> dict[str, Any]:
+    tables = {}
+    for name in filter(runs[-1].listed.__contains__, LISTED_COLUMNS):
+        own = [run.listed[name] for run in runs if name in run.listed]
+        # Only a run with other classes has `found_as`, and pandas would put it last.
+        columns = max((table.columns for table in own), key=len)
+        tables[name] = pd.concat([table for table in own if len(table)] or own[:1], ignore_index=True).reindex(
+            columns=columns
+        )
+    return tables
+
+
+def _successive(runs: Sequence[MeasuredRun], plan: EvaluationPlan) -> pd.DataFrame:
+    table = _frame((row for run in runs for row in run.successive), plan)
+    table.insert(0, "baseline", [before.name for before, run in pairwise(runs) for _ in run.successive])
+    return table
+
+
+def _with_unlabelled(result: Result, labels: Labels, runs: Sequence[MeasuredRun], plan: EvaluationPlan) -> Result:
+    each_run = [run.suspects for run in runs if run.suspects and len(run.suspects.image)]
+    if not each_run:
+        return result
+    suspects = likeliest_first(each_run, len(labels.images))
+    pictured = suspect_strips(labels, plan, suspects, result.runs) if plan.settings.images else ()
+    return replace(
+        result,
+        unlabelled=unlabelled_people(labels, suspects, result.runs),
+        unlabelled_counts=tuple(np.bincount(suspects.runs, minlength=len(runs) + 1)[1:].tolist()),
+        strips=(*result.strips, *pictured),
+    )
 
 
 def _frame(rows: Iterable[Row], plan: EvaluationPlan) -> pd.DataFrame:

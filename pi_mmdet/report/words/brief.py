@@ -5,8 +5,10 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.report.evidence import misses_most_people
 from pi_mmdet.report.lookup import Lookup
+from pi_mmdet.report.words.changes import slide_sentences, turnover_sentences
 from pi_mmdet.report.words.headline import MOST_MISSED, paragraphs
 from pi_mmdet.report.words.terms import cautions, of_run, resampling
+from pi_mmdet.report.words.tracks import track_sentences
 
 # More sentences of one kind would push the verdict off the screen. They are all on the page.
 _MOST_SENTENCES = 4
@@ -31,7 +33,10 @@ def explanations(result: Result) -> list[str]:
     return [
         *(of_run(result, threshold.run, threshold.sentence) for threshold in result.thresholds),
         *_first([of_run(result, item.run, item.sentence) for item in adjustments], "adjusted gaps"),
+        *_first(track_sentences(result), "models' tracks"),
         *_first(overall_changes(result), "models"),
+        *_first(turnover_sentences(result), "counts of people lost"),
+        *_first(slide_sentences(result), "slow changes"),
         *_first([change.sentence for change in changes], "changes"),
     ]
 

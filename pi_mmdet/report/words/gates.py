@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pi_mmdet.core.metrics import BACKGROUND_FPPI, FPPI, METRICS, is_rate
+from pi_mmdet.core.metrics import BACKGROUND_FPPI, FPPI, METRICS, TRACK_METRICS, is_rate
 from pi_mmdet.core.result import Gate
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
@@ -123,6 +123,7 @@ def _stated(check: Check, decision: Decision, plan: EvaluationPlan) -> str:
         value, low, high = map(gap_end if check.is_difference else points, figures)
         value += " points" if check.is_difference else "%"
         metric = METRIC_NAMES.get(row.metric, METRICS[row.metric].label.lower())
+        metric = f"share of {metric}" if row.metric in TRACK_METRICS else metric
         who = {ALL: "everyone", UNGROUPED: "the people in no group"}.get(row.group) or plan.names.who(row.group)
         subject = f"the gap {plan.names.gap(row.group)} in {metric}" if row.is_gap else f"the {metric} for {who}"
     where = "" if row.slice == ALL else f"where {plan.names.slice(row.slice)}, "

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain, groupby, zip_longest
 
-from pi_mmdet.core.metrics import MISS_RATE, overall_metric
+from pi_mmdet.core.metrics import MISS_RATE, TRACK_METRICS, overall_metric
 from pi_mmdet.core.result import Finding, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render.numbers import gap_end, points
 from pi_mmdet.report import evidence
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import NO_CLIPS, of_run, primary_name
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, of_run, primary_name
 from pi_mmdet.report.words.verdicts import room_for_a_gap
 
 MOST_MISSED = "Most people are missed."
@@ -71,6 +71,8 @@ def _gap_title(result: Result, with_gap: Sequence[str]) -> str:
             return "within a slice"
         if all(verdict.gap != finding.gap for verdict in verdicts):
             return f"between groups other than {reference}"
+        if finding.metric in TRACK_METRICS:
+            return f"in {METRIC_NAMES[finding.metric]}"
         return "in the miss rate" if finding.metric == MISS_RATE else "in background false positives"
 
     return f"There is a gap {' and '.join(list(dict.fromkeys(map(place, result.findings)))[:2])}."
@@ -91,7 +93,9 @@ def _statements(result: Result, run: str) -> list[str]:
 
 def _findings(findings: Sequence[Finding], with_reference: set[str]) -> list[str]:
     """The first few, taken from each family in turn."""
-    families = groupby(findings, lambda one: (one.slice == ALL, one.gap in with_reference, one.discovered))
+    families = groupby(
+        findings, lambda one: (one.slice == ALL, one.gap in with_reference, one.discovered, one.metric in TRACK_METRICS)
+    )
     in_turn = list(filter(None, chain.from_iterable(zip_longest(*(list(own) for _, own in families)))))
     stated = [one.sentence for one in findings if one in in_turn[:MOST_HEADLINE_FINDINGS]]
     more = len(findings) - len(stated)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pi_mmdet.core.listed import free_names
-from pi_mmdet.core.metrics import ADJUSTED, MISS_RATE, is_rate
+from pi_mmdet.core.metrics import ADJUSTED, MISS_RATE, TRACK_METRICS, is_rate
 from pi_mmdet.core.names import Bin, Trait, plain_number
 from pi_mmdet.core.result import ErrorKind, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
@@ -18,7 +18,7 @@ from pi_mmdet.report import evidence
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, claim
 
 #: A kind of error that is no part of a gap gets a step once it befalls this share of a group.
 COMMON_ERROR = 0.05
@@ -61,7 +61,8 @@ def next_steps(result: Result, lookup: Lookup) -> list[Step]:
     """The steps that the data call for. What bears on a gap comes first."""
     advisor = _Advisor(result, lookup)
     of_gap, common = advisor.errors()
-    steps = [advisor.more_people(), advisor.one_slice(), *of_gap, advisor.cause(), advisor.retraining(), *common]
+    steps = [advisor.tracks(), advisor.more_people(), advisor.one_slice(), *of_gap, advisor.cause()]
+    steps += [advisor.retraining(), *common]
     return list(filter(None, steps))
 
 
@@ -81,15 +82,33 @@ def placeholders(result: Result, steps: list[Step]) -> str:
     return " ".join([*whose, *(["Run the commands where you ran the audit."] if words else []), *said])
 
 
+def failures_command(result: Result, options: Sequence[str], name: str) -> str:
+    size = [] if result.has_image_sizes or result.settings.images else ["--image-size", "WIDTH,HEIGHT"]
+    return _command("failures", "AUDIT", *options, *size, "--out", f"failures_{name}.json")
+
+
 class _Advisor:
     def __init__(self, result: Result, lookup: Lookup) -> None:
         self._result, self._lookup, self._settings, self._run = result, lookup, result.settings, result.runs[-1]
         self._names = result.names
-        self._shown = [gap for gap in evidence.shown_gaps(result, self._run) if not is_rate(gap.metric)]
+        shown = evidence.shown_gaps(result, self._run)
+        self._of_tracks = next((gap for gap in shown if gap.metric in TRACK_METRICS), None)
+        self._shown = [gap for gap in shown if not is_rate(gap.metric) and gap.metric not in TRACK_METRICS]
         whole = [gap for gap in self._shown if gap.slice == ALL]
         # The worst group's gap with the reference is preferred, since only those gaps are explained and adjusted.
         explained = [gap for gap in whole if gap.worse == whole[0].worse and gap.gap in lookup.gaps]
         self._whole = next(iter(explained or whole), None)
+
+    def tracks(self) -> Step | None:
+        if (gap := self._of_tracks) is None:
+            return None
+        where = "" if gap.slice == ALL else f"Where {self._names.slice(gap.slice)}, "
+        seen = f"{where}{self._name(gap.worse)} {claim(gap.metric)} than {self._name(gap.better)}."
+        remedy = (
+            "Look at the frames in which these people are missed, and check whether the groups' tracks differ in "
+            "length or in how they begin. We have not measured a remedy for this."
+        )
+        return Step("tracks", "Tracks", seen, remedy, self._failures("missed", gap.worse, "tracks"))
 
     def more_people(self) -> Step | None:
         verdicts = evidence.primary_verdicts(self._result, self._run)
@@ -243,9 +262,7 @@ class _Advisor:
             return ()
         words = ["--outcome", outcomes, *(_option("--group", group) if group != ALL else ())]
         words += [word for condition in conditions for word in _option("--where", condition)]
-        if not (self._result.has_image_sizes or self._settings.images):
-            words += ["--image-size", "WIDTH,HEIGHT"]
-        return (_command("failures", "AUDIT", *words, "--out", f"failures_{name}.json"),)
+        return (failures_command(self._result, words, name),)
 
     def _audit(self, options: list[str], out: str, more: tuple[str, ...] = ()) -> str:
         """The last run's audit again, with `more` detections after its own and with more options."""

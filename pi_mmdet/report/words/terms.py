@@ -7,8 +7,12 @@ from pi_mmdet.core.metrics import (
     AR,
     BACKGROUND_FPPI,
     BAP,
+    DROPPED,
+    FOUND_LATE,
     METRICS,
     MISS_RATE,
+    NEVER_FOUND,
+    duration,
     primary_metric,
 )
 from pi_mmdet.core.resampled import Resampled
@@ -37,6 +41,16 @@ METRIC_NAMES = {
     BAP: "balanced AP",
     MISS_RATE: "miss rate",
     BACKGROUND_FPPI: "background false positives",
+    NEVER_FOUND: "tracks never found",
+    FOUND_LATE: "tracks found late",
+    DROPPED: "tracks dropped",
+}
+_CLAIMS = {
+    MISS_RATE: "is missed more often",
+    BACKGROUND_FPPI: "has more background false positives",
+    NEVER_FOUND: "is more often never found",
+    FOUND_LATE: "is found late more often",
+    DROPPED: "is dropped more often",
 }
 STATUS_WORDS: dict[Status, str] = {
     "gap": "Gap",
@@ -52,6 +66,18 @@ PROTOCOL_WORDS = {
     OWN_IMAGES: "each group is scored on the images that hold one of its people, as in the authors' code",
     SHARED_IMAGES: "every group is scored on the images that hold a person of any group, as in the paper's text",
 }
+
+
+def claim(metric: str) -> str:
+    """What is true of the group that a gap in this metric serves worse, before "than"."""
+    return _CLAIMS.get(metric, "is served worse")
+
+
+def defined_in_frames(metric: str, settings: Settings) -> str:
+    """What a sentence about late or dropped tracks means. It is empty for any other metric."""
+    frames = duration(settings.within, settings)
+    late, dropped = f"Late means not in the first {frames}.", f"Dropped means found, and then missed for {frames}."
+    return {FOUND_LATE: late, DROPPED: dropped}.get(metric, "")
 
 
 def metric_label(result: Result, name: str) -> str:

@@ -1,6 +1,6 @@
 """The sentence of each verdict and each finding."""
 
-from pi_mmdet.core.metrics import BACKGROUND_FPPI, MISS_RATE
+from pi_mmdet.core.metrics import BACKGROUND_FPPI
 from pi_mmdet.core.result import Finding, Verdict
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
@@ -10,7 +10,7 @@ from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.render.numbers import p_statement, points
 from pi_mmdet.report.evidence import gap_that_matters, worse_and_better
 from pi_mmdet.report.words.phrases import defined, lacked_by, listed, with_interval
-from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, claim, defined_in_frames
 
 
 def verdict_of(judged: Judged, plan: EvaluationPlan) -> Verdict:
@@ -42,10 +42,10 @@ def _finding(row: Row, plan: EvaluationPlan) -> str:
             f"{p_statement(row.p)})."
         )
     where = "" if row.slice == ALL else f"Where {plan.names.slice(row.slice)}, "
-    claim = "is missed more often" if row.metric == MISS_RATE else "is served worse"
     value = with_interval(estimate, f"points of {METRIC_NAMES[row.metric]}", row.p)
     searched = ", allowing for the search that found this slice" if _is_discovered(row, plan) else ""
-    return f"{where}{worse} {claim} than {better}: {gap} is {value}{searched}."
+    meaning = defined_in_frames(row.metric, plan.settings)
+    return f"{where}{worse} {claim(row.metric)} than {better}: {gap} is {value}{searched}. {meaning}".rstrip()
 
 
 def _is_discovered(row: Row, plan: EvaluationPlan) -> bool:

@@ -27,6 +27,7 @@ from tools.benchmarks.calibration.steps import (
     walking,
 )
 from tools.benchmarks.calibration.targets import Target, false_alarms, finding, gate_passes, mean_gap
+from tools.benchmarks.calibration.track_worlds import TrackWorld
 from tools.benchmarks.calibration.trials import Trials, audit_draws
 from tools.benchmarks.calibration.worlds import Draw, World, partly_labelled
 
@@ -71,6 +72,7 @@ COVERED = Truth("no gap", (false_alarms(), targets.COVERED))
 WIDE_GAP = Truth("a gap", (gate_passes(most=0.03),), least_gap=6)
 NOTHING_LEFT = Truth("no gap after adjusting", targets.NOTHING_LEFT)
 AT_THE_LIMIT = Truth("B is at the limit", (gate_passes(most=0.03),))
+NO_GAP_IN_TRACKS = Truth("no gap", (false_alarms(), targets.TRACK_FINDING, *targets.TRACKS_COVERED))
 
 GATE = {"max_gap": 5}
 DROP = {"max_drop": 3, "by": ("site", "night")}
@@ -220,6 +222,13 @@ SYNTHETIC = {
     "night-lost": Case("The second model misses everyone at night, which is 1% of the images",
         _release(detector({"night": "true"}, miss=1.0)), Truth("a worse model", (gate_passes(most=0.03),)), DROP),
 
+    "tracks": Case("240 and 80 tracks in 40 videos, missed in bursts; `--by night`",
+        TrackWorld().draw, NO_GAP_IN_TRACKS, {"by": ("night",)}),
+    "tracks-apart": Case("200 and 80 tracks, with A in 30 videos and B in 12 others",
+        TrackWorld((200, 80), 42, apart=True).draw, NO_GAP_IN_TRACKS),
+    "tracks-few": Case("150 and 30 tracks in 20 videos", TrackWorld((150, 30), 20).draw, NO_GAP_IN_TRACKS),
+    "tracks-early": Case("600 and 400 tracks with equal miss rates, but B's misses all come first",
+        TrackWorld((600, 400), 60, early=True).draw, Truth("B is found late", (finding("found_late"),))),
     "untracked-video": Case("40 videos with no track ids, through which people walk",
         WorldRecipe((*_UNEQUAL_CLIPS, _SMOOTH), (180, 60), per_image=6), COVERED),
     "untracked-apart": Case("The same, with A in 25 videos and B in 15 others",

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from pi_mmdet.audit.running import measure
-from pi_mmdet.core.metrics import BAP, BAP_ADJUSTED, MISS_RATE
+from pi_mmdet.core.metrics import BAP, BAP_ADJUSTED, MISS_RATE, TRACK_METRICS
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.vocabulary import ALL
@@ -135,8 +135,8 @@ def _night_in_headline(result: Result) -> bool:
     return any(each.slice == "night=true" for each in result.findings) and "night" in result.headline
 
 
-def _covers_no_gap(result: Result) -> bool:
-    return first_gap(result.results, MISS_RATE, "low") <= 0 <= first_gap(result.results, MISS_RATE, "high")
+def _covers_no_gap(result: Result, metric: str = MISS_RATE) -> bool:
+    return first_gap(result.results, metric, "low") <= 0 <= first_gap(result.results, metric, "high")
 
 
 def _finds_clips(result: Result) -> bool:
@@ -146,6 +146,12 @@ def _finds_clips(result: Result) -> bool:
 NO_CLIPS = Target("clips are found", _finds_clips, most=0.01)
 COVERED = Target("the miss-rate gap is covered", _covers_no_gap, least=0.935)
 ANY_FINDING = Target("a finding", lambda result: bool(result.findings), most=0.05)
+TRACK_FINDING = Target(
+    "a finding in tracks", lambda result: any(each.metric in TRACK_METRICS for each in result.findings), most=0.05
+)
+TRACKS_COVERED = tuple(
+    Target(f"`{metric}` is covered", partial(_covers_no_gap, metric=metric), least=0.935) for metric in TRACK_METRICS
+)
 FOUND = Target("a gap", says_gap, least=0.9)
 NOTHING_LEFT = (
     Target("a gap is left", lambda result: _either(result.results, "_adjusted"), most=MOST_FALSE_ALARMS),
