@@ -54,7 +54,8 @@ def labelled_frames(
     evidence = np.where((by_boxes != 0) | (by_boxes * by_size < 0).any(), by_boxes, by_size)
 
     def named(chosen: np.ndarray) -> str:
-        return f"{chosen.sum():,} images ({examples(Path(files[each]).name for each in np.flatnonzero(chosen))})"
+        names = [Path(file).name for file, is_chosen in zip(files, chosen, strict=True) if is_chosen]
+        return f"{len(names):,} images ({examples(names)})"
 
     if ignore_exif and (evidence > 0).any():
         raise InputError(f"{labels.origin} fits {named(evidence > 0)} only once rotated. Leave out --ignore-exif.")

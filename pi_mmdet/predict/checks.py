@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Detections, Labels
+from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.detections.fit_sample import FitSample
 from pi_mmdet.formats.detections.scores import RAW, check_score_scale, read_scores
 from pi_mmdet.formats.image_names import examples
 from pi_mmdet.formats.images import undoing
-from pi_mmdet.predict.detector import Found
+from pi_mmdet.predict.detector import Detector, Found
 from pi_mmdet.predict.pictures import Picture
 
 _CONVENTION = "Return x1, y1, x2, y2 in the pixels of the image that the function is given"
@@ -59,6 +60,26 @@ def checked_against_labels(
         raise InputError(f"{cause} {fix}. {_AS_THEY_ARE}") from error
     notes = [replace(note, text=note.text.replace("<Detections>", found.name)) for note in checked.notes]
     return replace(checked, sources=(), notes=tuple(dict.fromkeys([*found.notes, *notes])))
+
+
+def check_padding(
+    detector: Detector, found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str]
+) -> list[Note]:
+    """A DETR that was trained without its processor's padding gives fractions of the image alone, as labels show."""
+    if detector.canvas is None or not len(found.scores):
+        return []
+    if not len(labels.boxes):
+        text = f"The boxes of {found.name} are read as fractions of the padded image. Check that with --labels."
+        return [Note(text, "warning")]
+    sample = FitSample(labels, labels.is_person(classes), found.image, found.scores)
+    sizes, boxes = [pictures[row].frame.size for row in found.image[sample.detections]], found.boxes[sample.detections]
+    shares = {size: np.divide(size, detector.canvas(Image.new("RGB", size))[::-1]) for size in set(sizes)}
+    if sizes and sample.fit(boxes * np.tile([shares[size] for size in sizes], 2)) > 1.1 * sample.fit(boxes) + 2:
+        raise InputError(
+            f"The boxes of {found.name} fit the labels better without its padding, so it was not trained with that. "
+            "Remove pad_size from its processor."
+        )
+    return []
 
 
 def _check_way_up(found: Detections, labels: Labels, pictures: Sequence[Picture], classes: Sequence[str]) -> None:

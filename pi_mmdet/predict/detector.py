@@ -65,6 +65,7 @@ class Detector:
         precision: the number format that its heavy layers run in, where we know it.
         weights: a hash of its weights alone, the same on any machine, where we can see them.
         at_resolution: for a model that scales its own input. Inside it, `detect` scales to that multiple of the size.
+        canvas: for a model whose images are padded, the height and width of an image with its padding.
     """
 
     name: str
@@ -78,6 +79,7 @@ class Detector:
     precision: str | None = None
     weights: str | None = None
     at_resolution: Callable[[float], AbstractContextManager[object]] | None = None
+    canvas: Callable[[Image.Image], tuple[float, float]] | None = None
 
 
 def fingerprint_of(*parts: object) -> str:

@@ -16,7 +16,7 @@ from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Detections, Labels, Note
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
-from pi_mmdet.predict.checks import check_found, checked_against_labels, on_one_score_scale
+from pi_mmdet.predict.checks import check_found, check_padding, checked_against_labels, on_one_score_scale
 from pi_mmdet.predict.detector import Detector, Found, fingerprint_of, person_labels
 from pi_mmdet.predict.loading import load_detector
 from pi_mmdet.predict.pictures import Picture, find_pictures
@@ -82,6 +82,7 @@ def run_model(
     if reused:
         total = len(pictures) * len(runs)
         notes.append(Note(f"The detections of {reused:,} of {total:,} images were cached by an earlier run."))
+    notes += check_padding(detector, runs[0], labels, pictures, classes)
     runs[0] = replace(runs[0], notes=(*notes, *detector.notes))
     if check:
         runs = on_one_score_scale(runs, options.score_scale)

@@ -1,8 +1,10 @@
 """Each library's models are run as their makers train and score them."""
 
+import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -43,6 +45,13 @@ def test_a_perfect_model_behind_a_processor_that_pads(labels, command):
     network.save_pretrained("detr")
     command("predict detr images/000.png --out out.json")
     assert saved()[0]["bbox"] == pytest.approx(person["bbox"], abs=0.01)
+
+    # Where the people are at those fractions of the unpadded image, the model was trained without the padding.
+    x, y, width, height = np.array(example["labels"][0]["boxes"][0].tolist()) * [96, 64, 96, 64]
+    for each in labels["annotations"]:
+        each["bbox"] = [x - width / 2, y - height / 2, width, height]
+    Path("labels.json").write_text(json.dumps(labels))
+    assert "Remove pad_size" in command("predict detr images --labels labels.json --out out.json", status=2)
 
 
 @pytest.mark.parametrize("family", ["ConditionalDetr", "DeformableDetr"])

@@ -67,6 +67,8 @@ def load(address: str, options: ModelOptions, classes: Sequence[str]) -> Detecto
     if getattr(images_processor, "do_resize", False):
         sizes = [(images_processor, "size"), (images_processor, "pad_size")]
         detector = replace(detector, at_resolution=partial(sizes_scaled, sizes))
+    if _pads(images_processor):
+        detector = replace(detector, canvas=partial(_canvas, images_processor))
     return made_ready(replace(detector, fingerprint=fingerprint, notes=notes), network, device, options.amp)
 
 
@@ -98,9 +100,13 @@ def _pretrained(address: str, source: str, revision: str | None) -> tuple[Any, A
     return network, processor
 
 
+def _pads(processor: Any) -> bool:
+    return bool(getattr(processor, "do_pad", False) and getattr(processor, "pad_size", None))
+
+
 def _canvas(processor: Any, image: Image.Image) -> tuple[float, float]:
     """The height and width that boxes are fractions of. A processor that pads makes its training boxes so too."""
-    if not (getattr(processor, "do_pad", False) and getattr(processor, "pad_size", None)):
+    if not _pads(processor):
         return image.height, image.width
     height, width = processor(images=image, do_pad=False, return_tensors="pt")["pixel_values"].shape[-2:]
     return image.height * processor.pad_size["height"] / height, image.width * processor.pad_size["width"] / width
