@@ -21,7 +21,7 @@ from pi_mmdet.annotate.votes.folding import are_of_fitzpatrick17k, fold_answers
 from pi_mmdet.annotate.votes.poll import Poll
 from pi_mmdet.annotate.votes.readers.files import read_votes
 from pi_mmdet.annotate.votes.readers.label_studio import ANONYMOUS
-from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile
+from pi_mmdet.annotate.votes.readers.records import Vote, VoteFile, whole_number
 from pi_mmdet.annotate.votes.readers.store import STORE_FORMAT, STORE_NAME, read_store
 from pi_mmdet.core.doubts import (
     ITEMS_ARE_PEOPLE,
@@ -289,8 +289,8 @@ def _item_notes(voted: list[str], boxes: dict[str, Item]) -> list[Doubt]:
     if boxes and (boxless := [item for item in voted if item not in boxes]):
         text = f"These have no known box, so the group table omits them: {listing(boxless)}. Give their --tasks."
         doubts.append(Doubt(text, SOME_GO_UNLABELLED))
-    spellings = Counter(item.casefold() for item in voted)
-    if similar := [item for item in voted if spellings[item.casefold()] > 1]:
-        text = f"These items differ only in letter case: {listing(similar)}. Spell each person's one way."
+    spellings = Counter(whole_number(item).casefold() for item in voted)
+    if similar := [item for item in voted if spellings[whole_number(item).casefold()] > 1]:
+        text = f"These items differ only in letter case or a `.0`: {listing(similar)}. Spell each person's one way."
         doubts.append(Doubt(text, ITEMS_ARE_PEOPLE))
     return doubts

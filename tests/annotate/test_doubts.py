@@ -41,6 +41,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
         ([CLEAN + "a,x,LS\n"], "", "--assume last-vote-counts", [""]),
         ([annotated("DS", 1), annotated("DS", 2)], "", "--separate-voters", ["DS"]),
         ([CLEAN + "A,z,LS\n"], "", "--assume items-are-people", ["DS", ""]),
+        ([HEADER + "7,x,DS\n7,y,DS\n7.0,z,LS\n"], "", "--assume items-are-people", ["DS", ""]),
         ([CLEAN + "b,x,LS\nb,y,DS\n"], "--votes 3", "--assume early-labels-will-do", ["DS", ""]),
         ([CLEAN], "--rule dawid-skene", "--assume few-votes-will-do", ["DS"]),
         ([HEADER + "a,x,4\na,y,5\na,z,-1\n"], "", "--tone-scale monk", ["LS"]),
@@ -61,6 +62,7 @@ def test_a_doubt_stops_the_merge_and_names_what_settles_it(capsys, contents, opt
     [
         ([CLEAN + "a,x,dark\nb,x,\n"], 2),
         ([annotated("DS", 1), annotated("DS", 1)], 1),
+        ([HEADER + "a,7,DS\na,7.0,DS\n"], 1),
         ([HEADER + f"{MD5},x,4\n{MD5},y,5\n{MD5},z,-1\n"], 2),
     ],
 )

@@ -76,7 +76,9 @@ def test_a_filled_in_mturk_template_shows_its_person_and_its_answer_reads_back(o
     result = {f"Input.{k}": v for k, v in rows[0].items()} | {f"Answer.{k}": v for k, v in form.items()}
     with (tmp_path / "results.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["WorkerId", *result], ["w1", *result.values()], ["w2", *result.values()]])
-    consensus, _ = merge(tmp_path / "results.csv", "--scheme", tmp_path / "age.toml", out=tmp_path / "merged")
+    consensus, _ = merge(
+        tmp_path / "results.csv", "--scheme", tmp_path / "age.toml", "--votes", 1, out=tmp_path / "merged"
+    )
     assert consensus.loc[rows[0]["item"], ["label", "image"]].tolist() == ["child", rows[0]["image"]]
 
 

@@ -85,7 +85,7 @@ class VoteFile:
         else:
             for part in ("item", "voter", "answer"):
                 check_name(getattr(vote, part), f"{self.path}, {vote.record}: the {part}")
-            self.votes.append(vote)
+            self.votes.append(vote._replace(voter=whole_number(vote.voter)) if ".0" in vote.voter else vote)
 
     def carry(self, item: str, fields: Mapping[str, Any]) -> None:
         """Record an item's box and scheme, if these fields come from one of our exports."""
@@ -132,6 +132,11 @@ def cell_text(value: Any) -> str:
         return ""
     # JSON can spell half of a surrogate pair, which no output could hold.
     return re.sub("[\ud800-\udfff]", "\ufffd", str(value)).strip()
+
+
+def whole_number(name: str) -> str:
+    """An id that is a number, without the `.0` that pandas gives it in a column that has a blank."""
+    return name.removesuffix(".0") if name.removesuffix(".0").isdigit() else name
 
 
 def check_ids(path: Path, record: str, *ids: str) -> None:
