@@ -63,7 +63,9 @@ def with_head(model, **options):
 
 def with_stock_head(model):
     ours = class_of(model[main_head(model)])
-    return with_head(model, type=next(stock.__name__ for stock, weighted in WEIGHTED.items() if weighted is ours))
+    changed = with_head(model, type=next(stock.__name__ for stock, weighted in WEIGHTED.items() if weighted is ours))
+    changed[main_head(changed)].pop("group_weights", None)
+    return changed
 
 
 def start_epoch(epoch):

@@ -16,9 +16,8 @@ from typing import Any
 from unittest import mock
 
 import torch
-from mmdet.registry import MODELS
 from mmengine.config import Config
-from mmengine.registry import init_default_scope
+from mmengine.registry import MODELS, init_default_scope
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.io.progress import track
