@@ -24,6 +24,9 @@ def dicts_in(value):
 
 
 def can_shrink(model):
+    """Two-stage Deformable DETR is left out: its encoder's targets have no classes to show whose a row is."""
+    if model.type == "DeformableDETR" and model.as_two_stage:
+        return False
     neck = model.get("neck", {})
     return model.backbone.type in _BACKBONES and isinstance(neck, dict) and neck.get("type") != "FPN_CARAFE"
 
@@ -38,11 +41,13 @@ def shrunk(model):
         model.neck.update(in_channels=[16, 32, 64], num_csp_blocks=1)
     elif "neck" in model:
         backbone.update(depth=18, base_channels=4, stem_channels=4, dcn=None, plugins=None)
+        backbone.update(norm_cfg=dict(type="BN"), conv_cfg=None)
         model.neck.in_channels = [channels // 64 for channels in model.neck.in_channels]
     else:
         # A C4 model. Its shared head has one width only, so it is left out.
         backbone.update(base_channels=2, stem_channels=2)
         model.roi_head.pop("shared_head")
+        model.roi_head.bbox_roi_extractor.roi_layer.output_size = 7
     for part in dicts_in([value for key, value in model.items() if key != "backbone"]):
         part.update({key: width for key in _WIDTHS if isinstance(part.get(key), int)})
         part.update({key: 2 for key in _DEPTHS if part.get(key, 0) > 2})
@@ -115,6 +120,8 @@ def _loss_inputs(model_cfg):
 
     def watch(stage, name):
         def hook(module, given):
+            if not torch.is_grad_enabled():
+                return given  # OHEM ranks its RoIs by their loss.
             # A copy gets the gradient of this loss alone.
             rows = given[0].clone()
             rows.retain_grad()
