@@ -204,12 +204,12 @@ class _Engine:
         baseline: MeasuredRun | None,
     ) -> Iterator[Strip]:
         if scorer.fates is not None:
-            yield from strips.track_strips(seen, scorer.fates, len(self.runs))
+            yield from strips.track_strips(seen, scorer.fates)
         if baseline and baseline.sightings:
             lost, gained = baseline.found & ~scorer.found, scorer.found & ~baseline.found
-            yield from strips.change_strips(baseline.sightings, seen, lost, gained, len(self.runs))
+            yield from strips.change_strips(baseline.sightings, seen, lost, gained)
         if confusions is not None:
-            yield from strips.confusion_strips(seen, confusions, len(self.runs))
+            yield from strips.confusion_strips(seen, confusions)
 
     def _cells(self, scorer: Scorer, run: str) -> dict[str, dict[str, Cell]]:
         plan = self.plan

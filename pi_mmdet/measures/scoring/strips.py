@@ -8,7 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
-from pi_mmdet.core.metrics import DROPPED, FOUND_LATE, NEVER_FOUND
+from pi_mmdet.core.listed import CHANGES, GAINED, LOST
+from pi_mmdet.core.metrics import DROPPED, FOUND_LATE, NEVER_FOUND, TRACK_METRICS
 from pi_mmdet.core.result import Box, Example, Grade, Scene, Strip
 from pi_mmdet.core.tables import Detections, Labels
 from pi_mmdet.core.vocabulary import ALL
@@ -20,8 +21,8 @@ from pi_mmdet.measures.scoring.outcomes import FOUND, KINDS, LOOSE, UNDETECTED
 from pi_mmdet.measures.scoring.second_look import Confusions, Suspects
 
 FRAMES_PER_STRIP = 6
-#: For each picture of the gallery, how many strips there are of tracks, and of each other kind.
-_TRACKS, _OTHERS = 0.1, 0.2
+#: For each picture of the gallery, how many strips there are of changes, and of each other kind.
+_CHANGES, _OTHERS = 0.2, 0.1
 _GRADES: dict[int, Grade] = {FOUND: "tight", LOOSE: "loose"}
 _Item = TypeVar("_Item")
 
@@ -66,7 +67,7 @@ class Sightings:
         return Example(found.name, group or ALL, (), KINDS[kind], box, iou, score, scene, label_id)
 
 
-def track_strips(seen: Sightings, fates: Fates, run_count: int) -> list[Strip]:
+def track_strips(seen: Sightings, fates: Fates) -> list[Strip]:
     """The tracks that go unseen for longest, from each kind of failure and each group in turn."""
     timelines, settings = fates.timelines, seen.plan.settings
     failed = {metric: counted for metric, (_, counted) in fates.failures(settings.within).items()}
@@ -81,7 +82,7 @@ def track_strips(seen: Sightings, fates: Fates, run_count: int) -> list[Strip]:
     for metric, track in _in_turn(queues, settings.gallery):
         chosen.setdefault(track, metric)
     strips = []
-    for track, metric in islice(chosen.items(), _room(settings.gallery, _TRACKS / run_count)):
+    for track, metric in islice(chosen.items(), _room(settings.gallery, _OTHERS)):
         start, first = int(timelines.starts[track]), int(fates.first_found[track])
         frames = _telling_frames(fates, track, metric)
         examples = []
@@ -102,26 +103,25 @@ def track_strips(seen: Sightings, fates: Fates, run_count: int) -> list[Strip]:
     return strips
 
 
-def change_strips(before: Sightings, after: Sightings, lost: Flags, gained: Flags, run_count: int) -> list[Strip]:
+def change_strips(before: Sightings, after: Sightings, lost: Flags, gained: Flags) -> list[Strip]:
     """The largest people who were lost and gained, two lost for each one gained, under both runs."""
     plan = after.plan
     lost_people, gained_people = (_largest(plan, changed) for changed in (lost, gained))
-    count = _room(plan.settings.gallery, _OTHERS / (run_count - 1))
-    gains = min(len(gained_people), max(count // 3, count - len(lost_people)))
     strips = []
-    for kind, people in (("lost", lost_people[: count - gains]), ("gained", gained_people[:gains])):
-        for person in people:
-            pair = before.example(person), after.example(person)
-            strips.append(Strip(kind, after.detections.name, pair[1].group, pair))
+    for person in _in_turn(
+        [lost_people[::2], lost_people[1::2], gained_people], _room(plan.settings.gallery, _CHANGES)
+    ):
+        pair = before.example(person), after.example(person)
+        strips.append(Strip(LOST if lost[person] else GAINED, after.detections.name, pair[1].group, pair))
     return strips
 
 
-def confusion_strips(seen: Sightings, confusions: Confusions, run_count: int) -> Iterator[Strip]:
+def confusion_strips(seen: Sightings, confusions: Confusions) -> Iterator[Strip]:
     """The largest missed people, each with the box of the other class."""
     others, plan = seen.detections.others, seen.plan
     assert others is not None
     confused = np.isin(np.arange(len(seen.kind)), confusions.person)
-    for person in _largest(plan, confused)[: _room(plan.settings.gallery, _TRACKS / run_count)]:
+    for person in _largest(plan, confused)[: _room(plan.settings.gallery, _OTHERS)]:
         place = int(np.searchsorted(confusions.person, person))
         own, row = seen.example(person), confusions.row[place]
         box, score = _box(others.boxes[row]), float(others.scores[row])
@@ -132,15 +132,27 @@ def confusion_strips(seen: Sightings, confusions: Confusions, run_count: int) ->
 
 
 def suspect_strips(labels: Labels, plan: EvaluationPlan, suspects: Suspects, runs: Sequence[str]) -> Iterator[Strip]:
-    """The likeliest people with no label, among those who have one."""
+    """The likeliest people with no label. A video's frames repeat them, so each video has one picture."""
     people = plan.people
-    for row in range(min(len(suspects.image), _room(plan.settings.gallery, _OTHERS))):
+    _, first = np.unique(plan.cluster[suspects.image], return_index=True)
+    for row in np.sort(first)[: _room(plan.settings.gallery, _OTHERS)]:
         image, run = suspects.image[row], runs[suspects.run[row]]
         box, score = _box(suspects.boxes[row]), float(suspects.scores[row])
         labelled = tuple((_box(each), None) for each in people.boxes[people.starts[image] : people.starts[image + 1]])
         scene = Scene(labels.images["name"].iat[image], labelled, ((box, score, "wrong"),))
         example = Example(run, ALL, (), "found", box, None, score, scene)
         yield Strip("unlabelled", run, ALL, (example,), runs=int(suspects.runs[row]))
+
+
+def shared_between(each_run: Sequence[Sequence[Strip]], gallery: int) -> Iterator[Strip]:
+    """As many strips as one run has room for, from each in turn and the last first. Nobody is shown twice."""
+    for kinds, share in ((TRACK_METRICS, _OTHERS), (CHANGES, _CHANGES), (("other_class",), _OTHERS)):
+        queues = [[strip for strip in own if strip.kind in kinds] for own in reversed(each_run)]
+        shown: dict[object, Strip] = {}
+        for strip in _in_turn(queues, sum(map(len, queues))):
+            first = strip.examples[0]
+            shown.setdefault((strip.video, strip.track) if strip.track else (first.scene.image, first.box), strip)
+        yield from islice(shown.values(), _room(gallery, share))
 
 
 def _telling_frames(fates: Fates, track: int, metric: str) -> list[int]:

@@ -29,10 +29,14 @@ def only_images(labels: Labels, rows: Ints) -> Labels:
 
 
 def on_images(detections: Detections, rows: Ints) -> Detections:
-    """Keep the detections in these images."""
+    """Keep the detections of people in these images."""
     kept = np.isin(detections.image, rows)
     return replace(
-        detections, image=detections.image[kept], boxes=detections.boxes[kept], scores=detections.scores[kept]
+        detections,
+        image=detections.image[kept],
+        boxes=detections.boxes[kept],
+        scores=detections.scores[kept],
+        others=None,
     )
 
 

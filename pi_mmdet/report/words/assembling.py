@@ -22,7 +22,7 @@ from pi_mmdet.measures.engine import MeasuredRun
 from pi_mmdet.measures.scoring.listing import unlabelled_people
 from pi_mmdet.measures.scoring.rows import Row
 from pi_mmdet.measures.scoring.second_look import likeliest_first
-from pi_mmdet.measures.scoring.strips import suspect_strips
+from pi_mmdet.measures.scoring.strips import shared_between, suspect_strips
 from pi_mmdet.report.lookup import nobody_of
 from pi_mmdet.report.words.explanations import NO_SHARED_STRATA, adjustment_of, change_of
 from pi_mmdet.report.words.gates import gate_of
@@ -88,7 +88,7 @@ def assemble(
         successive=_successive(runs, plan),
         turnover=tuple(count for run in runs for count in run.turnover),
         found_as=tuple(count for run in runs for count in run.found_as),
-        strips=tuple(strip for run in runs for strip in run.strips),
+        strips=tuple(shared_between([run.strips for run in runs], plan.settings.gallery)),
         **_listed(runs),
         draws={(row.run, row.slice, row.group, row.metric): row.series[1:] for row in rows},
         tallies={(row.run, row.slice, row.group, row.metric): row.tallies for row in rows},

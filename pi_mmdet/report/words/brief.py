@@ -33,9 +33,9 @@ def explanations(result: Result) -> list[str]:
     return [
         *(of_run(result, threshold.run, threshold.sentence) for threshold in result.thresholds),
         *_first([of_run(result, item.run, item.sentence) for item in adjustments], "adjusted gaps"),
-        *_first(track_sentences(result), "models' tracks"),
+        *track_sentences(result),
         *_first(overall_changes(result), "models"),
-        *_first(turnover_sentences(result), "counts of people lost"),
+        *turnover_sentences(result),
         *_first(slide_sentences(result), "slow changes"),
         *_first([change.sentence for change in changes], "changes"),
     ]

@@ -9,10 +9,10 @@ from pi_mmdet.report.words.next_steps import failures_command
 
 
 def turnover_sentences(result: Result) -> list[str]:
-    """Each later run against the first. In video they are boxes, since one person is counted in many frames."""
-    sentences = []
+    """Each later run against the first, or of a run of builds the last. In video, a person has many boxes."""
+    sentences, stated = [], result.runs if result.successive.empty else result.runs[-1:]
     for one in result.turnover:
-        if (one.baseline, one.group) == (result.runs[0], ALL):
+        if (one.baseline, one.group) == (result.runs[0], ALL) and one.run in stated:
             lost = "1 person is" if one.lost == 1 else f"{one.lost:,} people are"
             frames = ", counting a person once in each image" if result.resampled.is_clustered else ""
             sentences.append(f"From {one.baseline} to {one.run}, {lost} lost and {one.gained:,} gained{frames}.")

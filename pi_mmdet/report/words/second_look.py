@@ -24,7 +24,8 @@ def found_as_sentences(result: Result, lookup: Lookup) -> list[str]:
             classes = [f"{one.people:,} as {one.name}" for one in own[:_MOST_CLASSES]]
             classes += [f"{rest:,} as others"] if (rest := sum(one.people for one in own[_MOST_CLASSES:])) else []
             total = sum(one.people for one in own)
-            found = f"{total:,} {'is' if total == 1 else 'are'} found as another class: {listed(classes)}"
+            how = own[0].name if len(own) == 1 else f"another class: {listed(classes)}"
+            found = f"{total:,} {'is' if total == 1 else 'are'} found as {how}"
             sentences.append(of_run(result, run, f"Of the {missed:,} missed, {found}."))
     return sentences
 

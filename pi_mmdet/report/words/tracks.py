@@ -16,11 +16,11 @@ def never_found(lookup: Lookup, run: str) -> str:
 
 
 def track_sentences(result: Result) -> list[str]:
-    """Everyone's tracks in each run."""
+    """Everyone's tracks in the first run and the last."""
     if not (result.results["metric"] == NEVER_FOUND).any():
         return []
     lookup, frames, sentences = Lookup(result), duration(result.settings.within, result.settings), []
-    for run in result.runs:
+    for run in dict.fromkeys([result.runs[0], result.runs[-1]]):
         never, late, dropped = (lookup.row(run, ALL, metric) for metric in TRACK_METRICS)
         if never is None:
             continue
