@@ -1,11 +1,12 @@
 """How much two images' boxes look like the same people, a moment apart."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from pi_mmdet.core.arrays import Floats, Ints
-from pi_mmdet.core.compiled import kernel
+from pi_mmdet.core.compiled import in_kernels, kernel
 from pi_mmdet.grouping.people import People
 
 #: People walk sideways and swing their arms, so those changes count for less than one in height or in level.
@@ -45,7 +46,9 @@ class Layouts:
 
     def distances(self, images: Ints, others: Ints) -> Floats:
         """From each image to each of its row of `others`. All of them must hold somebody."""
-        return _distances(self.boxes, self.starts, images, np.ascontiguousarray(others))
+        found = np.empty(others.shape)
+        _distances(self.boxes, self.starts, images, others, found=found)
+        return found
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ class TwinFinder:
 
     @classmethod
     def among(cls, layouts: Layouts, images: Ints) -> "TwinFinder":
-        anchor_of = _tallest(layouts.boxes, layouts.starts)
+        anchor_of = layouts.starts[:-1].copy()
+        _find_tallest(layouts.boxes, layouts.starts, tallest=anchor_of)
         images = images[np.argsort(layouts.boxes[anchor_of[images], LOG_HEIGHT])]
         return cls(layouts, images, layouts.boxes[anchor_of[images]], anchor_of)
 
@@ -76,10 +80,22 @@ class TwinFinder:
         anchors = self.layouts.boxes[self.anchor_of[images]]
         places = np.searchsorted(self.tallest[:, LOG_HEIGHT], anchors[:, LOG_HEIGHT])
         pool = self.images, self.tallest, cluster
-        return _nearest(self.layouts.boxes, self.layouts.starts, *pool, images, anchors, places, *moves, within)
+        twins, distances = np.full(len(images), -1), within.copy()
+        _nearest(
+            self.layouts.boxes,
+            self.layouts.starts,
+            *pool,
+            images,
+            anchors,
+            places,
+            *moves,
+            twins=twins,
+            distances=distances,
+        )
+        return twins, distances
 
 
-@kernel
+@in_kernels
 def _squared_gap(first: Floats, one: int, second: Floats, other: int, across: float, sign: float) -> float:
     scale = 2 / (first[one, HEIGHT] + second[other, HEIGHT])
     x = (sign * first[one, X] + across - second[other, X]) * scale * _SIDEWAYS
@@ -89,7 +105,7 @@ def _squared_gap(first: Floats, one: int, second: Floats, other: int, across: fl
     return float((x * x + y * y + height * height + width * width) / _UNRELATED**2)
 
 
-@kernel
+@in_kernels
 def _one_way(boxes: Floats, starts: Ints, image: int, other: int, across: float, sign: float) -> float:
     """The mean distance from an image's boxes to the nearest in the other."""
     count, total = min(starts[image + 1] - starts[image], _MOST_COMPARED), 0.0
@@ -97,29 +113,25 @@ def _one_way(boxes: Floats, starts: Ints, image: int, other: int, across: float,
         least = 1.0
         for candidate in range(starts[other], starts[other + 1]):
             least = min(least, _squared_gap(boxes, box, boxes, candidate, across, sign))
-        total += np.sqrt(least)
+        total += math.sqrt(least)
     return float(total / count)
 
 
 @kernel
-def _distances(boxes: Floats, starts: Ints, images: Ints, others: Ints) -> Floats:
-    found = np.empty(others.shape)
+def _distances(boxes: Floats, starts: Ints, images: Ints, others: Ints, *, found: Floats) -> None:
     for row in range(len(images)):
         for column in range(others.shape[1]):
             image, other = images[row], others[row, column]
             there = _one_way(boxes, starts, image, other, 0.0, 1.0)
             found[row, column] = (there + _one_way(boxes, starts, other, image, 0.0, 1.0)) / 2
-    return found
 
 
 @kernel
-def _tallest(boxes: Floats, starts: Ints) -> Ints:
-    tallest = starts[:-1].copy()
+def _find_tallest(boxes: Floats, starts: Ints, *, tallest: Ints) -> None:
     for image in range(len(tallest)):
         for box in range(starts[image], starts[image + 1]):
             if boxes[box, HEIGHT] > boxes[tallest[image], HEIGHT]:
                 tallest[image] = box
-    return tallest
 
 
 @kernel
@@ -134,12 +146,13 @@ def _nearest(
     places: Ints,
     moves: Floats,
     sign: float,
-    within: Floats,
-) -> tuple[Ints, Floats]:
+    *,
+    twins: Ints,
+    distances: Floats,
+) -> None:
     """A distance counts here as at least that of the tallest people, so the search stops where heights differ more."""
-    twins, distances = np.full(len(images), -1), within.copy()
     for row in range(len(images)):
-        image, across, least = images[row], moves[row], within[row]
+        image, across, least = images[row], moves[row], distances[row]
         for step in (1, -1):
             place = places[row] if step == 1 else places[row] - 1
             while 0 <= place < len(pool) and abs(place - places[row]) <= _MOST_SEARCHED:
@@ -150,10 +163,9 @@ def _nearest(
                     there = _one_way(boxes, starts, image, other, across, sign) / 2
                     if there < least:
                         distance = max(
-                            there + _one_way(boxes, starts, other, image, -sign * across, sign) / 2, np.sqrt(gap)
+                            there + _one_way(boxes, starts, other, image, -sign * across, sign) / 2, math.sqrt(gap)
                         )
                         if distance < least:
                             least, twins[row] = distance, other
                 place += step
         distances[row] = least
-    return twins, distances

@@ -37,7 +37,17 @@ def find_overlaps(image: Ints, boxes: Floats, people: People, least_iou: float) 
     room = len(image) + 1024
     while True:
         box, person, iou = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
-        found = _fill_pairs(image, boxes, people.starts, people.boxes, people.crowd, least_iou, box, person, iou)
+        found = _fill_pairs(
+            image,
+            boxes,
+            people.starts,
+            people.boxes,
+            people.crowd,
+            least_iou,
+            out_box=box,
+            out_person=person,
+            out_iou=iou,
+        )
         if found <= room:
             return Overlaps(box[:found], person[:found], iou[:found])
         room = found
@@ -60,6 +70,7 @@ def _fill_pairs(
     people: Floats,
     crowd: Flags,
     least_iou: float,
+    *,
     out_box: Ints,
     out_person: Ints,
     out_iou: Floats,

@@ -5,9 +5,12 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import jinja2
+from jinja2 import BytecodeCache, Environment, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
+from pi_mmdet.core.code_cache import keep, kept
 from pi_mmdet.core.version import __version__
 from pi_mmdet.render import numbers
 from pi_mmdet.render.table_files import typeset_number
@@ -25,10 +28,26 @@ def data_address(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
+class _CompiledTemplates(BytecodeCache):
+    """Compiling the audit's page takes longer than filling it."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        if code := kept("template", self._origin(bucket)):
+            bucket.bytecode_from_string(code)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        keep("template", self._origin(bucket), bucket.bytecode_to_string())
+
+    def _origin(self, bucket: Bucket) -> str:
+        """The options in this file, escaping among them, are compiled in."""
+        return repr((bucket.key, bucket.checksum, jinja2.__version__, Path(__file__).read_bytes()))
+
+
 @cache
 def _environment(folder: Path | None) -> Environment:
     environment = Environment(
         loader=FileSystemLoader([_TEMPLATES] if folder is None else [folder, _TEMPLATES]),
+        bytecode_cache=_CompiledTemplates(),
         autoescape=True,
         undefined=StrictUndefined,
         # Folding constants takes longer than the one rendering that it would speed up.

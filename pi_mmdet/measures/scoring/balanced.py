@@ -64,21 +64,30 @@ def balanced_ap(charges: Charges, people: People, draws: Draws, size: Floats, we
     """A series for each of COCO's IoU thresholds. `size` is the series of the people's total weight."""
     person = charges.person
     steps = charges.column, charges.is_hit, draws.cluster[people.image[person]], weights.own[person]
-    sums = [
-        _sum_precisions(*steps, weights.stratum[person], weights.factor[:, part].copy(), drawn)
-        for part, drawn in draws.parts()
-    ]
-    return ratio(np.hstack(sums), size)
+    stratum, found = weights.stratum[person], np.empty((len(COCO_IOUS), draws.length))
+    for part, drawn in draws.parts():
+        hits, wrong, sums = np.zeros((3, len(COCO_IOUS), drawn.shape[1]))
+        _sum_precisions(*steps, stratum, weights.factor[:, part], drawn, hits=hits, wrong=wrong, sums=sums)
+        found[:, part] = sums
+    return ratio(found, size)
 
 
 @kernel
 def _sum_precisions(
-    column: Ints, is_hit: Flags, cluster: Ints, own: Floats, stratum: Ints, factor: Floats, drawn: Weights
-) -> Floats:
+    column: Ints,
+    is_hit: Flags,
+    cluster: Ints,
+    own: Floats,
+    stratum: Ints,
+    factor: Floats,
+    drawn: Weights,
+    *,
+    hits: Floats,
+    wrong: Floats,
+    sums: Floats,
+) -> None:
     """The copies of a person who is drawn several times share the precision at their middle."""
     lanes = drawn.shape[1]
-    shape = (len(COCO_IOUS), lanes)
-    hits, wrong, sums = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     for step in range(len(column)):
         at, row, kind, weight = column[step], cluster[step], stratum[step], own[step]
         if is_hit[step]:
@@ -90,4 +99,3 @@ def _sum_precisions(
         else:
             for lane in range(lanes):
                 wrong[at, lane] += drawn[row, lane] * factor[kind, lane] * weight
-    return sums

@@ -21,15 +21,20 @@ def inequity_series(reference: Outcomes, other: Outcomes, name: str, draws: Draw
     loss = np.concatenate([losses(reference)[name], losses(other)[name]])
     order = np.argsort(loss, kind="stable")
     people = draws.cluster[image[order]], side[order], loss[order]
-    excess = np.hstack([_sum_excess(weights, *people, sizes[:, part].copy()) for part, weights in draws.parts()])
-    return ratio(excess, sizes[0] * sizes[1])
+    found = np.empty(sizes.shape)
+    for part, weights in draws.parts():
+        below, excess = np.zeros((2, 2, weights.shape[1]))
+        _sum_excess(weights, *people, sizes[:, part], below=below, excess=excess)
+        found[:, part] = excess
+    return ratio(found, sizes[0] * sizes[1])
 
 
 @kernel
-def _sum_excess(weights: Weights, cluster: Ints, side: Ints, loss: Floats, sizes: Floats) -> Floats:
+def _sum_excess(
+    weights: Weights, cluster: Ints, side: Ints, loss: Floats, sizes: Floats, *, below: Floats, excess: Floats
+) -> None:
     """Each step between neighbouring losses counts once for every pair that has one member on each side of it."""
     lanes = weights.shape[1]
-    below, excess = np.zeros((2, lanes)), np.zeros((2, lanes))
     for person in range(len(loss) - 1):
         row, own, step = cluster[person], side[person], loss[person + 1] - loss[person]
         for lane in range(lanes):
@@ -38,4 +43,3 @@ def _sum_excess(weights: Weights, cluster: Ints, side: Ints, loss: Floats, sizes
             for worse in range(2):
                 for lane in range(lanes):
                     excess[worse, lane] += step * (sizes[worse, lane] - below[worse, lane]) * below[1 - worse, lane]
-    return excess

@@ -55,9 +55,9 @@ def match(ranking: Ranking, people: People, counted: Flags, images: Flags, opera
         counted,
         people.crowd,
         thresholds,
-        matching.outcome,
-        matching.finder,
-        matching.operating_iou,
+        outcome=matching.outcome,
+        finder=matching.finder,
+        operating_iou=matching.operating_iou,
     )
     return matching
 
@@ -73,6 +73,7 @@ def _match_greedily(
     counted: Flags,
     crowd: Flags,
     thresholds: Floats,
+    *,
     outcome: NDArray[np.int32],
     finder: NDArray[np.int32],
     operating_iou: Floats,

@@ -94,8 +94,12 @@ def floor_at_rate(image: Ints, scores: Floats, images: Flags, draws: Draws, rate
 
 def floor_at_counts(image: Ints, scores: Floats, draws: Draws, allowances: Floats) -> Floats:
     """The same for numbers of false positives: `allowances` has a series for each, in rising order."""
-    cluster = draws.cluster[image]
-    blocks = [_spend(weights, cluster, scores, allowances[:, part].copy()) for part, weights in draws.parts()]
+    cluster, blocks = draws.cluster[image], []
+    for part, weights in draws.parts():
+        allowed, lanes = allowances[:, part], weights.shape[1]
+        blocks.append(np.full(allowed.shape, -np.inf))
+        spent, goal, reached = np.zeros(lanes), allowed[0].copy(), np.zeros(lanes, np.int64)
+        _spend(weights, cluster, scores, allowed, floors=blocks[-1], spent=spent, goal=goal, reached=reached)
     return np.hstack(blocks)
 
 
@@ -106,7 +110,7 @@ def misses_at_floor(image: Ints, scores: Floats, draws: Draws, floor: Floats) ->
     near = (scores > floor.min()) & (scores <= floor.max())
     cluster, near_scores = draws.cluster[image[near]], scores[near]
     for part, weights in draws.parts():
-        _count_at_or_below(weights, cluster, near_scores, floor[part], misses[part])
+        _count_at_or_below(weights, cluster, near_scores, floor[part], counts=misses[part])
     return misses
 
 
@@ -117,11 +121,20 @@ def _score_of(ranking: Ranking, detection: NDArray[np.int32]) -> Floats:
 
 
 @kernel
-def _spend(weights: Weights, cluster: Ints, scores: Floats, allowances: Floats) -> Floats:
+def _spend(
+    weights: Weights,
+    cluster: Ints,
+    scores: Floats,
+    allowances: Floats,
+    *,
+    floors: Floats,
+    spent: Floats,
+    goal: Floats,
+    reached: Ints,
+) -> None:
     """The score of the first false positive that exceeds each allowance. A lane's allowances are in rising order."""
     points, lanes = allowances.shape
-    floors, reached = np.full((points, lanes), -np.inf), np.zeros(lanes, np.int64)
-    spent, goal, unfinished = np.zeros(lanes), allowances[0].copy(), lanes
+    unfinished = lanes
     for detection in range(len(scores)):
         row, crossed = cluster[detection], False
         for lane in range(lanes):
@@ -135,11 +148,10 @@ def _spend(weights: Weights, cluster: Ints, scores: Floats, allowances: Floats) 
                 unfinished -= reached[lane] == points
         if unfinished == 0:
             break
-    return floors
 
 
 @kernel
-def _count_at_or_below(weights: Weights, cluster: Ints, scores: Floats, floor: Floats, counts: Floats) -> None:
+def _count_at_or_below(weights: Weights, cluster: Ints, scores: Floats, floor: Floats, *, counts: Floats) -> None:
     for person in range(len(scores)):
         row, score = cluster[person], scores[person]
         for lane in range(weights.shape[1]):

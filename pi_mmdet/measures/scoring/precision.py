@@ -13,7 +13,7 @@ COCO_RECALLS = np.linspace(0.0, 1.0, 101)
 #: Resampling AP is most of a large audit's work, and AP decides nothing. A run with more detections than this gets
 #: one block of resamples for it, which gives its standard error to about 4%.
 MOST_FULLY_RESAMPLED = 200_000
-_COLUMNS = len(COCO_IOUS)
+_COLUMNS, _POINTS = len(COCO_IOUS), len(COCO_RECALLS)
 _ALWAYS_WRONG = -1
 _TINY = 1e-300  # Keeps 0 / 0 at 0 in a resample that has drawn nothing yet.
 
@@ -22,30 +22,36 @@ def average_precision(ranking: Ranking, matching: Matching, images: Flags, draws
     """A series for each of COCO's IoU thresholds, on `images`. `counted` is the series of the number of people."""
     steps = np.empty((3, len(ranking.image)), np.int64)
     count = _list_steps(
-        ranking.image, ranking.scores, ranking.within_cap, ranking.contenders, matching.outcome, images, steps
+        ranking.image, ranking.scores, ranking.within_cap, ranking.contenders, matching.outcome, images, steps=steps
     )
     image, contenders, tied = (row[:count] for row in steps)
     found = np.full((_COLUMNS, draws.length), np.nan)
     for part, weights in draws.parts():
-        precision = _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, counted[part])
-        found[:, part] = np.where(counted[part] > 0, precision, np.nan)
+        lanes = weights.shape[1]
+        hits_needed, peaks = np.full((_POINTS, lanes), np.inf), np.zeros((_COLUMNS, _POINTS, lanes))
+        _count_hits_needed(COCO_RECALLS, counted[part], needed=hits_needed)
+        hits, peak, goal, envelope, sums = np.zeros((5, _COLUMNS, lanes))
+        more_wrong, reached = np.zeros((2, _COLUMNS, lanes), np.int32)
+        drawn, wrong = np.zeros((2, lanes), np.int32)
+        state = dict(hits=hits, peak=peak, goal=goal, reached=reached, more_wrong=more_wrong, drawn=drawn, wrong=wrong)
+        _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, hits_needed, peaks=peaks, **state)
+        _sum_envelope(peak, reached, peaks=peaks, envelope=envelope, sums=sums)
+        found[:, part] = np.where(counted[part] > 0, sums / _POINTS, np.nan)
         if len(ranking.image) > MOST_FULLY_RESAMPLED:
             break
     return found
 
 
 @kernel
-def _hits_needed(counted: Floats) -> Floats:
+def _count_hits_needed(recalls: Floats, counted: Floats, *, needed: Floats) -> None:
     """The true positives that reach each recall point after 0, comparing `hits / n` in floating point as COCO does."""
-    needed = np.full((len(COCO_RECALLS), len(counted)), np.inf)
-    for point in range(len(COCO_RECALLS) - 1):
-        recall = COCO_RECALLS[point + 1]
+    for point in range(_POINTS - 1):
+        recall = recalls[point + 1]
         for lane in range(len(counted)):
             total = max(counted[lane], 1.0)
             hits = np.ceil(recall * total) - 1
             hits += hits / total < recall
             needed[point, lane] = hits + (hits / total < recall)
-    return needed
 
 
 @kernel
@@ -56,6 +62,7 @@ def _list_steps(
     contenders: Ints,
     outcome: NDArray[np.int32],
     images: Flags,
+    *,
     steps: Ints,
 ) -> int:
     """List the detections that matter, up to the last true positive, and return how many there are.
@@ -100,20 +107,23 @@ def _walk(
     outcome: NDArray[np.int32],
     weights: Weights,
     cluster: Ints,
-    counted: Floats,
-) -> Floats:
-    """The AP of each threshold and lane, by way of `peaks`, the best precision between recall points.
+    hits_needed: Floats,
+    *,
+    peaks: Floats,
+    hits: Floats,
+    peak: Floats,
+    goal: Floats,
+    reached: NDArray[np.int32],
+    more_wrong: NDArray[np.int32],
+    drawn: NDArray[np.int32],
+    wrong: NDArray[np.int32],
+) -> None:
+    """Find `peaks`, the best precision between recall points, and `peak`, the best since the last point `reached`.
 
     Every innermost loop runs over the lanes, and is vectorised. False positives are counted as changes from one IoU
     threshold to the next, so that a detection that is wrong from some threshold upwards costs one integer addition.
     """
     lanes = weights.shape[1]
-    hits_needed, peaks = _hits_needed(counted), np.zeros((_COLUMNS, len(COCO_RECALLS), lanes))
-    more_wrong = np.zeros((_COLUMNS, lanes), np.int32)
-    drawn, wrong = np.zeros(lanes, np.int32), np.zeros(lanes, np.int32)
-    hits, peak, goal = np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes))
-    reached = np.zeros((_COLUMNS, lanes), np.int32)
-
     stop = 0
     while stop < len(image):
         start, row = stop, cluster[image[stop]]
@@ -176,12 +186,15 @@ def _walk(
                             reached[column, lane], goal[column, lane] = point, hits_needed[point, lane]
                             peak[column, lane] = found / (found + wrong[lane] + _TINY)
 
-    envelope, sums = np.zeros((_COLUMNS, lanes)), np.zeros((_COLUMNS, lanes))
+
+@kernel
+def _sum_envelope(peak: Floats, reached: NDArray[np.int32], *, peaks: Floats, envelope: Floats, sums: Floats) -> None:
+    """Add up, over the recall points, the best precision at that recall or more."""
+    lanes = peak.shape[1]
     for column in range(_COLUMNS):
         for lane in range(lanes):
             peaks[column, reached[column, lane], lane] = peak[column, lane]
-        for point in range(len(COCO_RECALLS) - 1, -1, -1):
+        for point in range(_POINTS - 1, -1, -1):
             for lane in range(lanes):
                 envelope[column, lane] = max(envelope[column, lane], peaks[column, point, lane])
                 sums[column, lane] += envelope[column, lane]
-    return sums / len(COCO_RECALLS)

@@ -27,23 +27,27 @@ class Draws:
     Attributes:
         cluster: each image's cluster.
         blocks: arrays of shape (clusters, lanes), which side by side make up a series.
+        stacked: the blocks as one array, with the last one filled up with zeros.
     """
 
     cluster: Ints
     blocks: tuple[Weights, ...]
+    stacked: Weights
 
     @classmethod
     def of(cls, cluster: Ints, resamples: int, seed: int) -> "Draws":
         count = int(cluster.max()) + 1
         random = np.random.default_rng(seed)
-        blocks = []
-        for start in range(0, resamples + 1, LANES):
+        starts = range(0, resamples + 1, LANES)
+        blocks, stacked = [], np.zeros((len(starts), count, min(LANES, resamples + 1)), np.uint8)
+        for start, block in zip(starts, stacked, strict=True):
             lanes = np.ones((min(LANES, resamples + 1 - start), count), np.uint8)
             for lane in lanes[1:] if start == 0 else lanes:
                 # A cluster is drawn once on average: 256 times has odds below 1e-500.
                 lane[:] = np.bincount(random.integers(count, size=count), minlength=count)
-            blocks.append(np.ascontiguousarray(lanes.T))
-        return cls(cluster, tuple(blocks))
+            block[:, : len(lanes)] = lanes.T
+            blocks.append(np.ascontiguousarray(block[:, : len(lanes)]))
+        return cls(cluster, tuple(blocks), stacked)
 
     @property
     def length(self) -> int:
@@ -74,15 +78,16 @@ class Draws:
         # Most sums are counts, and a register holds twice as many of those as integers.
         if np.abs(amount).sum() < _MOST_COUNTED and (amount == amount.round()).all():
             worth = amount.astype(np.int32)
-        sums = [np.zeros((kinds, block.shape[1]), worth.dtype) for block in self.blocks]
-        for block, out in zip(self.blocks, sums, strict=True):
-            _add_up(block, cluster, kind, worth, out)
-        return np.concatenate(sums, axis=1, dtype=np.float64)
+        blocks, _, lanes = self.stacked.shape
+        sums = np.zeros((kinds, blocks, lanes), worth.dtype)
+        _add_up(self.stacked, cluster, kind, worth, sums=sums)
+        return sums.reshape(kinds, blocks * lanes)[:, : self.length].astype(np.float64)
 
 
 @kernel
-def _add_up(weights: Weights, cluster: Ints, kind: Ints, amount: NDArray[Any], sums: NDArray[Any]) -> None:
-    for thing in range(len(cluster)):
-        row, into, worth = cluster[thing], kind[thing], amount[thing]
-        for lane in range(weights.shape[1]):
-            sums[into, lane] += worth * weights[row, lane]
+def _add_up(weights: Weights, cluster: Ints, kind: Ints, amount: NDArray[Any], *, sums: NDArray[Any]) -> None:
+    for block in range(len(weights)):
+        for thing in range(len(cluster)):
+            row, into, worth = cluster[thing], kind[thing], amount[thing]
+            for lane in range(weights.shape[2]):
+                sums[into, block, lane] += worth * weights[block, row, lane]
