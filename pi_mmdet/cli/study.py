@@ -1,7 +1,6 @@
 """`pi-mmdet study`."""
 
 import argparse
-import signal
 from pathlib import Path
 
 from pi_mmdet.cli.cfg_options import add_cfg_options, read_cfg_options
@@ -37,12 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if args.dry_run:
         dry_run(design, only)
         return 0
-    # A plain `kill` then stops the jobs, as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        plan = run_study(design, only)
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    plan = run_study(design, only)
     return 0 if all(job.done for job in plan.jobs(design.output_names(only))) else A_JOB_FAILED
 
 

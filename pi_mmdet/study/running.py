@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -88,8 +90,17 @@ def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
 def finish_jobs(jobs: Iterable[Job], executor: Executor, work_dir: Path) -> None:
     """Run those that are not done, and show their progress."""
     if left := [job for job in jobs if not job.done]:
-        with closing(StudyProgress(left)) as progress:
+        with _kill_interrupts(), closing(StudyProgress(left)) as progress:
             run_jobs(left, executor, work_dir, progress.update)
+
+
+@contextmanager
+def _kill_interrupts() -> Iterator[None]:
+    """A plain `kill` then stops the jobs, as Ctrl-C does."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield
 
 
 def _show(plan: Plan, outputs: Sequence[str]) -> None:

@@ -1,12 +1,22 @@
+import shutil
+
 import pytest
 
 
-@pytest.fixture
-def study(tmp_path, monkeypatch):
-    """The working folder holds `data`, `model.py` and `study.py`."""
-    from tests.study.support import python_path, write_study
+@pytest.fixture(scope="session")
+def drawn_study(tmp_path_factory):
+    from tests.study.support import write_study
 
-    write_study(tmp_path)
+    write_study(folder := tmp_path_factory.mktemp("study"))
+    return folder
+
+
+@pytest.fixture
+def study(drawn_study, tmp_path, monkeypatch):
+    """The working folder holds `data`, `model.py` and `study.py`."""
+    from tests.study.support import python_path
+
+    shutil.copytree(drawn_study, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", python_path())
     monkeypatch.setenv("PI_MMDET_CACHE", str(tmp_path / "cache"))

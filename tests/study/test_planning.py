@@ -2,11 +2,13 @@ import os
 import re
 import shutil
 import socket
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from pi_mmdet.cli import main
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.study.planning.digests import FileDigests
 from pi_mmdet.study.running import load_design
 from tests.study.support import inherit, plan_of
@@ -168,25 +170,29 @@ def test_a_model_that_reads_its_own_tensors_as_it_is_built_can_be_planned(study)
     assert plan.jobs(["scores"])[0].disk_bytes > 1e6
 
 
-def test_rows_that_are_not_what_they_seem_are_warned_of(study):
+@pytest.mark.parametrize(
+    ("second", "output", "message"),
+    [
+        ('config="other.py"', 'models=["second"]', "other.py's test_dataloader"),
+        ('config="other.py"', 'models=["second"], split="test"', None),
+        ('config="other.py"', 'models=["weighted", "second"], split="test"', "different labels or audit options"),
+        (
+            'config="model.py", train=False, checkpoint="hf://owner/model", '
+            'grid=dict(lr=dict(option="optim_wrapper.optimizer.lr", values=[1, 2]))',
+            'models=["second"]',
+            "second/lr=1 and second/lr=2 would show one result",
+        ),
+    ],
+)
+def test_rows_that_would_not_be_what_they_seem_stop_the_study(study, second, output, message):
     Path("other.py").write_text('_base_ = "./model.py"\ntest_dataloader = dict(dataset=dict(split="train"))')
-    config = inherit("""
-        models = dict(
-            other=dict(config="other.py"),
-            given=dict(
-                config="model.py",
-                train=False,
-                checkpoint="hf://owner/model",
-                grid=dict(lr=dict(option="optim_wrapper.optimizer.lr", values=[1, 2])),
-            ),
-        )
-        outputs = dict(a=dict(type="scores", models=["weighted", "other"]), b=dict(type="scores", models=["given"]))
+    config = inherit(f"""
+        splits = dict(test={{}})
+        models = dict(second=dict({second}))
+        outputs = dict(scores=dict({output}), trade_off=None, curve=None)
     """)
-    plan = plan_of(config)
-    mixed, same, sound = (" ".join(plan.warnings([name])) for name in ("a", "b", "scores"))
-    assert "different labels or audit options" in mixed and "other.py's test_dataloader" in mixed
-    assert "given/lr=1 and given/lr=2" in same
-    assert not re.search("different|test_dataloader|one result", sound)
+    with pytest.raises(InputError, match=message) if message else nullcontext():
+        assert plan_of(config).jobs(["scores"])
 
 
 def test_a_slice_that_cannot_be_scored_gives_the_true_reason(study):

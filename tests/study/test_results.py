@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,7 @@ def rows_of(finished, **where):
     return results[np.logical_and.reduce([results[column] == value for column, value in where.items()])]
 
 
+@cache
 def audited_alone(plan, model, seed, **options):
     data = plan.work_dir.parent / "data"
     job, _ = plan.inference(plan.design.one(model), "val", seed, -1)
@@ -205,6 +207,19 @@ def test_a_pass_whose_detections_are_damaged_has_failed_and_is_run_again(study, 
     need.job.detections.write_bytes(need.job.detections.read_bytes()[:200])
     assert main(["study", config, "--work-dir", "work"]) == 1
     assert "1 failed" in capsys.readouterr().out and not need.job.done
+
+
+def test_a_seed_that_detects_nobody_has_failed_and_does_not_dilute_the_gap(study):
+    options = {"models.weighted.grid.alpha.values": [1], "outputs.trade_off": None}
+    plan = plan_of(options=options)
+    for need in plan.needs["curve"]:
+        script(need, (2, -1) if need == plan.needs["scores"][0] else (-1, -1), 0)
+    cells, model = Cells(plan), plan.design.one("weighted")
+    gap = cells.read(model, Where("val", "LS - DS", "miss_rate"))
+    assert (gap.pooled.value, gap.seeds) == (-1, 1)
+    assert [job.name for job in plan.jobs(plan.needs) if job.error] == ["run weighted/alpha=1 seed 1 on val"]
+    early = cells.read(model, Where("val", "LS", "AP", checkpoint=0))
+    assert (early.pooled.value, early.seeds) == (0, 2)
 
 
 def test_what_was_made_from_a_job_goes_when_the_job_is_done_again(study, monkeypatch):

@@ -16,7 +16,7 @@ def modified_times():
     return {path: path.stat().st_mtime_ns for path in Path("work/trainings").rglob("*") if path.is_file()}
 
 
-def test_a_study_killed_in_training_and_in_inference_completes_and_repeats_nothing(study, capsys):
+def test_a_study_killed_in_training_and_in_inference_completes_and_repeats_nothing(study, in_one_process, capsys):
     arguments = [watched("seeds = [0]"), "--work-dir", "work"]
     with stopped_at("alpha=1 train 3", *arguments) as process:
         assert main(["study", *arguments]) == 2
@@ -40,7 +40,7 @@ def test_a_study_killed_in_training_and_in_inference_completes_and_repeats_nothi
     results = pd.read_csv("work/results.csv")
     assert set(results["output"]) == {"scores", "trade_off", "curve"}
     assert results["value"].notna().all()
-    assert "DS=5" in plan_of(arguments[0]).jobs(["scores"])[2].log.read_text()
+    assert "Iter(train) [4/4]" in (folder / "log.txt").read_text()
 
     before = modified_times()
     capsys.readouterr()

@@ -25,8 +25,7 @@ def describe(plan: Plan, outputs: Sequence[str]) -> str:
     variants = dict.fromkeys(each for name in outputs for each in design.variants_of(design.study.outputs[name]))
     jobs = plan.jobs(outputs)
     for variant in variants:
-        own = [job for job in jobs if job.kind == "training" and job.name.startswith(f"train {variant.name} seed ")]
-        if own:
+        if own := [job for job in plan.trainings_of(variant) if job in jobs]:
             trainings.setdefault(variant.name.split("/")[0], {}).update(dict.fromkeys(own))
 
     data = dict.fromkeys(

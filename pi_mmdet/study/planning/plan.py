@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from pi_mmdet.core.errors import InputError
@@ -58,7 +59,11 @@ class Plan:
                 for split in splits_of(output):
                     self._open(variant, split)
         for name, output in outputs.items():
-            self._check_metrics(name, output)
+            try:
+                self._check_metrics(output)
+                self._check_rows(output)
+            except InputError as error:
+                raise InputError(f"{design.path}: outputs.{name}: {error}") from None
         self.needs = {name: list(self._needs_of(name, output)) for name, output in outputs.items()}
 
     @property
@@ -107,7 +112,7 @@ class Plan:
         ]
         if any(variant.model.train for variant in variants):
             seeds = len(self.design.study.seeds)
-            notes.append(f"The study trains each model with {seeds} seed{'s' * (seeds > 1)}.")
+            notes.append(f"The study trains each model with {seeds} seed{'s' if seeds > 1 else ''}.")
         return [" ".join(notes)] if notes else []
 
     def obstacle(self, variant: Variant, split: str, within: str = ALL) -> str:
@@ -131,8 +136,12 @@ class Plan:
         passes = [need.job for name in outputs for need in self.needs[name]]
         return list(dict.fromkeys(job for each in passes for job in (each.training, each) if job))
 
+    def trainings_of(self, variant: Variant) -> list[Job]:
+        passes = (job for (each, *_), (job, _) in self._passes.items() if each is variant)
+        return list(dict.fromkeys(job.training for job in passes if job.training))
+
     def warnings(self, outputs: Iterable[str]) -> list[str]:
-        """Each reason for empty or misleading cells, once, with the outputs that it affects."""
+        """Each reason for empty cells or withheld verdicts, once, with the outputs that it affects."""
         touched: dict[str, dict[str, None]] = {}
         for name in outputs:
             output = self.design.study.outputs[name]
@@ -142,7 +151,7 @@ class Plan:
                     if small := ", ".join(data.too_few(within)):
                         place = "" if within == ALL else f" in {within}"
                         problems.append(f"has too few people{place} for a verdict: {small}")
-            for problem in (*problems, *self._misleading_rows(output)):
+            for problem in problems:
                 touched.setdefault(problem, {})[output.title] = None
         of_labels = dict.fromkeys(text for data in self.data_sets for text in data.warnings)
         return [*(f"{', '.join(titles)} {problem}." for problem, titles in touched.items()), *of_labels]
@@ -150,8 +159,8 @@ class Plan:
     def require_data(self, outputs: Iterable[str]) -> None:
         """Stop before the first job if these outputs' data cannot be read."""
         for output in (self.design.study.outputs[name] for name in outputs):
-            for reason in self._obstacles_of(output):
-                if reason in self._unreadable.values():
+            for variant, split in product(self.design.variants_of(output), splits_of(output)):
+                if reason := self._unreadable_for(output, variant, split):
                     raise InputError(f"{output.title}: {reason}")
 
     def _open(self, variant: Variant, split: str) -> None:
@@ -172,11 +181,11 @@ class Plan:
         sets = (self.data_of(variant, split) for variant in variants for split in splits)
         return next((data for data in sets if data and data.is_partial), None)
 
-    def _check_metrics(self, name: str, output: schema.AnyOutput) -> None:
+    def _check_metrics(self, output: schema.AnyOutput) -> None:
         undefined = [metric for metric in getattr(output, "metrics", ()) if metric not in schema.RECALL_METRICS]
         if undefined and (data := self._partial_data(output)):
             raise InputError(
-                f"{self.design.path}: outputs.{name}: {undefined[0]} counts false positives, which are unknown because "
+                f"{undefined[0]} counts false positives, which are unknown because "
                 f"{data.source.labels.name} boxes only some people. Give this output "
                 f"metrics={list(schema.RECALL_METRICS)}."
             )
@@ -184,32 +193,45 @@ class Plan:
     def _unreadable_data(self, variant: Variant, split: str) -> str:
         return self._unreadable.get((variant, split)) or self._unreadable.get((variant, None), "")
 
+    def _unreadable_for(self, output: schema.AnyOutput, variant: Variant, split: str) -> str:
+        """Counting a split's people needs no training set."""
+        if isinstance(output, schema.Counts):
+            return self._unreadable.get((variant, split), "")
+        return self._unreadable_data(variant, split)
+
     def _obstacles_of(self, output: schema.AnyOutput) -> Iterable[str]:
         for variant in self.design.variants_of(output):
             for split in splits_of(output):
                 if isinstance(output, schema.Counts):
-                    reasons = [self._unreadable.get((variant, split), "")]
+                    reasons = [self._unreadable_for(output, variant, split)]
                 else:
                     reasons = [self.obstacle(variant, split, within) for within in _slices_of(output)]
                 yield from filter(None, reasons)
 
-    def _misleading_rows(self, output: schema.AnyOutput) -> Iterable[str]:
-        """Warnings for an output whose rows do not show what their names suggest."""
+    def _check_rows(self, output: schema.AnyOutput) -> None:
+        """Refuse an output whose rows would not show what their names suggest."""
         variants = self.design.variants_of(output)
-        doubts = (self.recipes[variant].split_warning(split) for variant in variants for split in splits_of(output))
-        yield from filter(None, doubts)
+        for variant in variants:
+            for split in splits_of(output):
+                self.recipes[variant].check_split(split)
         if not isinstance(output, schema.Scores | schema.Changes):
             return
         samples: dict[str, str] = {}
-        results: dict[tuple[Job, str], list[str]] = {}
+        results: dict[Job, list[str]] = {}
         for variant in (each for each in variants if not self.obstacle(each, output.split)):
             job, data = self.inference(variant, output.split, self.design.seeds_of(variant)[0], LAST)
             samples.setdefault(data.sample_key, variant.name)
-            results.setdefault((job, data.sample_key), []).append(variant.name)
+            results.setdefault(job, []).append(variant.name)
         if len(samples) > 1:
-            yield f"compares models with different labels or audit options: {' and '.join(samples.values())}"
-        for names in (names for names in results.values() if len(names) > 1):
-            yield f"shows one result for {' and '.join(names)}, because the options in which they differ have no effect"
+            raise InputError(
+                f"{' and '.join(samples.values())} have different labels or audit options, so their scores cannot be "
+                "compared. Give them the same in the study's `splits` and `audit`, or give each an output of its own."
+            )
+        if names := next((names for names in results.values() if len(names) > 1), None):
+            raise InputError(
+                f"{' and '.join(names)} would show one result, because the options in which they differ have no "
+                "effect. Correct the options, or keep one of them."
+            )
 
     def _needs_of(self, name: str, output: schema.AnyOutput) -> Iterable[Need]:
         if isinstance(output, schema.Counts):

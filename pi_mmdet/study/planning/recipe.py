@@ -92,17 +92,17 @@ class Recipe:
         options = {name: self._metric.get(name) if value is None else value for name, value in asked.items()}
         return {name: value for name, value in options.items() if value is not None}
 
-    def split_warning(self, split: str) -> str:
+    def check_split(self, split: str) -> None:
         """MMDetection's `val_dataloader` is not what a study's `val` means, which matters where the two differ."""
         if split != DEFAULT_SPLIT or self._design.splits[split].keys() & _SPLIT_FILES:
-            return ""
+            return
         val, test = ((self.config.get(f"{stage}_dataloader") or {}).get("dataset") for stage in ("val", "test"))
-        if not val or not test or all(val.get(key) == test.get(key) for key in _SPLIT_FILES):
-            return ""
-        return (
-            f"is scored on {self._variant.model.config}'s test_dataloader, which has other data than its "
-            "val_dataloader. If that is meant, name the split: splits=dict(test={}), and split='test' in each output"
-        )
+        if val and test and any(val.get(key) != test.get(key) for key in _SPLIT_FILES):
+            raise InputError(
+                f"the split 'val' would be {self._variant.model.config}'s test_dataloader, which has other data than "
+                "its val_dataloader. If that is meant, write splits=dict(test={}), and split='test' in each output. "
+                "If not, give splits.val the files to score."
+            )
 
     def for_training(self, seed: int) -> dict[str, Any]:
         config = copy.deepcopy(self.config)

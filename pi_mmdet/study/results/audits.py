@@ -33,6 +33,7 @@ from pi_mmdet.study.planning.digests import key_of
 from pi_mmdet.study.planning.schema import STUDY_METRICS
 
 SCORES_VERSION = 3
+_NOBODY = "it detected nobody in any image"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
     options: dict[str, Any] = data.audit_options | {"by": slice_attributes(within)}
     key = key_of(SCORES_VERSION, DEFINITION, __version__, data.labels_key, options)
     path = job.audits / f"{key}.npz"
-    if (stored := read_cached(path)) is not None:
+    if (stored := read_cached(path)) is not None and stored.detections:
         return stored
     try:
         detections = read_detections(job.detections, data.labels)
@@ -73,6 +74,11 @@ def audit_of(job: Job, data: DataSet, within: str) -> CachedAudit:
         # Recorded as the job's failure, so that it counts in the exit status and a rerun makes the file again.
         job.finish(0, f"its detections cannot be read: {error}")
         raise
+    # Early in a training curve, finding nobody is a true score. At the end it is a training that collapsed, and its
+    # gap of 0 would be averaged with the real gaps of the other seeds.
+    if not len(detections.scores) and job.checkpoints[0] == (job.training or job).checkpoints[-1]:
+        job.finish(0, _NOBODY)
+        raise InputError(_NOBODY)
     scores = scores_of(api.audit(data.labels, detections, people=False, **options))
     # The reader's own warnings question the format, but the study wrote the file. And a partial run is scored on the
     # images that it ran on.

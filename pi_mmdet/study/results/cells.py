@@ -64,15 +64,13 @@ class Cells:
 
     @property
     def warnings(self) -> list[str]:
-        """A seed that diverged scores 0, which pulls a mean down and is easily taken for an effect."""
+        """What the passes said of themselves, and why any could not be audited."""
         audits = {job: audit for (job, *_), audit in self._audits.items() if isinstance(audit, CachedAudit)}
-        empty = [job.name for job, audit in audits.items() if not audit.detections]
-        texts = [f"These jobs detected nobody, and count as 0: {'; '.join(empty)}. Read their logs."] if empty else []
         warned: dict[str, list[str]] = {}
         for job, audit in audits.items():
             for warning in audit.warnings:
                 warned.setdefault(warning, []).append(job.name)
-        texts += [f"In {examples(names)}: {warning}" for warning, names in warned.items()]
+        texts = [f"In {examples(names)}: {warning}" for warning, names in warned.items()]
         return texts + list(dict.fromkeys(audit for audit in self._audits.values() if isinstance(audit, str)))
 
     def read(self, variant: Variant, where: Where) -> Reading:
