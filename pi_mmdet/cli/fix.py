@@ -4,9 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from pi_mmdet.cli.flags import add_flags, audit_options
+from pi_mmdet.cli.flags import add_flag, add_flags, audit_options
 from pi_mmdet.cli.notes import print_notes
+from pi_mmdet.core.option import Section, options_of
 from pi_mmdet.fix.api import FIX_OPTIONS
+from pi_mmdet.fix.training.options import TrainingOptions
 from pi_mmdet.io.escaping import escaped
 
 EXAMPLE = """\
@@ -25,14 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # `nargs="*"` would refuse files that come after a flag.
     detections.required = False
     add_flags(parser, FIX_OPTIONS, required=["out"])
+    training = parser.add_argument_group(Section.TRAINING.value)
+    for one in options_of(TrainingOptions).values():
+        add_flag(training, one)
 
 
 def run(args: argparse.Namespace) -> int:
     options = audit_options(args)
+    training = {name: value for name in options_of(TrainingOptions) if (value := getattr(args, name)) is not None}
 
     from pi_mmdet.fix.running import FIX_FILE, PAGE_FILE, run_fix
+    from pi_mmdet.fix.training.trainer import trainer_for
 
-    result = run_fix(args.labels, args.detections, options, say=say)
+    result = run_fix(args.labels, args.detections, options, trainer_for(options, TrainingOptions(**training)), say)
     print_notes(result.notes)
     print(f"{result!r}\n\nReport: {Path(args.out, PAGE_FILE)}")
     if result.remedy:

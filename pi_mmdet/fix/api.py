@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pi_mmdet.core.guest import as_guest
-from pi_mmdet.core.option import Section
+from pi_mmdet.core.option import Section, options_of
 from pi_mmdet.core.options import AuditOptions, in_sections
+from pi_mmdet.fix.training.options import TrainingOptions
 
 if TYPE_CHECKING:
     from pi_mmdet.fix.result import FixResult
@@ -31,11 +32,13 @@ def fix(labels: Any, detections: Any = None, **options: Any) -> "FixResult":
     Raises:
         InputError: an input or an option cannot be used. The message says how to fix it.
     """
+    training = TrainingOptions(**{name: options.pop(name) for name in options_of(TrainingOptions) if name in options})
     checked = _checked("fix", options, FIX_OPTIONS)
     with as_guest(runs_models=checked.model.model is not None):
         from pi_mmdet.fix.running import run_fix
+        from pi_mmdet.fix.training.trainer import trainer_for
 
-        return run_fix(labels, detections, checked)
+        return run_fix(labels, detections, checked, trainer_for(checked, training))
 
 
 def with_fix(model: Any, fix: Any, **options: Any) -> Callable[[Any], dict[str, Any]]:

@@ -39,6 +39,9 @@ class Trainer(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
+    def check(self, labels: Labels) -> None:
+        """Refuse, before any remedy is tried, a config that cannot be trained or that trains on these images."""
+
     def __call__(self, labels: Labels, judge: Judge, wanted: Sequence[str], say: Say) -> Iterable[Trained]: ...
 
 
@@ -62,6 +65,8 @@ def run_fix(
     _check_false_positives_known(truth, plan, runs)
     own = own_remedies(options.fixing.remedies)
     menu, to_train = _menu(options.fixing.remedies, own, has_model, len(runs) + has_model, trainer)
+    if trainer and to_train:
+        trainer.check(truth)
 
     with ExitStack() as stack:
         model = stack.enter_context(model_runs(options.model, truth, plan.settings)) if has_model else None

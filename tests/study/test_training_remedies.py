@@ -1,11 +1,13 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from mmengine.config import Config
 from PIL import Image
 
+from pi_mmdet.cli import main
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.fix.training.options import TrainingOptions
 from pi_mmdet.fix.training.remedies import TRAINING_REMEDIES
@@ -72,10 +74,10 @@ def test_each_remedy_trains_other_weights_than_plain_training_and_can_be_taken_a
     assert moved("plain") == {"backbone", "neck", "rpn_head", "roi_head"}
     assert all(job.done for job in plan_of("work/study.py").jobs(["changes"]) if job.kind == "training")
 
-    export(trained["paste"].config, trained["paste"].checkpoint, Path("out/model"))
+    export(trained["paste"].config, trained["paste"].checkpoint, Path("out"))
     shutil.rmtree("work")
     Path("out").rename("moved")
-    config = running.load_config("moved/model.py", {"test_evaluator.resamples": 0})
+    config = running.load_config("moved/paste.py", {"test_evaluator.resamples": 0})
     assert torch.equal(
         torch.load(config.load_from, weights_only=False)["state_dict"][last_layer], weights["paste"][last_layer]
     )
@@ -155,3 +157,38 @@ def test_training_never_sees_an_image_that_judges(start, copy):
 def test_another_picture_of_the_same_name_may_judge(start, in_one_process, untrained):
     namesake = shutil.copy(next(Path("data").rglob("*val*.jpg")), "synthetic-train-00003.jpg")
     assert tried([], judged=[Path(namesake)])["plain"].checkpoint
+
+
+def fix(*flags, labels="val", model="model.py"):
+    files = [f"data/labels/bdd100k_labels_images_{labels}.json", "--groups", f"data/groups/{labels}.csv"]
+    run = ["--model", model, "--checkpoint", "start.pth", "--images", f"data/images/100k/{labels}"]
+    return main(["fix", *files, *run, "--out", "out", "--assume", "detector-is-poor", *flags])
+
+
+def test_the_command_judges_each_training_against_the_plain_one_and_gives_the_reason_for_the_rest(
+    start, in_one_process
+):
+    config = with_settings('train_dataloader = dict(sampler=dict(type="GroupBalancedSampler"))')
+    assert fix("--train", "--remedies", "balanced_sampling,weights/alpha=5", "--resamples", "200", model=config) == 0
+    trials = pd.read_csv("out/trials.csv").query("worst_served").set_index("remedy")
+    assert trials["after"].notna().to_dict() == {"plain": True, "balanced_sampling": False, "weights/alpha=5": True}
+    assert trials["over_plain_training"].notna().tolist() == [False, False, True]
+    assert "balances the groups already" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "given", "message"),
+    [
+        (["--train"], dict(labels="train"), "trains on 12 of the 12 images"),
+        (["--train"], dict(model="torchvision://ssd300_vgg16"), "needs an MMDetection config"),
+        (["--train"], dict(model="faster_rcnn_r50_fpn_coco.py"), "has none"),
+        (["--train", "--train-executor", "gpus=2"], {}, "unknown field `gpus`"),
+        (["--train", "--train-steps", "0"], {}, "out of range"),
+        (["--train-seeds", "2"], {}, "Add --train"),
+        (["--remedies", "paste"], {}, "Add --train"),
+    ],
+)
+def test_a_mistake_stops_the_command_before_any_remedy_is_tried(study, capsys, flags, given, message):
+    Path("start.pth").touch()
+    assert fix(*flags, **given) == 2
+    assert message in capsys.readouterr().err

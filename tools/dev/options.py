@@ -8,8 +8,9 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from pi_mmdet.core.option import Option, Section, flag_of
+from pi_mmdet.core.option import Option, Section, flag_of, options_of
 from pi_mmdet.core.options import OPTIONS
+from pi_mmdet.fix.training.options import TrainingOptions
 
 ROOT = Path(__file__).parents[2]
 API, REFERENCE = ROOT / "pi_mmdet/audit/api.py", ROOT / "docs/options.md"
@@ -56,7 +57,7 @@ def _rows(one: Option) -> list[str]:
 def generated() -> dict[Path, str]:
     return {
         API: api_source(API.read_text(), OPTIONS.values()),
-        REFERENCE: reference_page(REFERENCE.read_text(), OPTIONS.values()),
+        REFERENCE: reference_page(REFERENCE.read_text(), (OPTIONS | options_of(TrainingOptions)).values()),
     }
 
 

@@ -15,6 +15,11 @@ _COUNT = Number(int, lambda count: count >= 1, "a whole number, 1 or more")
 
 @dataclass(frozen=True)
 class TrainingOptions:
+    train: bool = option(
+        False,
+        Section.TRAINING,
+        "in `pi-mmdet fix`, also fine-tune the checkpoint on its MMDetection config's training set",
+    )
     train_steps: int | None = option(
         None,
         Section.TRAINING,

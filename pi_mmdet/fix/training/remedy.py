@@ -31,7 +31,7 @@ class TrainingRemedy:
     """One training, as a change to the plain one.
 
     Attributes:
-        name: for `--remedies`. The part before a slash names all of a grid, such as `weights/alpha=5`.
+        name: for `--remedies`. The part before a slash, its `family`, names all of a grid, such as `weights/alpha=5`.
         label: for the page. `{group}` stands for the worst-served group.
         change: edits a copy of the plain config. It raises `InputError`, with the reason, where it cannot apply.
     """
@@ -39,6 +39,10 @@ class TrainingRemedy:
     name: str
     label: str
     change: Callable[[Settings, Target], None]
+
+    @property
+    def family(self) -> str:
+        return self.name.partition("/")[0]
 
 
 def datasets_in(dataset: Mapping[str, Any]) -> Iterator[Any]:

@@ -19,6 +19,7 @@ from pi_mmdet.fix.training.overlap import refuse_overlap
 from pi_mmdet.fix.training.plain import fine_tuning, regrouped, starting_config
 from pi_mmdet.fix.training.remedy import Settings, TrainingRemedy
 from pi_mmdet.io.atomic import replacing, write_files
+from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.plugins.running.configuration import blaming_config, parse_options
 from pi_mmdet.study.jobs import Job
 from pi_mmdet.study.planning.data import DataSetCache, build_dataset, image_entries, leaves_of
@@ -48,6 +49,18 @@ class Trained:
     reason: str = ""
 
 
+def check_training(
+    config: PathLike, checkpoint: PathLike | None, judged: Sequence[Path], work_dir: Path, options: TrainingOptions
+) -> None:
+    """Raise now, before the other remedies have taken their time, what `train_remedies` would raise."""
+    start = starting_config(config, checkpoint)
+    dataset = build_dataset(start["train_dataloader"]["dataset"])
+    fine_tuning(start, len(dataset), _executor(options.train_executor).devices, options)
+    with claimed(work_dir.resolve()) as digests:
+        refuse_overlap(_image_files(dataset), judged, digests)
+        digests.save()
+
+
 def train_remedies(
     config: PathLike,
     checkpoint: PathLike | None,
@@ -74,8 +87,7 @@ def train_remedies(
     with claimed(work_dir) as digests:
         # The checkpoint has seen the original's images, and another attribute may bring in others.
         sets = [build_dataset(each["train_dataloader"]["dataset"]) for each in (original, start)]
-        seen = (Path(info["img_path"]) for each in sets for leaf in leaves_of(each) for info in image_entries(leaf))
-        refuse_overlap(seen, judged, digests)
+        refuse_overlap([file for each in sets for file in _image_files(each)], judged, digests)
         plain = fine_tuning(start, len(sets[-1]), executor.devices, options)
 
         remedies, configs, reasons = [PLAIN, *remedies], {}, {}
@@ -115,15 +127,19 @@ def train_remedies(
     return trained
 
 
-def export(config: Path, checkpoint: Path, to: Path) -> tuple[Path, Path]:
-    """Write a trained remedy as `to`.py and `to`.pth. The config names these weights, and not those it started from."""
-    config_file, weights_file = to.with_suffix(".py"), to.with_suffix(".pth")
+def export(config: Path, checkpoint: Path, folder: Path) -> tuple[Path, Path]:
+    """Write a config and its weights alone. The config names these weights, and not those it started from."""
+    config_file, weights_file = folder / config.name, folder / f"{config.stem}.pth"
     stored = CheckpointLoader.load_checkpoint(str(checkpoint), "cpu", logger="silent")
     with replacing(weights_file) as scratch, scratch.open("wb") as file:
         torch.save({key: stored[key] for key in ("meta", "state_dict")}, file)
     settings = Config.fromfile(config).to_dict() | {"load_from": "{{ fileDirname }}/" + weights_file.name}
     write_files({config_file: Config(settings).pretty_text})
     return config_file, weights_file
+
+
+def _image_files(dataset: Any) -> list[Path]:
+    return [Path(info["img_path"]) for leaf in leaves_of(dataset) for info in image_entries(leaf)]
 
 
 def _failure(job: Job) -> str:
@@ -166,5 +182,8 @@ def _write_study(work_dir: Path, configs: Mapping[str, Settings], executor: Exec
         work_dir / STUDY_FILE: study
     }
     # yapf would take a second for each.
-    write_files({path: Config(each, format_python_code=False).pretty_text for path, each in files.items()})
+    texts: dict[Path, str | bytes] = {
+        path: Config(each, format_python_code=False).pretty_text for path, each in files.items()
+    }
+    OutputFolder(work_dir, "fix --train").write(texts)
     return work_dir / STUDY_FILE
