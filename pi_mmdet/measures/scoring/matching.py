@@ -46,10 +46,8 @@ def match(ranking: Ranking, people: People, counted: Flags, images: Flags, opera
         operating_iou=np.zeros(len(counted)),
     )
     _match_greedily(
-        np.flatnonzero(images[ranking.image[ranking.contenders]]),
-        ranking.contenders,
-        ranking.pair_starts,
-        ranking.pair_ends,
+        images,
+        ranking.turns,
         ranking.pair_person,
         ranking.pair_iou,
         counted,
@@ -64,10 +62,8 @@ def match(ranking: Ranking, people: People, counted: Flags, images: Flags, opera
 
 @kernel
 def _match_greedily(
-    chosen: Ints,
-    contenders: Ints,
-    pair_starts: Ints,
-    pair_ends: Ints,
+    images: Flags,
+    turns: Ints,
     pair_person: Ints,
     pair_iou: Floats,
     counted: Flags,
@@ -78,10 +74,13 @@ def _match_greedily(
     finder: NDArray[np.int32],
     operating_iou: Floats,
 ) -> None:
-    for contender in chosen:
+    for turn in range(len(turns)):
+        if not images[turns[turn, 0]]:
+            continue
+        contender, detection, start, end = turns[turn, 1], turns[turn, 2], turns[turn, 3], turns[turn, 4]
         for column in range(len(thresholds)):
             best, best_iou, best_counts = NOBODY, 0.0, False
-            for pair in range(pair_starts[contender], pair_ends[contender]):
+            for pair in range(start, end):
                 person, iou = pair_person[pair], pair_iou[pair]
                 if iou < thresholds[column] or (finder[person, column] != NOBODY and not crowd[person]):
                     continue
@@ -91,7 +90,7 @@ def _match_greedily(
             if best == NOBODY:
                 outcome[contender, column] = FALSE_POSITIVE
                 continue
-            finder[best, column] = contenders[contender]
+            finder[best, column] = detection
             if best_counts:
                 outcome[contender, column] = best
                 if column == AT_OPERATING:

@@ -1,200 +1,188 @@
-"""COCO's AP, for the sample and its resamples, in one walk down the ranking."""
+"""COCO's AP, for the sample and its resamples, in one walk up the ranking."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.compiled import kernel
-from pi_mmdet.measures.scoring.matching import COCO_IOUS, FALSE_POSITIVE, IGNORED, Matching
+from pi_mmdet.measures.scoring.matching import COCO_IOUS, FALSE_POSITIVE, Matching
 from pi_mmdet.measures.scoring.ranking import Ranking
 from pi_mmdet.measures.statistics.resampling import Draws, Weights
+
+#: A bit for each IoU threshold.
+Columns = NDArray[np.uint16]
+Counts = NDArray[np.int32]
 
 COCO_RECALLS = np.linspace(0.0, 1.0, 101)
 #: Resampling AP is most of a large audit's work, and AP decides nothing. A run with more detections than this gets
 #: one block of resamples for it, which gives its standard error to about 4%.
 MOST_FULLY_RESAMPLED = 200_000
 _COLUMNS, _POINTS = len(COCO_IOUS), len(COCO_RECALLS)
-_ALWAYS_WRONG = -1
+#: Recall point `p` is `p * _RECALL_STEP`, to the last bit.
+_RECALL_STEP = float(COCO_RECALLS[1])
+_EVERY_COLUMN = 2**_COLUMNS - 1
 _TINY = 1e-300  # Keeps 0 / 0 at 0 in a resample that has drawn nothing yet.
 
 
 def average_precision(ranking: Ranking, matching: Matching, images: Flags, draws: Draws, counted: Floats) -> Floats:
     """A series for each of COCO's IoU thresholds, on `images`. `counted` is the series of the number of people."""
-    steps = np.empty((3, len(ranking.image)), np.int64)
-    count = _list_steps(
-        ranking.image, ranking.scores, ranking.within_cap, ranking.contenders, matching.outcome, images, steps=steps
-    )
-    image, contenders, tied = (row[:count] for row in steps)
-    found = np.full((_COLUMNS, draws.length), np.nan)
+    found, size = np.full((_COLUMNS, draws.length), np.nan), len(ranking.image)
+    if size > MOST_FULLY_RESAMPLED:
+        draws = draws.first_block()
+    image, tied = np.empty(size, np.int32), np.empty(size, bool)
+    hit, wrong = np.zeros(size, np.uint16), np.full(size, _EVERY_COLUMN, np.uint16)
+    per_image = np.zeros((len(images), 2 * _COLUMNS), np.int32)
+    detections = ranking.image, ranking.scores, ranking.within_cap, ranking.contenders, matching.outcome
+    count = _list_steps(*detections, images, image=image, hit=hit, wrong=wrong, tied=tied, per_image=per_image)
+    steps = image[:count], hit[:count], wrong[:count], tied[:count]
+    filled = np.flatnonzero(per_image != 0)
+    totals = draws.count(*np.divmod(filled, 2 * _COLUMNS), 2 * _COLUMNS, per_image.ravel()[filled].astype(np.float64))
+
     for part, weights in draws.parts():
-        lanes = weights.shape[1]
-        hits_needed, peaks = np.full((_POINTS, lanes), np.inf), np.zeros((_COLUMNS, _POINTS, lanes))
-        _count_hits_needed(COCO_RECALLS, counted[part], needed=hits_needed)
-        hits, peak, goal, envelope, sums = np.zeros((5, _COLUMNS, lanes))
-        more_wrong, reached = np.zeros((2, _COLUMNS, lanes), np.int32)
-        drawn, wrong = np.zeros((2, lanes), np.int32)
-        state = dict(hits=hits, peak=peak, goal=goal, reached=reached, more_wrong=more_wrong, drawn=drawn, wrong=wrong)
-        _walk(image, contenders, tied, matching.outcome, weights, draws.cluster, hits_needed, peaks=peaks, **state)
-        _sum_envelope(peak, reached, peaks=peaks, envelope=envelope, sums=sums)
+        hits, more_wrong = totals[:_COLUMNS, part].copy(), totals[_COLUMNS:, part].astype(np.int32, order="C")
+        point, (best, sums) = np.full(hits.shape, _POINTS - 1.0), np.zeros((2, *hits.shape))
+        drawn, all_wrong = np.zeros((2, weights.shape[1]), np.int32)
+        state = {
+            "hits": hits,
+            "more_wrong": more_wrong,
+            "point": point,
+            "best": best,
+            "is_due": np.ones(_COLUMNS, bool),
+        }
+        people = counted[part].clip(min=1)
+        _walk(*steps, weights, draws.cluster, people, **state, drawn=drawn, all_wrong=all_wrong, sums=sums)
         found[:, part] = np.where(counted[part] > 0, sums / _POINTS, np.nan)
-        if len(ranking.image) > MOST_FULLY_RESAMPLED:
-            break
     return found
 
 
 @kernel
-def _count_hits_needed(recalls: Floats, counted: Floats, *, needed: Floats) -> None:
-    """The true positives that reach each recall point after 0, comparing `hits / n` in floating point as COCO does."""
-    for point in range(_POINTS - 1):
-        recall = recalls[point + 1]
-        for lane in range(len(counted)):
-            total = max(counted[lane], 1.0)
-            hits = np.ceil(recall * total) - 1
-            hits += hits / total < recall
-            needed[point, lane] = hits + (hits / total < recall)
-
-
-@kernel
 def _list_steps(
-    image: Ints,
+    image_of: Ints,
     scores: Floats,
     within_cap: Flags,
     contenders: Ints,
     outcome: NDArray[np.int32],
     images: Flags,
     *,
-    steps: Ints,
+    image: NDArray[np.int32],
+    hit: Columns,
+    wrong: Columns,
+    tied: Flags,
+    per_image: Counts,
 ) -> int:
     """List the detections that matter, up to the last true positive, and return how many there are.
 
-    The rows of `steps` are the image; the contender, or `_ALWAYS_WRONG`; and whether the step ties with the one
-    before it, in the same image.
+    A step has its `image`, the columns in which it is a `hit` and `wrong`, and whether it is `tied` with the step
+    before it, in the same image. `per_image` counts the steps as `_walk` does: its `hits`, then its `more_wrong`.
     """
-    count = needed = upcoming = 0
-    last_score = 0.0
-    for detection in range(len(image)):
-        contender = _ALWAYS_WRONG
-        if upcoming < len(contenders) and contenders[upcoming] == detection:
-            contender = upcoming
-            upcoming += 1
-        if not (images[image[detection]] and within_cap[detection]):
+    for contender in range(len(contenders)):
+        hit_in = wrong_in = 0
+        for column in range(_COLUMNS):
+            hit_in |= (outcome[contender, column] >= 0) << column
+            wrong_in |= (outcome[contender, column] == FALSE_POSITIVE) << column
+        hit[contenders[contender]], wrong[contenders[contender]] = hit_in, wrong_in
+
+    count = needed = 0
+    last_image, last_score = -1, 0.0
+    # Which detections are kept is unpredictable, so each is written, and the next overwrites one that is not.
+    for detection in range(len(image_of)):
+        own, score, hit_in, wrong_in = image_of[detection], scores[detection], hit[detection], wrong[detection]
+        is_kept = images[own] & within_cap[detection] & (hit_in | wrong_in != 0)
+        is_tied = (score == last_score) & (own == last_image)
+        image[count], hit[count], wrong[count], tied[count] = own, hit_in, wrong_in, is_tied
+        needed += (is_kept & ((hit_in != 0) | (is_tied & (needed == count)))) * (count + 1 - needed)
+        count += is_kept
+        last_image, last_score = (own, score) if is_kept else (last_image, last_score)
+
+    for step in range(needed):
+        own, hit_in, wrong_in = image[step], hit[step], wrong[step]
+        if wrong_in == _EVERY_COLUMN:
+            per_image[own, _COLUMNS] += 1
             continue
-        hit = False
-        if contender != _ALWAYS_WRONG:
-            wrong = ignored = 0
-            for column in range(_COLUMNS):
-                wrong += outcome[contender, column] == FALSE_POSITIVE
-                ignored += outcome[contender, column] == IGNORED
-            if ignored == _COLUMNS:
-                continue
-            hit = wrong + ignored < _COLUMNS
-            if wrong == _COLUMNS:
-                contender = _ALWAYS_WRONG
-        tied = count > 0 and scores[detection] == last_score and image[detection] == steps[0, count - 1]
-        steps[0, count], steps[1, count], steps[2, count] = image[detection], contender, tied
-        last_score = scores[detection]
-        count += 1
-        if hit or (tied and needed == count - 1):
-            needed = count
+        for column in range(_COLUMNS):
+            per_image[own, column] += hit_in >> column & 1
+            per_image[own, _COLUMNS + column] += (wrong_in >> column & 1) - (2 * wrong_in >> column & 1)
     return needed
 
 
 @kernel
 def _walk(
-    image: Ints,
-    contenders: Ints,
-    tied: Ints,
-    outcome: NDArray[np.int32],
+    image: NDArray[np.int32],
+    hit: Columns,
+    wrong: Columns,
+    tied: Flags,
     weights: Weights,
     cluster: Ints,
-    hits_needed: Floats,
+    people: Floats,
     *,
-    peaks: Floats,
     hits: Floats,
-    peak: Floats,
-    goal: Floats,
-    reached: NDArray[np.int32],
-    more_wrong: NDArray[np.int32],
-    drawn: NDArray[np.int32],
-    wrong: NDArray[np.int32],
+    more_wrong: Counts,
+    point: Floats,
+    best: Floats,
+    is_due: Flags,
+    drawn: Counts,
+    all_wrong: Counts,
+    sums: Floats,
 ) -> None:
-    """Find `peaks`, the best precision between recall points, and `peak`, the best since the last point `reached`.
+    """Take the steps back from the totals, last first, and add the `best` precision so far for each recall `point`.
 
     Every innermost loop runs over the lanes, and is vectorised. False positives are counted as changes from one IoU
     threshold to the next, so that a detection that is wrong from some threshold upwards costs one integer addition.
     """
-    lanes = weights.shape[1]
-    stop = 0
-    while stop < len(image):
-        start, row = stop, cluster[image[stop]]
-        contested = contenders[start] != _ALWAYS_WRONG
-        stop += 1
-        while stop < len(image) and tied[stop]:
-            contested |= contenders[stop] != _ALWAYS_WRONG
-            stop += 1
+    lanes, start = weights.shape[1], len(image)
+    while start > 0:
+        stop = start
+        start -= 1
+        row, contested = cluster[image[start]], wrong[start] != _EVERY_COLUMN
+        while tied[start]:
+            start -= 1
+            contested |= wrong[start] != _EVERY_COLUMN
         if not contested:
-            for _ in range(start, stop):
-                for lane in range(lanes):
-                    more_wrong[0, lane] += weights[row, lane]
+            times = stop - start
+            for lane in range(lanes):
+                more_wrong[0, lane] -= times * weights[row, lane]
             continue
 
         # An image drawn twice ranks its tied detections A B A B, not A A B B, so those go one copy at a time.
         copies = 1
-        if stop - start > 1:
+        for lane in range(lanes if stop - start > 1 else 0):
+            copies = weights[row, lane] if weights[row, lane] > copies else copies
+        for copy in range(copies - 1, -1, -1):
             for lane in range(lanes):
-                copies = max(copies, weights[row, lane])
-        for copy in range(copies):
-            if copies == 1:
-                for lane in range(lanes):
-                    drawn[lane] = weights[row, lane]
-            else:
-                for lane in range(lanes):
-                    drawn[lane] = weights[row, lane] > copy
-            for step in range(start, stop):
-                contender, hit_columns, was_wrong = contenders[step], 0, False
+                drawn[lane] = weights[row, lane] if copies == 1 else weights[row, lane] > copy
+            for step in range(stop - 1, start - 1, -1):
+                hit_in, wrong_in = hit[step], wrong[step]
                 for column in range(_COLUMNS):
-                    person = FALSE_POSITIVE if contender == _ALWAYS_WRONG else outcome[contender, column]
-                    if person >= 0:
-                        hit_columns = column + 1
-                    if (person == FALSE_POSITIVE) != was_wrong:
-                        was_wrong = not was_wrong
-                        sign = np.int32(1 if was_wrong else -1)
-                        for lane in range(lanes):
-                            more_wrong[column, lane] += sign * drawn[lane]
-
-                for lane in range(lanes if hit_columns else 0):
-                    wrong[lane] = 0
-                for column in range(hit_columns):
-                    for lane in range(lanes):
-                        wrong[lane] += more_wrong[column, lane]
-                    if outcome[contender, column] < 0:
+                    sign = (wrong_in >> column & 1) - (2 * wrong_in >> column & 1)
+                    for lane in range(lanes if sign else 0):
+                        more_wrong[column, lane] -= sign * drawn[lane]
+                    if hit_in >> column == 0:
                         continue
-                    crossed = 0
                     for lane in range(lanes):
-                        found = hits[column, lane] + drawn[lane]
-                        hits[column, lane] = found
+                        all_wrong[lane] = more_wrong[column, lane] + (all_wrong[lane] if column else 0)
+                    if hit_in >> column & 1 == 0:
+                        continue
+                    while is_due[column]:
+                        passed = 0
+                        for lane in range(lanes):
+                            # Recall is compared in floating point, as COCO does.
+                            is_below = hits[column, lane] / people[lane] < point[column, lane] * _RECALL_STEP
+                            sums[column, lane] += is_below * best[column, lane]
+                            point[column, lane] -= is_below
+                            passed += is_below
+                        is_due[column] = passed > 0
+                    near = 0
+                    for lane in range(lanes):
+                        found, before = hits[column, lane], best[column, lane]
+                        precision = found / (found + all_wrong[lane] + _TINY)
                         # Without `abs`, LLVM writes only the lanes that rose, with a masked store that is slow on AMD.
-                        peak[column, lane] = abs(max(peak[column, lane], found / (found + wrong[lane] + _TINY)))
-                        crossed += found >= goal[column, lane]
-                    for lane in range(lanes if crossed else 0):
-                        found = hits[column, lane]
-                        if found >= goal[column, lane]:
-                            point = reached[column, lane]
-                            peaks[column, point, lane] = peak[column, lane]
-                            while found >= hits_needed[point, lane]:
-                                point += 1
-                            reached[column, lane], goal[column, lane] = point, hits_needed[point, lane]
-                            peak[column, lane] = found / (found + wrong[lane] + _TINY)
+                        best[column, lane] = abs(precision if precision > before else before)
+                        found -= drawn[lane]
+                        hits[column, lane] = found
+                        near += found < point[column, lane] * _RECALL_STEP * people[lane] + 0.001
+                    is_due[column] = near > 0
 
-
-@kernel
-def _sum_envelope(peak: Floats, reached: NDArray[np.int32], *, peaks: Floats, envelope: Floats, sums: Floats) -> None:
-    """Add up, over the recall points, the best precision at that recall or more."""
-    lanes = peak.shape[1]
     for column in range(_COLUMNS):
-        for lane in range(lanes):
-            peaks[column, reached[column, lane], lane] = peak[column, lane]
-        for point in range(_POINTS - 1, -1, -1):
+        for left in range(_POINTS):
             for lane in range(lanes):
-                envelope[column, lane] = max(envelope[column, lane], peaks[column, point, lane])
-                sums[column, lane] += envelope[column, lane]
+                sums[column, lane] += (left <= point[column, lane]) * best[column, lane]

@@ -20,12 +20,14 @@ class Ranking:
     """Every detection, by falling score.
 
     A *contender* is a detection that overlaps somebody enough to match them. Any other is a false positive in every
-    cell. Contender `c` is detection `contenders[c]`, and its pairs are `pair_starts[c]:pair_ends[c]`.
+    cell. Contender `c` is detection `contenders[c]`.
 
     Attributes:
         rows: each detection's row in the `Detections`.
         within_cap: whether it is among the best of its image, which are all that the paper's AP reads.
         owner: the person who is charged if it is a false positive, or `NOBODY` for background.
+        turns: a row a contender, by image and then by rank, which keeps matching in the processor's cache. The columns
+            are the image, the contender, the detection, and the start and the end of its pairs.
     """
 
     rows: Ints
@@ -34,8 +36,7 @@ class Ranking:
     within_cap: Flags
     owner: Ints
     contenders: Ints
-    pair_starts: Ints
-    pair_ends: Ints
+    turns: Ints
     pair_person: Ints
     pair_iou: Floats
 
@@ -59,8 +60,10 @@ def rank(detections: Detections, image_order: Ints, people: People, least_iou: f
     close = pairs.iou >= least_iou
     pair_counts = np.bincount(pairs.box[close], minlength=len(image))
     contenders = np.flatnonzero((pair_counts > 0)[rows])
-    pair_ends = np.cumsum(pair_counts)[rows[contenders]]
     ranked_image = image[rows]
+    order = _stable_order(ranked_image[contenders])
+    own = rows[contenders[order]]
+    pair_ends = np.cumsum(pair_counts)[own]
     return Ranking(
         rows=rows,
         image=ranked_image,
@@ -68,8 +71,7 @@ def rank(detections: Detections, image_order: Ints, people: People, least_iou: f
         within_cap=within_cap(ranked_image, cap),
         owner=_owners(pairs, people, len(image))[rows],
         contenders=contenders,
-        pair_starts=pair_ends - pair_counts[rows[contenders]],
-        pair_ends=pair_ends,
+        turns=np.column_stack([image[own], order, contenders[order], pair_ends - pair_counts[own], pair_ends]),
         pair_person=pairs.person[close],
         pair_iou=pairs.iou[close],
     )

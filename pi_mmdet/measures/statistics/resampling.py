@@ -17,6 +17,7 @@ Weights = NDArray[np.uint8]
 
 #: Resamples are computed side by side, in vector registers. This many keep a kernel's sums in the processor's cache.
 LANES = 256
+_PICKS_AT_ONCE = 2**15
 _MOST_COUNTED = np.iinfo(np.int32).max // np.iinfo(np.uint8).max
 
 
@@ -38,13 +39,15 @@ class Draws:
     def of(cls, cluster: Ints, resamples: int, seed: int) -> "Draws":
         count = int(cluster.max()) + 1
         random = np.random.default_rng(seed)
-        starts = range(0, resamples + 1, LANES)
+        starts, together = range(0, resamples + 1, LANES), max(_PICKS_AT_ONCE // count, 1)
         blocks, stacked = [], np.zeros((len(starts), count, min(LANES, resamples + 1)), np.uint8)
         for start, block in zip(starts, stacked, strict=True):
             lanes = np.ones((min(LANES, resamples + 1 - start), count), np.uint8)
-            for lane in lanes[1:] if start == 0 else lanes:
+            for first in range(start == 0, len(lanes), together):
+                some = lanes[first : first + together]
+                picks = random.integers(count, size=some.shape) + count * np.arange(len(some))[:, None]
                 # A cluster is drawn once on average: 256 times has odds below 1e-500.
-                lane[:] = np.bincount(random.integers(count, size=count), minlength=count)
+                some[:] = np.bincount(picks.ravel(), minlength=some.size).reshape(some.shape)
             block[:, : len(lanes)] = lanes.T
             blocks.append(np.ascontiguousarray(block[:, : len(lanes)]))
         return cls(cluster, tuple(blocks), stacked)
@@ -52,6 +55,9 @@ class Draws:
     @property
     def length(self) -> int:
         return sum(block.shape[1] for block in self.blocks)
+
+    def first_block(self) -> "Draws":
+        return Draws(self.cluster, self.blocks[:1], self.stacked[:1])
 
     def parts(self) -> Iterator[tuple[slice, Weights]]:
         """Each block, with its place in a series."""
