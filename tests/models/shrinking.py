@@ -11,7 +11,7 @@ from pi_mmdet.plugins.heads.placement import main_head
 from tests.models.batches import batch, build, losses_and_gradients, sample
 
 BOXES = [[2, 2, 30, 60], [34, 4, 62, 50], [20, 30, 44, 62]]
-_BACKBONES = ("ResNet", "TridentResNet", "CSPDarknet", "CSPNeXt")
+_BACKBONES = ("ResNet", "ResNeSt", "TridentResNet", "CSPDarknet", "CSPNeXt")
 _WIDTHS = ("in_channels", "out_channels", "feat_channels", "conv_out_channels", "fc_out_channels", "fc_channels")
 _DEPTHS = ("num_layers", "stacked_convs", "num_convs")
 
@@ -27,13 +27,16 @@ def can_shrink(model):
     """Two-stage Deformable DETR is left out: its encoder's targets have no classes to show whose a row is."""
     if model.type == "DeformableDETR" and model.as_two_stage:
         return False
-    neck = model.get("neck", {})
-    return model.backbone.type in _BACKBONES and isinstance(neck, dict) and neck.get("type") != "FPN_CARAFE"
+    return model.backbone.type in _BACKBONES and "CARAFE" not in str(model) and model.backbone.get("arch") != "P6"
 
 
 def shrunk(model):
     """The same heads, losses and assigners, with few channels. The transformers' width is fixed in their code."""
     width = 256 if "decoder" in model else 32
+    if model.backbone.type == "ResNeSt":
+        model.backbone = dict(type="ResNet")
+    if isinstance(model.get("neck"), list):
+        model.neck = model.neck[0]
     backbone = model.backbone
     backbone.update(init_cfg=None)
     if backbone.type.startswith("CSP"):
@@ -41,7 +44,7 @@ def shrunk(model):
         model.neck.update(in_channels=[16, 32, 64], num_csp_blocks=1)
     elif "neck" in model:
         backbone.update(depth=18, base_channels=4, stem_channels=4, dcn=None, plugins=None)
-        backbone.update(norm_cfg=dict(type="BN"), conv_cfg=None)
+        backbone.norm_cfg, backbone.conv_cfg = dict(type="BN"), None
         model.neck.in_channels = [channels // 64 for channels in model.neck.in_channels]
     else:
         # A C4 model. Its shared head has one width only, so it is left out.
@@ -80,6 +83,10 @@ def start_epoch(epoch):
     return run
 
 
+def has_masks(model):
+    return "mask_head" in model.get("roi_head", {})
+
+
 def three_images(masks=False):
     """Each box's class is its group, or 2 where it has none. The middle image has nobody."""
     second = [[0, 0, 64, 64], [4, 30, 24, 60]]
@@ -116,7 +123,7 @@ def _gradient(rows):
 
 def _loss_inputs(model_cfg):
     """For each stage, and each of its loss modules, the predictions and targets of every call."""
-    model, calls = build(model_cfg), defaultdict(lambda: defaultdict(list))
+    model, calls = build(model_cfg, rois=32), defaultdict(lambda: defaultdict(list))
 
     def watch(stage, name):
         def hook(module, given):
@@ -134,7 +141,7 @@ def _loss_inputs(model_cfg):
         stage, _, name = path.rpartition(".")
         if "bbox_head" in stage and "loss_" in name:
             module.register_forward_pre_hook(watch(stage, name))
-    losses_and_gradients(model.train(), three_images(masks=True))
+    losses_and_gradients(model.train(), three_images(has_masks(model_cfg)))
     return calls
 
 

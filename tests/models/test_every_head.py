@@ -15,6 +15,7 @@ from tests.models.batches import batch, build, losses_and_gradients, sample
 from tests.models.shrinking import (
     BOXES,
     assert_weights_reach_their_people,
+    has_masks,
     shrunk,
     start_epoch,
     three_images,
@@ -76,13 +77,14 @@ def test_these_are_all_the_weighted_heads_but_the_rpns():
 @pytest.mark.parametrize("name", [*CONFIGS, TWO_STAGE])
 def test_losses_and_gradients_equal_stock_where_no_weight_acts(name):
     stock_cfg = with_stock_head(model(name))
+    masks = has_masks(stock_cfg)
     cases = [
-        ({"DS": 1, "LS": 1}, three_images(masks=True)),
-        ({"DS": 5, "LS": 0}, batch(*[sample(BOXES, [-1] * 3, masks=True)] * 2)),
+        ({"DS": 1, "LS": 1}, three_images(masks=masks)),
+        ({"DS": 5, "LS": 0}, batch(*[sample(BOXES, [-1] * 3, masks=masks)] * 2)),
     ]
     # These two stock models cannot take a batch without boxes.
     if name not in ("PointRend", "TridentNet"):
-        cases += [({"DS": 5}, batch(*[sample([], [], masks=True)] * 2))]
+        cases += [({"DS": 5}, batch(*[sample([], [], masks=masks)] * 2))]
     stock, ours = build(stock_cfg).train(), build(model(name)).train()
     head = getattr(ours, main_head(stock_cfg))
     for head.group_weights.by_name, data in cases:

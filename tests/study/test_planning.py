@@ -116,7 +116,7 @@ def test_a_file_changed_in_place_with_its_old_size_and_date_is_hashed_again(tmp_
         ("models = dict(weighted=dict(config='absent.py'))", "models.weighted: .*absent.py"),
         ("options = {'optim_wraper.optimizer.lr': 1}", "would change nothing"),
         ("options = {'model.roi_head.group_weight.DS': 2}", "group_weight"),
-        ("options = {'group_weights': 'auto'}", "would change nothing, as model.roi_head.group_weights is set"),
+        ("options = {'group_weights': 'auto'}", "only one can be used"),
         ("audit = dict(protocol='mine')", "protocol"),
         ("splits = dict(val=dict(skip_uncounted=True)); outputs = dict(scores=dict(everyone=True))", "every image"),
         ("splits = dict(val=dict(data_root='absent'))", "Table 6: .*absent"),

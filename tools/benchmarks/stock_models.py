@@ -26,10 +26,11 @@ from pi_mmdet.plugins.heads.placement import main_head
 from pi_mmdet.plugins.running import checks
 from pi_mmdet.plugins.running.configuration import read_config
 from pi_mmdet.plugins.stock import take_stock_model
-from pi_mmdet.plugins.stock.catalogue import CONFIGS, PREFIX
+from pi_mmdet.plugins.stock.catalogue import CONFIGS, PREFIX, read_stock_config
 from tests.models import shrinking
 
 WEIGHTED, HEAD_REFUSED, MODEL_REFUSED, FAILED = "takes the weights", "head refused", "model refused", "FAILED"
+BROKEN = "does not build in MMDetection either"
 #: The layers and steps for which only a compiled mmcv has an op.
 COMPILED = re.compile(r"'type': '(\w*CARAFE\w*|carafe|\w*RoIPool\w*|GARPNHead|soft_nms|ScoreHLRSampler)'")
 #: Drawing weights takes most of a build's time, even on the meta device.
@@ -58,7 +59,8 @@ class Survey:
             checks.check_backbone_input(cfg.model)
             self._build(cfg)
         except Exception as error:
-            return FAILED, f"{type(error).__name__}: {error}"
+            is_theirs = isinstance(error, TypeError) and not _builds(read_stock_config(name).model)
+            return BROKEN if is_theirs else FAILED, f"{type(error).__name__}: {error}"
         self._step(cfg.model, name)
         compiled = COMPILED.search(str(cfg.model))
         return WEIGHTED, f"needs a compiled mmcv for {compiled[1]}" if compiled else ""
@@ -90,6 +92,14 @@ class Survey:
             print(f"{name} took no tiny step: {type(error).__name__}: {str(error)[:150]}", flush=True)
         else:
             self.stepped[kinds] = name
+
+
+def _builds(model: Any) -> bool:
+    try:
+        MODELS.build(model)
+    except TypeError:
+        return False
+    return True
 
 
 def main() -> int:

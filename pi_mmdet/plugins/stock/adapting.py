@@ -72,6 +72,10 @@ def _fit_model(stock: Config, classes: int) -> None:
     for part in _dicts_in(model[main_head(model)]):
         if "num_classes" in part:
             part["num_classes"] = classes
+    for part in _dicts_in(model):
+        if part.get("type") == "MMSyncBN":
+            # mmcv's own needs a compiled op and several ranks. PyTorch's has the same weights.
+            part["type"] = "SyncBN"
     inputs = model.data_preprocessor
     # These pad or resize each batch to the stock config's image size.
     inputs.pop("batch_augments", None)
