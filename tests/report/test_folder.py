@@ -39,7 +39,7 @@ def test_results_csv_is_the_results_at_full_precision(full, full_folder):
     read = read.assign(**{column: read[column].map(float) for column in FIGURES})
     assert list(read)[:10] == ["run", "slice", "group", "metric", "value", "low", "high", "p", "people", "images"]
     pd.testing.assert_frame_equal(read.iloc[:, :10], full.results.iloc[:, :10], check_exact=True)
-    assert set(contents(full_folder)) == ALWAYS | {"comparisons.csv", "findings.csv"}
+    assert set(contents(full_folder)) == ALWAYS | {"comparisons.csv", "findings.csv", "changed.csv", "unlabelled.csv"}
 
 
 def test_no_name_is_a_formula_in_results_csv(hostile, tmp_path):
@@ -67,7 +67,7 @@ def test_a_new_audit_removes_what_we_wrote_for_the_old_one_and_nothing_else(plai
     (folder / "export" / "paper.tex").write_text("edited by hand")
     (folder / "export" / "notes.txt").write_text("mine")
     plain.save(folder)
-    assert set(contents(folder)) == ALWAYS
+    assert set(contents(folder)) == ALWAYS | {"unlabelled.csv"}
     assert set(contents(folder / "export")) == {"paper.tex", "notes.txt"}
     (folder / "comparisons.csv").write_text("my,own\n")
     plain.save(folder)
@@ -102,7 +102,9 @@ def test_moved_images_are_asked_for(full, folder, capsys):
     before = contents(folder)
     assert report(folder) == 2 and "--images" in capsys.readouterr().err and contents(folder) == before
     assert report(folder, "--images", full.settings.images) == 0
-    assert (folder / "report.html").read_text().count("image/jpeg") == 24
+    assert (folder / "report.html").read_text().count("image/jpeg") == 24 + sum(
+        len(one.examples) for one in full.strips
+    )
 
 
 def test_a_page_is_not_put_beside_another_audit(plain, folder, tmp_path, capsys):

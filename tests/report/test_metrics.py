@@ -12,13 +12,15 @@ from pi_mmdet.core.metrics import METRICS, Metric
 from pi_mmdet.measures.scoring.cells import Scorer
 from pi_mmdet.report.views.exports import export_files
 from pi_mmdet.report.views.page import page_html
+from tests import videos
 from tests.report.audits import audit_of, cameras_audit
 
 
 def test_the_table_lists_what_the_engine_measures_with_its_range():
     partial = audit_of({"LS": 40, "DS": 30}, partial_labels=True, adjust=["occluded"], resamples=0)
     compared = audit_of({"LS": 40, "DS": 30}, runs=("old", "new"), resamples=0)
-    results = pd.concat([cameras_audit().results, partial.results, compared.results])
+    tracked = videos.audit([videos.Track("a", 1, "x....."), videos.Track("a", 2, ".....x", "B")], resamples=0)
+    results = pd.concat([cameras_audit().results, partial.results, compared.results, tracked.results])
     assert set(results["metric"]) == set(METRICS)
     for name, rows in results.groupby("metric"):
         metric = METRICS[name]

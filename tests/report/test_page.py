@@ -74,7 +74,7 @@ def test_the_page_is_offline_whole_and_fits(open_page, full_folder, width):
     sections = visit.page.eval_on_selector_all("section", "all => all.map((section) => section.id)")
     assert sections == [
         *("next", "people", "paper", "slices", "gaps", "curves", "misses", "errors"),
-        *("confounders", "models", "gallery", "method", "inputs"),
+        *("confounders", "models", "changed", "labels", "gallery", "method", "inputs"),
     ]
     assert visit.page.locator(".chart svg").count() == 8
 
