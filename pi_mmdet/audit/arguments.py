@@ -9,25 +9,26 @@ from pi_mmdet.core.options import OPTIONS, AuditOptions
 from pi_mmdet.core.settings import FEWEST_RESAMPLES
 
 
-def audit_arguments(labels: Any, detections: Any, options: AuditOptions, saved: Path | None) -> tuple[str, ...]:
+def audit_arguments(
+    labels: Any, detections: Any, options: AuditOptions, saved: Path | None, runs: int
+) -> tuple[str, ...]:
     """The arguments that measure the same again, or none where an input was not a file.
 
     Args:
         options: as they were given, since a plan drops the `/4` of `age/4`.
-        saved: where the detections of `options.model` were written.
+        saved: where the detections of `options.model`, or the fixed ones, were written. They are the last of the `runs`.
     """
     files = [labels, *([] if detections is None else _as_list(detections))]
-    files += [] if options.model.model is None else [saved]
-    changed = options.changed(*(set(Section) - {Section.OUTPUT, Section.MODEL}))
+    if options.model.model is not None or options.fixing.fix is not None:
+        files = [*files[:runs], saved]
+    changed = options.changed(*(set(Section) - {Section.OUTPUT, Section.MODEL, Section.FIX}))
     # A follow-up audit asks its own questions, and has real intervals.
     changed = {name: value for name, value in changed.items() if not OPTIONS[name].judges}
     if options.settings.resamples < FEWEST_RESAMPLES:
         del changed["resamples"]
-    if options.model.model is not None:
-        # The saved detections are fixed already.
-        changed = {name: value for name, value in changed.items() if OPTIONS[name].section is not Section.FIX}
-    if detections is None:
-        changed.pop("person_ids", None)
+    if saved and files[1] is saved:
+        for name in ("person_ids", "image_ids", "box_scale"):
+            changed.pop(name, None)
     given = [*(("groups", table) for table in _as_list(changed.pop("groups", ()))), *changed.items()]
     values = [each for _, value in given for each in _as_list(value)]
     if not all(isinstance(each, str | os.PathLike) for each in files):

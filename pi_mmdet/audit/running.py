@@ -18,7 +18,7 @@ from pi_mmdet.core.option import Section, flag_of
 from pi_mmdet.core.options import AuditOptions, ModelOptions
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Detections, Labels, Source
-from pi_mmdet.formats import load_labels
+from pi_mmdet.formats import load_labels, write_detections
 from pi_mmdet.formats.about import read_about
 from pi_mmdet.formats.detections.doubts import refuse_to_pass
 from pi_mmdet.formats.images import with_photometry
@@ -64,7 +64,7 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
         settings = replace(settings, synthetic=True)
     truth, plan = plan_audit(truth, settings, options.model)
     saved = None
-    if options.model.model is not None and predict is None and output.out is not None:
+    if (options.model.model is not None or fix) and predict is None and output.out is not None:
         saved = Path(output.out, DETECTIONS_FILE)
     _check_out(
         options, [*(source for each in (truth, *runs, *partners) for source in each.sources), *about_sources], saved
@@ -76,12 +76,14 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
         made = predict(truth, settings) if predict else [_predict(truth, options, saved, fix, partners)]
         taken = {run.name for run in runs}
         runs += [replace(run, name=f"{run.name} (new)") if run.name in taken else run for run in made]
+    elif saved:
+        write_detections(saved, runs[-1], truth)
 
     result = _measure(truth, runs, plan, lambda cells, run, count: track(cells, f"Measuring {run}", count))
     if result.gates and result.passed:
         refuse_to_pass(runs)
     result = with_frames(result, truth, options.model.ignore_exif, options.model.pixel_range)
-    arguments = audit_arguments(labels, detections, options, saved)
+    arguments = audit_arguments(labels, detections, options, saved, len(runs))
     result = replace(result, sources=(*result.sources, *about_sources), about=facts, arguments=arguments)
     if output.out is not None:
         result.save(output.out, overwrite=output.overwrite)

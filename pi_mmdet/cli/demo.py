@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pi_mmdet.cli.overwrite import add_overwrite
 from pi_mmdet.core.settings import Settings
@@ -19,6 +19,9 @@ pi-mmdet demo --out quick --iters 5 --train-images 8 --val-images 8"""
 CONFIG = "pi_mmdet::faster_rcnn_small_synthetic.py"
 DATA, TRAINING, AUDIT, PAGE = "data", "training", "audit", "report.html"
 CHECKPOINT = "model.pth"
+PLANTED, FIX, CONFIRMED = "underexposed", "fix", "confirmed"
+#: A model that trained for fewer steps misses people in any light.
+_FEWEST_STEPS_TO_FIX = 200
 #: Fewer images may hold only one group, which leaves no gap to adjust.
 _FEWEST_TO_ADJUST = 20
 
@@ -65,7 +68,37 @@ def run(args: argparse.Namespace) -> int:
     folder.write({out / PAGE: (out / AUDIT / PAGE).read_bytes()})
     print(f"\n{terminal_text(result)}\n\nReport on the synthetic data: {out / PAGE}")
     print(f"Detections and results: {out / AUDIT}")
+    if args.iters is None or args.iters >= _FEWEST_STEPS_TO_FIX:
+        plant_and_fix(out, max(args.val_images // 2, 1), args.seed)
     return 0
+
+
+def plant_and_fix(out: Path, images: int, seed: int) -> None:
+    """Underexpose some new scenes, let `fix` choose a remedy on half of them, and audit it on the other half."""
+    from pi_mmdet import audit, fix
+    from pi_mmdet.formats.bdd100k_layout import image_folder, label_candidates
+    from pi_mmdet.render.numbers import points
+    from pi_mmdet.synthetic import write_dataset
+
+    root = out / PLANTED
+    print(f"\nPlanting a gap: {images} + {images} new synthetic scenes, 4 in 10 underexposed, in {root}", flush=True)
+    write_dataset(root, train_images=images, val_images=images, seed=seed + 1, underexposed=0.4)
+    shared: dict[str, Any] = {"model": CONFIG, "checkpoint": out / TRAINING / CHECKPOINT, "attribute": "exposure"}
+    choosing, fresh = (
+        {"labels": label_candidates(root, split)[0], "images": image_folder(root, split)} | shared
+        for split in ("train", "val")
+    )
+    fixed = fix(**choosing, remedies="rescore,exposure,mirror", out=out / FIX)
+    print(f"\n{fixed!r}\n\nThe remedies: {out / FIX / PAGE}")
+    if fixed.remedy is None:
+        return
+    print(f"\nOn the {images} fresh synthetic scenes:")
+    before, after = audit(**fresh, gallery=0), audit(**fresh, fix=out / FIX / "fix.json", out=out / CONFIRMED)
+    for name, result in (("unchanged", before), (f"with {fixed.remedy}", after)):
+        value = result.results.set_index(["metric", "group"])["value"]
+        missed = " and ".join(f"{points(value['miss_rate', group])}% of {group}" for group in result.groups)
+        print(f"  {name}: misses {missed} scenes' people, at {value['fppi', 'all']:.2f} false positives per image")
+    print(f"The audit of the fix: {out / CONFIRMED / PAGE}")
 
 
 def _train_and_audit(out: Path, iters: int | None, seed: int, adjust: bool) -> "AuditResult":
@@ -96,7 +129,7 @@ def _checked_folder(out: Path) -> "OutputFolder":
     from pi_mmdet.synthetic.dataset import NOTICE_FILE
 
     if not (out / DATA / NOTICE_FILE).is_file():
-        for name in (DATA, TRAINING, AUDIT, PAGE):
+        for name in (DATA, TRAINING, AUDIT, PAGE, PLANTED, FIX, CONFIRMED):
             if (out / name).exists():
                 refuse(out / name, "is not from an earlier demo")
     folder = OutputFolder(out, "demo")

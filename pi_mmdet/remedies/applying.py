@@ -214,6 +214,8 @@ class Fix:
         """Refuse saved runs of other models than the fix's runs from number `first` on."""
         keys, notes = image_keys(labels, classes) if runs else {}, []
         for place, run in enumerate(runs, first):
+            if run.name.endswith(f" + {self.file.remedy}"):
+                raise InputError(f"{run.name} has this fix already. Leave out --fix, or give the unchanged detections.")
             mark = self.file.runs[place]
             is_same = is_same_run(mark, run, keys)
             if is_same is None:

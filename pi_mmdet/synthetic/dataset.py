@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from pi_mmdet.synthetic.scene import IMBALANCE, StreetScene, draw_scene
 #: The image attribute that marks a frame as generated. It is inside the labels, so it goes wherever they are copied.
 MARKER_ATTRIBUTE = "synthetic"
 NOTICE_FILE = "SYNTHETIC.txt"
+_UNDEREXPOSURE = 0.2
 _NOTICE = "These street scenes are synthetic, drawn by pi_mmdet. They show no real person, and are not BDD100K.\n"
 
 
@@ -28,12 +30,14 @@ def write_dataset(
     seed: int = 0,
     hard_minority: bool = False,
     train_imbalance: float = IMBALANCE,
+    underexposed: float = 0.0,
 ) -> None:
     """Write a `train` and a `val` split under `root`. The same seed gives the same scenes, however many are asked for.
 
     By default the groups differ only in skin colour. With `hard_minority`, each DS person also wears a long coat in
     one of the walls' colours. No LS person has that outline, so it can only be learned from the smaller group alone.
-    `train_imbalance` is the number of LS people for each DS person in the `train` split.
+    `train_imbalance` is the number of LS people for each DS person in the `train` split. The share `underexposed` of the
+    scenes get a fifth of the light, and the attribute `exposure` says which.
 
     Raises:
         InputError: `root` holds files that this function did not write.
@@ -48,11 +52,16 @@ def write_dataset(
         frames, rows = [], ["image,label_id,skin_tone"]
         first_id, imbalance = 0, train_imbalance if split == "train" else IMBALANCE
         for number in track(range(count), f"Drawing synthetic {split} scenes"):
-            scene = draw_scene(np.random.default_rng([seed, stream, number]), hard_minority, imbalance)
+            random = np.random.default_rng([seed, stream, number])
+            scene = draw_scene(random, hard_minority, imbalance)
+            if is_dark := random.random() < underexposed:
+                scene = replace(scene, image=scene.image.point(lambda level: round(_UNDEREXPOSURE * level)))
             name = f"synthetic-{split}-{number:05d}.jpg"
             with replacing(image_folder(folder, split) / name) as scratch:
                 scene.image.save(scratch, quality=90)
             frames.append(_frame(name, scene, first_id))
+            if underexposed:
+                frames[-1]["attributes"]["exposure"] = "underexposed" if is_dark else "normal"
             numbered = enumerate(scene.things, first_id)
             rows += [f"{name},{label_id},{thing.skin_tone}" for label_id, thing in numbered if thing.skin_tone]
             first_id += len(scene.things)

@@ -5,6 +5,7 @@ from mmengine.config import Config
 
 import pi_mmdet
 from pi_mmdet.cli import main
+from pi_mmdet.cli.demo import plant_and_fix
 from pi_mmdet.plugins.data import GroupBalancedSampler
 from pi_mmdet.plugins.running import CheckedRunner, load_config
 from pi_mmdet.plugins.running import test as score_checkpoint
@@ -35,6 +36,10 @@ def test_the_demo_learns_reports_and_reruns(tmp_path, capsys):
         figures["all", "LS", "AP"]
     )
     assert "label_source" not in torch.load(out / "training/model.pth")["meta"]["dataset_meta"]
+
+    plant_and_fix(out, images=12, seed=0)
+    trials = pd.read_csv(out / "fix/trials.csv")
+    assert set(trials["group"]) == {"normal", "underexposed", "all"} and trials["synthetic"].all()
 
 
 @pytest.mark.parametrize("name", ["report.html", "audit", "data"])
