@@ -16,7 +16,7 @@ def audit_arguments(
 
     Args:
         options: as they were given, since a plan drops the `/4` of `age/4`.
-        saved: where the detections of `options.model`, or the fixed ones, were written. They are the last of the `runs`.
+        saved: where the detections of `options.model`, or the fixed ones, were written: the last of the `runs`.
     """
     files = [labels, *([] if detections is None else _as_list(detections))]
     if options.model.model is not None or options.fixing.fix is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pi_mmdet.cli.flags import add_flag, add_flags, audit_options
 from pi_mmdet.cli.notes import print_notes
 from pi_mmdet.core.option import Section, options_of
-from pi_mmdet.fix.api import FIX_OPTIONS
+from pi_mmdet.core.options import FIX_OPTIONS
 from pi_mmdet.fix.training.options import TrainingOptions
 from pi_mmdet.io.escaping import escaped
 

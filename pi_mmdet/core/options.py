@@ -181,3 +181,6 @@ def _is(value: Any, default: Any) -> bool:
 _DECLARED = [one for part in vars(AuditOptions()).values() for one in options_of(part).values()]
 #: Every option by its name, section by section.
 OPTIONS = {one.name: one for section in Section for one in _DECLARED if one.section is section}
+_OF_FIX = (Section.WHO, Section.HOW, Section.MODEL, Section.LABELS, Section.IMAGES, Section.DETECTIONS)
+#: Those that `pi-mmdet fix` takes.
+FIX_OPTIONS = frozenset({*in_sections(*_OF_FIX), "out", "overwrite", "images", "gallery", "remedies"})

@@ -5,15 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from pi_mmdet.core.guest import as_guest
 from pi_mmdet.core.option import Section, options_of
-from pi_mmdet.core.options import AuditOptions, in_sections
+from pi_mmdet.core.options import FIX_OPTIONS, AuditOptions, in_sections
 from pi_mmdet.fix.training.options import TrainingOptions
 
 if TYPE_CHECKING:
     from pi_mmdet.fix.result import FixResult
 
-_SECTIONS = (Section.WHO, Section.HOW, Section.MODEL, Section.LABELS, Section.IMAGES, Section.DETECTIONS)
-#: The audit's options that `fix` takes.
-FIX_OPTIONS = frozenset({*in_sections(*_SECTIONS), "out", "overwrite", "images", "gallery", "remedies"})
 _WRAPPING_OPTIONS = frozenset({*in_sections(Section.MODEL), "classes", "person_ids", "assume", "remedies"})
 
 

@@ -49,7 +49,6 @@ class Judge:
 
     Attributes:
         members: each group's rows among the countable people; then those in no group, and everyone.
-        missed_at_score: who is missed at `--score` itself.
         worst: the group with the highest miss rate, among those that have enough people.
     """
 
@@ -68,12 +67,19 @@ class Judge:
         self._sizes = {name: self._draws.total(self.image[own]) for name, own in self.members.items()}
 
         fates = score, wrong_image, wrong_scores = self._fates(baseline)
-        self.missed_at_score = score < settings.score
+        self._missed_at_score = score < settings.score
         self._allowed = self._draws.total(wrong_image[wrong_scores >= settings.score])
         self.before = self._served(*fates)
         named = list(plan.groups) or [ALL]
         self._eligible = [name for name in named if self.has_enough_people(name)] or named
-        self.worst = max(self._eligible, key=lambda name: np.nan_to_num(self.before.rates[name][0]))
+        self.worst = max(
+            self._eligible, key=lambda name: (np.nan_to_num(self.before.rates[name][0]), self.at_score(name))
+        )
+
+    def at_score(self, group: str) -> float:
+        """A group's miss rate at `--score` itself."""
+        own = self.members[group]
+        return np.count_nonzero(self._missed_at_score & own) / max(np.count_nonzero(own), 1)
 
     def has_enough_people(self, group: str) -> bool:
         return self.supports[group].people >= FEWEST_PEOPLE

@@ -47,14 +47,7 @@ def answers(found: Findings) -> dict[str, list[Answer]]:
 
 def cautions(found: Findings) -> list[str]:
     judge, said = found.judge, []
-    own, resampled, score = judge.members[judge.worst], judge.plan.resampled, judge.plan.settings.score
-    at_score, before = (numbers.points(each[own].mean()) for each in (judge.missed_at_score, judge.before.missed))
-    if at_score != before:
-        said.append(
-            f"At --score {score:g} itself, the miss rate of {who(found, judge.worst)} is {at_score}%. A threshold of "
-            f"{judge.before.cut:.4g} adds no false positive on these images and gives {before}%, "
-            "so each remedy is compared with that."
-        )
+    resampled = judge.plan.resampled
     if found.chosen and len(found.trials) > 1:
         said.append("The best of several remedies tends to look better than it is. Confirm its gain on other images.")
     if resampled.is_clustered and resampled.count > 3:
@@ -144,6 +137,13 @@ def _worst(found: Findings) -> Answer:
     rest = f"{rate}% of {judge.supports[judge.worst].people:,} people are missed."
     shares = [f"{share:.0%} {_CAUSES[cause]}" for cause, share in found.causes.items() if share >= _NOTABLE_SHARE]
     rest += f" Of those, {listed(shares)}." if shares else ""
+    freed = max(judge.plan.groups or [ALL], key=lambda group: judge.at_score(group) - judge.before.rates[group][0])
+    at_score, lowered = map(numbers.points, (judge.at_score(freed), judge.before.rates[freed][0]))
+    if at_score != lowered:
+        rest += (
+            f" That is at a threshold of {judge.before.cut:.4g}, which adds no false positive here to those of --score "
+            f"{judge.plan.settings.score:g}, and takes {who(found, freed)} from {at_score}% to {lowered}%."
+        )
     if found.family.groups > 1:
         rest += " Another sample might put another group last, which the test allows for."
     if small := [who(found, group) for group in judge.plan.groups if not judge.has_enough_people(group)]:
@@ -167,15 +167,18 @@ def _remedy(found: Findings) -> Answer:
     ]
     if math.isnan(gain := found.detectable_gain):
         said.append(f"There are too few people, or independent {judge.plan.unit}, to show any gain.")
+    elif not before:
+        said.append("Nobody is left to find at these false positives.")
     elif gain < before:
         said.append(
             f"This data would show a gain of about {numbers.points(gain)} points four times in five. "
             "A smaller one may be real."
         )
     else:
+        needed = f" That takes about {numbers.points(gain)} points." if gain < 1 else ""
         said.append(
-            f"This data would reliably show only a gain of about {numbers.points(min(gain, 1))} points, which is more "
-            f"than the miss rate itself. Label more {judge.plan.unit}."
+            f"This data would not reliably show even a gain of all {numbers.points(before)} points.{needed} "
+            f"Label more {judge.plan.unit}."
         )
     return Answer("None is shown to.", " ".join(said), "caution")
 

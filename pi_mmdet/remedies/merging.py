@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pi_mmdet.core.arrays import Floats, Ints
+from pi_mmdet.core.arrays import Flags, Floats, Ints
 from pi_mmdet.core.compiled import kernel
 from pi_mmdet.core.tables import Detections
 
@@ -35,7 +35,9 @@ def merge(runs: Sequence[Detections], least_iou: float = SAME_PERSON_IOU) -> Mer
     )
     order = np.lexsort((-scores, image))
     source, image, boxes, scores = source[order], image[order].astype(np.int64), boxes[order], scores[order]
-    leaders, member = np.unique(_leaders(image, boxes, source, len(runs), least_iou), return_inverse=True)
+    leader, taken = np.arange(len(image)), np.zeros((len(image), len(runs)), bool)
+    _join(image, boxes.astype(np.float64), source, least_iou, leader=leader, taken=taken)
+    leaders, member = np.unique(leader, return_inverse=True)
     table = np.full((len(leaders), len(runs)), np.nan)
     table[member, source] = scores
     weights = scores.clip(min=1e-6)
@@ -44,13 +46,13 @@ def merge(runs: Sequence[Detections], least_iou: float = SAME_PERSON_IOU) -> Mer
 
 
 @kernel
-def _leaders(image: Ints, boxes: Floats, source: Ints, runs: int, least_iou: float) -> Ints:
+def _join(image: Ints, boxes: Floats, source: Ints, least_iou: float, *, leader: Ints, taken: Flags) -> None:
     """Each box joins the better-scored leader that it overlaps most, among those that lack a box of its run."""
-    leader, taken, first = np.arange(len(image)), np.zeros((len(image), runs), np.bool_), 0
+    first = 0
     for box in range(len(image)):
         if image[box] != image[first]:
             first = box
-        x, y, w, h = boxes[box]
+        x, y, w, h = boxes[box, 0], boxes[box, 1], boxes[box, 2], boxes[box, 3]
         best = least_iou
         for other in range(first, box):
             if leader[other] != other or taken[other, source[box]]:
@@ -62,4 +64,3 @@ def _leaders(image: Ints, boxes: Floats, source: Ints, runs: int, least_iou: flo
                 if iou > best:
                     best, leader[box] = iou, other
         taken[leader[box], source[box]] = True
-    return leader

@@ -36,8 +36,8 @@ def write_dataset(
 
     By default the groups differ only in skin colour. With `hard_minority`, each DS person also wears a long coat in
     one of the walls' colours. No LS person has that outline, so it can only be learned from the smaller group alone.
-    `train_imbalance` is the number of LS people for each DS person in the `train` split. The share `underexposed` of the
-    scenes get a fifth of the light, and the attribute `exposure` says which.
+    `train_imbalance` is the number of LS people for each DS person in the `train` split. The share `underexposed` of
+    the scenes get a fifth of the light, and the attribute `exposure` says which.
 
     Raises:
         InputError: `root` holds files that this function did not write.

@@ -4,7 +4,6 @@ import json
 import os
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -39,7 +38,7 @@ def dark_at_site_b(workplace):
 
 
 def test_darkness_is_fixed_in_predict_audit_stress_and_python(command):
-    assert command(FIX).index("Trying exposure (1 of 2)") >= 0
+    assert "Trying exposure (1 of 2)" in command(FIX)
     assert json.loads(Path("fix/fix.json").read_text())["remedy"] == "exposure"
     assert Path("fix/report.html").read_text().count("data:image/jpeg") == 12
 
@@ -85,7 +84,7 @@ def test_a_remedy_that_the_model_cannot_run_is_reported_and_the_rest_go_on():
     def detect(image):
         assert image.width <= 96, "too large"
         box = image.convert("L").point(lambda grey: 255 * (grey > 100)).getbbox()
-        return {"boxes": [box] if box else [], "scores": np.full(bool(box), 90.0)}
+        return {"boxes": [box] if box else [], "scores": [90.0] if box else []}
 
     options = {"images": "images", "attribute": "site", "resamples": 50, "score_scale": "percent"}
     result = pi_mmdet.fix("labels.json", model=detect, remedies="resolution,exposure", **options)

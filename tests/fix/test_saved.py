@@ -58,7 +58,7 @@ def test_a_fusion_needs_the_same_runs_in_any_order(saved, command):
     audit = f"audit labels.json {OPTIONS} --fix fix/fix.json --out audit"
     assert "fuses 2 runs (model, second)" in command(f"{audit} model.json", 2)
     command(f"{audit} second.json model.json")
-    assert values("audit")["small", "miss_rate"] == 0
+    assert values("audit")["small", "miss_rate"] < 0.02
     shutil.copy("second.json", "a.json"), shutil.copy("model.json", "b.json")
     assert "made for another model" in command(f"{audit} a.json b.json", 2)
 

@@ -61,6 +61,13 @@ def test_each_kind_of_error_gets_its_own_step(fault):
         assert exported(f"failures_{fault}.json") == struck
 
 
+def test_a_gap_points_to_fix_with_only_the_options_that_it_takes():
+    (fix,) = planted("low_score", by=["occluded"], score=0.4, fppi=0.2, people=False)[0]["fix"].commands
+    assert run(fix) == 0
+    written = json.loads(Path("fix/fix.json").read_text())
+    assert (written["worst_group"], written["threshold"]) == ("DS", 0.4)
+
+
 def test_retraining_is_checked_against_this_model():
     (compare,) = planted("undetected")[0]["retraining"].commands
     assert run(compare) == 0
@@ -98,7 +105,7 @@ def test_a_gap_that_an_attribute_causes_is_adjusted_before_any_retraining():
     Path("model.json").write_text(json.dumps([one | {"score": 0.9} for one in seen]))
     result = audit("labels.json", "model.json", resamples=200)
     steps = {step.key: step for step in next_steps(result, Lookup(result))}
-    assert list(steps)[-2:] == ["cause", "retraining"] and "interval includes 0" not in steps["retraining"].seen
+    assert list(steps)[-3:] == ["cause", "fix", "retraining"] and "interval includes 0" not in steps["retraining"].seen
     assert run(*steps["cause"].commands) == 0
     adjusted = AuditResult.load("audit_adjusted/audit.json")
     assert "occluded" in adjusted.settings.adjust

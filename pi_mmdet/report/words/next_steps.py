@@ -9,6 +9,8 @@ from typing import Any
 from pi_mmdet.core.listed import free_names
 from pi_mmdet.core.metrics import ADJUSTED, MISS_RATE, TRACK_METRICS, is_rate
 from pi_mmdet.core.names import Bin, Trait, plain_number
+from pi_mmdet.core.option import flag_of
+from pi_mmdet.core.options import FIX_OPTIONS
 from pi_mmdet.core.result import ErrorKind, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.factors import BUILT_IN, PHOTOMETRIC
@@ -40,9 +42,13 @@ _REMEDIES: dict[ErrorKind, str] = {
     ),
 }
 _RETRAINING = (
-    "No way of retraining is known to close such a gap. Loss weights by group, set by hand or automatically, have not "
-    "narrowed one in any of our runs. Whatever you change, audit the new model against this one, with a gate on what "
-    "any group loses."
+    "No way of retraining is sure to close such a gap, so test the one that you try. Whatever you change, audit the "
+    "new model against this one, with a gate on what any group loses."
+)
+_FIX = (
+    "This command tries remedies at equal false positives per image, and hands back one only if it is shown to help "
+    "the worst-served group and no other is shown to lose. It tries more with --model and --images in place of the "
+    "detections, and with --train it also retrains an MMDetection model."
 )
 
 
@@ -62,7 +68,7 @@ def next_steps(result: Result, lookup: Lookup) -> list[Step]:
     advisor = _Advisor(result, lookup)
     of_gap, common = advisor.errors()
     steps = [advisor.tracks(), advisor.more_people(), advisor.one_slice(), *of_gap, advisor.cause()]
-    steps += [advisor.retraining(), *common]
+    steps += [advisor.fix(), advisor.retraining(), *common]
     return list(filter(None, steps))
 
 
@@ -197,6 +203,19 @@ class _Advisor:
         command = self._audit(_option("--adjust", ",".join(likely["spec"])), out="audit_adjusted")
         return Step("cause", "A possible cause", seen, remedy, (command,))
 
+    def fix(self) -> Step | None:
+        if self._whole is None or self._settings.partial_labels:
+            return None
+        files, given = self._inputs()
+        taken, is_taken = [], True
+        for word in given:
+            # No value starts with a dash, unless `=` joins it to its flag.
+            is_taken = word.partition("=")[0] in map(flag_of, FIX_OPTIONS) if word.startswith("-") else is_taken
+            taken += [word] if is_taken else []
+        private = [] if self._settings.listed else ["--no-gallery"]
+        seen = f"{self._name(self._whole.worse)} is served worse than {self._name(self._whole.better)}."
+        return Step("fix", "Try the remedies", seen, _FIX, (_command("fix", *files, *taken, *private, "--out", "fix"),))
+
     def retraining(self) -> Step | None:
         if self._whole is None:
             return None
@@ -266,15 +285,19 @@ class _Advisor:
 
     def _audit(self, options: list[str], out: str, more: tuple[str, ...] = ()) -> str:
         """The last run's audit again, with `more` detections after its own and with more options."""
+        files, own = self._inputs()
+        return _command("audit", *files, *more, *own, *options, "--out", out)
+
+    def _inputs(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The labels and the last run's detections, and the audit's options for that run."""
         given = self._result.arguments
         count = 1 + len(self._result.runs)
         files, own = (
             ((given[0], given[count - 1]), given[count:]) if given else (("LABELS", "DETECTIONS"), ("OPTIONS",))
         )
-        if self._settings.scores and "--score" not in options:
-            # The audit's own `--score` has a value for each of its runs, and the last flag wins.
-            options = [*options, "--score", f"{evidence.score_of(self._result, self._run):g}"]
-        return _command("audit", *files, *more, *own, *options, "--out", out)
+        # The audit's own `--score` has a value for each of its runs, and the last flag wins.
+        score = ("--score", f"{evidence.score_of(self._result, self._run):g}") if self._settings.scores else ()
+        return files, (*own, *score)
 
     def _share(self, row: Any) -> str:
         return f"{points(row.value)}% of people" + ("" if row.group == ALL else f" in {self._name(row.group)}")
