@@ -58,9 +58,12 @@ def build(model_cfg, rois=16):
     init_default_scope("mmdet")
     torch.manual_seed(0)
     model = MODELS.build(cfg)
+    # Deformable DETR and TridentNet leave these to `init_weights`, which would also load ImageNet's weights.
     if hasattr(model, "level_embed"):
-        # Deformable DETR leaves this to `init_weights`, which would also load ImageNet's weights.
         torch.nn.init.normal_(model.level_embed)
+    for layer in model.modules():
+        if type(layer).__name__ == "TridentConv":
+            torch.nn.init.kaiming_uniform_(layer.weight)
     return model
 
 

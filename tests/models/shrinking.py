@@ -123,6 +123,9 @@ def _gradient(rows):
 
 def _loss_inputs(model_cfg):
     """For each stage, and each of its loss modules, the predictions and targets of every call."""
+    if "roi_head" in model_cfg:
+        # With few proposals every positive is sampled, even by OHEM.
+        model_cfg.train_cfg.rpn_proposal.max_per_img = 8
     model, calls = build(model_cfg, rois=32), defaultdict(lambda: defaultdict(list))
 
     def watch(stage, name):
