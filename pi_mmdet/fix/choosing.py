@@ -140,4 +140,4 @@ def detectable_gain(trials: Sequence[Trial], judge: Judge, family: Family) -> fl
     error = median([each for each in errors if not math.isnan(each)] or [0.0])
     reach = detectable_gap(1.0, side.clusters, math.ceil(family.tests())) ** 2
     half = reach / side.effective_people / 2
-    return half + math.sqrt(half * half + reach * error * error)
+    return min(half + math.sqrt(half * half + reach * error * error), 1.0)

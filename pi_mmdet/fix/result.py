@@ -59,7 +59,8 @@ class Findings:
         return [*self.labels.sources, *(source for run in self.runs for source in run.sources)]
 
 
-def fix_file(found: Findings, out: Path | None) -> FixFile:
+def fix_file(found: Findings, out: Path | None, attribute: str | None) -> FixFile:
+    """`attribute` is as it was given, since a plan drops the `/4` of `age/4`."""
     judge, chosen, settings = found.judge, found.chosen, found.judge.plan.settings
     keys, remedies, weights = (
         image_keys(found.labels, settings.classes),
@@ -84,7 +85,7 @@ def fix_file(found: Findings, out: Path | None) -> FixFile:
         remedy=chosen.name if chosen else None,
         threshold=settings.score,
         cut=chosen.cut if chosen else None,
-        attribute=settings.attribute,
+        attribute=attribute or settings.attribute,
         worst_group=judge.worst,
         false_positives_per_image=judge.per_image(judge.before.false_positives),
         groups=groups,

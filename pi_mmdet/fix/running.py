@@ -78,7 +78,7 @@ def run_fix(
         pixels = options.model.ignore_exif, options.model.pixel_range
         found = replace(found, pictures=find_pictures(truth, settings.images, *pixels)[0])
 
-    file, table = fix_file(found, out), trial_table(found)
+    file, table = fix_file(found, out, settings.attribute), trial_table(found)
     if out is not None:
         files: dict[Path, str | bytes] = {out / FIX_FILE: file.as_bytes(), out / TABLE_FILE: csv_text(table)}
         with overwriting(options.output.overwrite):

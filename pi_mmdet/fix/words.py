@@ -90,7 +90,7 @@ def overview_table(found: Findings) -> Table:
     return Table("remedies", caption, columns, rows)
 
 
-def group_table(found: Findings, trial: Trial) -> Table:
+def group_table(found: Findings, trial: Trial, with_counts: bool = True) -> Table:
     judge, rows, names = found.judge, [], found.judge.plan.names
     assert trial.served is not None
     for group in dict.fromkeys([*names.in_order, *judge.members]):
@@ -100,7 +100,7 @@ def group_table(found: Findings, trial: Trial) -> Table:
             TableCell("No group" if group == UNGROUPED else names.group(group)),
             *(_cell(judge.miss_rate(each, group), too_few=too_few) for each in (judge.before, trial.served)),
             *(_cell(each[group], True, too_few=too_few) for each in (trial.changes, trial.over_control) if each),
-            *(TableCell(numbers.count(each.sum())) for each in (own, old & ~new, new & ~old)),
+            *(TableCell(numbers.count(each.sum())) for each in (own, old & ~new, new & ~old) if with_counts),
         ]
         rows.append(TableRow(cells, strong=group == judge.worst))
     titles = [
@@ -108,9 +108,7 @@ def group_table(found: Findings, trial: Trial) -> Table:
         "After",
         "Change",
         *(["Over plain training"] if trial.over_control else []),
-        "People",
-        "Gained",
-        "Lost",
+        *(["People", "Gained", "Lost"] if with_counts else []),
     ]
     caption = f"Miss rates without and with {trial.name}, in percent, with 95% confidence intervals."
     return Table(trial.name, caption, [Column("Group", numeric=False), *map(Column, titles)], rows)
@@ -121,7 +119,10 @@ def terminal_text(found: Findings) -> str:
         ["Synthetic data: these results say nothing about real people."] if found.judge.plan.settings.synthetic else []
     )
     parts += [wrapped(f"{QUESTIONS[key]} {own[0].text}") for key, own in answers(found).items()]
-    parts += map(to_text, [overview_table(found), *([group_table(found, found.chosen)] if found.chosen else [])])
+    parts += map(
+        to_text,
+        [overview_table(found), *([group_table(found, found.chosen, with_counts=False)] if found.chosen else [])],
+    )
     return "\n\n".join([*parts, *map(wrapped, cautions(found))])
 
 
@@ -188,7 +189,7 @@ def _cost(found: Findings, chosen: Trial) -> Answer:
     said = []
     if bounded := [group for group in others if not math.isnan(chosen.changes[group].high)]:
         group = max(bounded, key=lambda each: chosen.changes[each].value)
-        said.append(f"The least favoured, {who(found, group)}, changes by {with_interval(chosen.changes[group])}.")
+        said.append(f"The least favourable change is for {who(found, group)}: {with_interval(chosen.changes[group])}.")
     if chosen.weights:
         said.append("The new weights run as fast as the old.")
     else:

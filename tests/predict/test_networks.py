@@ -10,6 +10,9 @@ from PIL import Image
 from torchvision.models import get_model
 from torchvision.transforms.functional import to_tensor
 
+from pi_mmdet.core.options import ModelOptions
+from pi_mmdet.predict.loading import load_detector
+from pi_mmdet.remedies.steps import run_pass
 from tests.predict.scenes import saved, write_scenes
 
 SSD = "ssdlite320_mobilenet_v3_large"
@@ -147,3 +150,30 @@ def test_a_model_that_cannot_run_is_refused(model, message, command):
     if "ssd.pth" in model:
         save_ssd(3)
     assert message in command(f"predict {model} images --out out.json", status=2)
+
+
+@pytest.mark.parametrize("model", ["detr", f"torchvision://{SSD}", "faster_rcnn_small_synthetic"])
+def test_a_model_that_scales_its_input_sees_more_pixels_at_a_higher_resolution(model):
+    if model == "detr":
+        save_detr()
+    elif SSD in model:
+        save_ssd(2)
+    else:
+        from mmdet.apis import init_detector
+
+        from pi_mmdet.plugins.running import load_config
+
+        torch.save(
+            {"state_dict": init_detector(load_config(model), palette="random", device="cpu").state_dict()}, "ssd.pth"
+        )
+    detector = load_detector(ModelOptions(model, None if model == "detr" else "ssd.pth"))
+    widths = []
+
+    def record(layer, inputs):
+        widths.extend(
+            [inputs[0].shape[-1]] if getattr(layer, "in_channels", 0) == 3 and hasattr(layer, "weight") else []
+        )
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(record):
+        first, _, again = (run_pass(detector, [Image.new("RGB", (96, 54), "grey")], zoom) for zoom in (1, 2, 1))
+    assert widths[1] == pytest.approx(2 * widths[0], abs=1) and widths[2] == widths[0] and first == again
