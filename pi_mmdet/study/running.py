@@ -24,6 +24,7 @@ from pi_mmdet.study.execution.executors import run_jobs
 from pi_mmdet.study.execution.locks import holding
 from pi_mmdet.study.execution.progress import StudyProgress
 from pi_mmdet.study.jobs import Job
+from pi_mmdet.study.own_code import refuse_changed_code
 from pi_mmdet.study.planning import listing
 from pi_mmdet.study.planning.design import StudyDesign, make_design
 from pi_mmdet.study.planning.digests import FileDigests, key_of
@@ -79,6 +80,8 @@ def run_study(design: StudyDesign, only: Sequence[str] = ()) -> Plan:
         check_folder(work_dir, design.study.outputs)
         plan = Plan(design, work_dir, digests, _synthetic_data(design, work_dir, draw_in=work_dir))
         plan.require_data(outputs)
+        # The page shows every output, and not only those that were asked for.
+        refuse_changed_code(plan.jobs(design.study.outputs))
         digests.save()
         print(listing.summary(plan, outputs), flush=True)
         _warn(plan, outputs)

@@ -6,10 +6,11 @@ import pytest
 
 from pi_mmdet.cli import main
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.study.execution import worker
+from pi_mmdet.study.execution import steps, worker
 from pi_mmdet.study.execution.executors import share_devices
+from pi_mmdet.study.own_code import refuse_changed_code
 from pi_mmdet.study.planning.schema import Executor
-from tests.study.support import inherit, is_alive, plan_of, steps_taken, stopped_at, wait_until, watched
+from tests.study.support import ROOT, inherit, is_alive, plan_of, steps_taken, stopped_at, wait_until, watched
 
 
 def modified_times():
@@ -72,6 +73,21 @@ def test_a_job_that_fails_or_dies_leaves_the_others_running_and_its_cell_says_wh
     assert "its process was killed" in reasons["weighted/alpha=1"]
     assert results["value"].notna().tolist() == (results["step"] == 2).tolist()
     assert "nobody in the training data" in Path("work/report.html").read_text()
+
+
+def test_an_edit_of_the_users_own_module_stops_a_study_that_has_run_with_it(study, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(study)
+    monkeypatch.setattr(steps.running, "train", lambda *args, **kwargs: None)
+    Path("my_head.py").write_text("abc = 1")
+    config = inherit("seeds = [0]\noptions = dict(custom_imports=dict(imports=['my_head']))")
+    training, *_ = plan_of(config).jobs(["scores"])
+    steps.perform(training)
+    refuse_changed_code([training])
+    Path("my_head.py").write_text("abc")
+    assert main(["study", config, "--work-dir", "work"]) == 2
+    assert "my_head has changed" in capsys.readouterr().err
+    shutil.copy(ROOT / "tests/samples/study_v1/code.json", training.folder)
+    refuse_changed_code([training])
 
 
 def test_each_job_gets_gpus_of_its_own(monkeypatch):

@@ -22,6 +22,7 @@ from pi_mmdet.io.atomic import replacing, write_files
 from pi_mmdet.io.outputs import OutputFolder
 from pi_mmdet.plugins.running.configuration import blaming_config, parse_options
 from pi_mmdet.study.jobs import Job
+from pi_mmdet.study.own_code import refuse_changed_code
 from pi_mmdet.study.planning.data import DataSetCache, build_dataset, image_entries, leaves_of
 from pi_mmdet.study.planning.recipe import Recipe
 from pi_mmdet.study.planning.schema import Executor
@@ -111,6 +112,7 @@ def train_remedies(
                     raise
                 reasons[remedy.name] = str(error)
         digests.save()
+        refuse_changed_code(jobs.values())
         finish_jobs({job.folder: job for job in jobs.values()}.values(), executor, work_dir)
 
     trained = []

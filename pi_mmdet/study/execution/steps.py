@@ -1,6 +1,7 @@
 """One job, done by the code behind `pi-mmdet train` and `pi-mmdet test`."""
 
 import gc
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from mmengine.utils import import_modules_from_strings
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.plugins import running
 from pi_mmdet.study.jobs import Job
+from pi_mmdet.study.own_code import record_code
 
 
 def perform(job: Job) -> None:
@@ -23,6 +25,8 @@ def perform(job: Job) -> None:
     gc.collect()
     config = Config(job.config, filename="config.py", cfg_text=job.name, format_python_code=False)
     import_modules_from_strings(**config.get("custom_imports") or {"imports": []})
+    if int(os.environ.get("RANK", 0)) == 0:
+        record_code(job)
     config.work_dir = str(job.folder)
     config.launcher = "pytorch" if infer_launcher() == "pytorch" else "none"
     # mmengine shares its logger and its message hub among runners of one name.
