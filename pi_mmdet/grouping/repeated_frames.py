@@ -52,15 +52,25 @@ class Repeats:
             return False
         random, needed = np.random.default_rng(0), LEAST_SHARE * len(self._images) / len(suspects)
         sample = random.choice(suspects, min(len(suspects), IMAGES_SAMPLED), replace=False)
-        within, wins, losses = _FURTHEST_TWIN / (2 if len(self._images) > _LARGE_SET else 1), 0, 0
+        within = _FURTHEST_TWIN / (2 if len(self._images) > _LARGE_SET else 1)
+        own, decoy = np.full((2, len(sample)), within)
         for done in range(0, len(sample), _BATCH):
+            wins, losses = _contest(own, decoy)
             if done and wins - losses + 3 * np.sqrt(wins + losses + 1) < needed * done:
                 return False
-            batch = sample[done : done + _BATCH]
-            own = self._finder.nearest(batch, cluster, np.full(len(batch), within))[1].clip(min=_RESOLUTION)
-            decoy = self._nearest_to_decoys(batch, cluster, within, random).clip(min=_RESOLUTION)
-            wins, losses = wins + int(np.sum(own < _NEARER * decoy)), losses + int(np.sum(decoy < _NEARER * own))
-        return bool(wins - losses >= max(needed * len(sample), LEAST_EVIDENCE * np.sqrt(wins + losses)))
+            batch = slice(done, done + _BATCH)
+            own[batch] = self._finder.nearest(sample[batch], cluster, own[batch])[1]
+            decoy[batch] = self._nearest_to_decoys(sample[batch], cluster, within, random)
+
+        def is_plain() -> bool:
+            wins, losses = _contest(own, decoy)
+            return bool(wins - losses >= max(needed * len(sample), LEAST_EVIDENCE * np.sqrt(wins + losses)))
+
+        if not is_plain():
+            return False
+        several = self._counts[sample] > 1
+        decoy[several] = self._nearest_to_strangers(self._counts[sample[several]], decoy[several], random)
+        return is_plain()
 
     def joined(self, cluster: Ints) -> Ints:
         """The clusters, merged wherever two of them hold images that are nearer than chance would bring them."""
@@ -97,6 +107,15 @@ class Repeats:
         distances[several] = self._finder.nearest(sample[several], cluster, distances[several], across, True)[1]
         return distances
 
+    def _nearest_to_strangers(self, counts: Ints, within: Floats, random: np.random.Generator) -> Floats:
+        """For decoys of so many people, each from any image. Where people sit in fixed seats, those have twins too."""
+        boxes, starts = self._layouts.boxes, self._layouts.starts
+        donors = random.choice(self._images, counts.sum())
+        strangers = boxes[starts[donors] + random.integers(self._counts[donors])]
+        layouts = Layouts(np.vstack([boxes, strangers]), np.append(starts, starts[-1] + np.cumsum(counts)))
+        everyone = np.arange(len(layouts.starts) - 1)
+        return TwinFinder.among(layouts, self._images).nearest(everyone[len(self._counts) :], everyone, within)[1]
+
     def _moves(self, sample: Ints, random: np.random.Generator) -> Floats:
         """How far to move each image's people, to where those of an image with as many, and about as tall, stand."""
         kind, place, ordered = self._counts[sample].clip(max=3), self._place, self._ordered
@@ -107,3 +126,9 @@ class Repeats:
         ]
         own, others = (self._layouts.boxes[self._finder.anchor_of[images], HEIGHT] for images in (sample, other))
         return self._middle[other] * own / others - self._middle[sample]
+
+
+def _contest(own: Floats, decoy: Floats) -> tuple[int, int]:
+    """How many images have a far nearer twin than their decoy has, and how many a far further one."""
+    own, decoy = own.clip(min=_RESOLUTION), decoy.clip(min=_RESOLUTION)
+    return int(np.count_nonzero(own < _NEARER * decoy)), int(np.count_nonzero(decoy < _NEARER * own))

@@ -145,6 +145,10 @@ def photos(kind, count, random):
     image, face = np.arange(count), np.array([50, 40, 100, 120]) + 3 * random.normal(size=(count, 4))
     if kind == "one layout":
         return make_labels(image.repeat(2), np.tile([[0, 0, 40, 100], [100, 0, 40, 100]], (count, 1)), count)
+    if kind == "fixed seats":
+        seats = np.column_stack([120 * np.arange(10), random.uniform([200, 60, 150], [400, 90, 220], (10, 3))])
+        image, seat = np.nonzero(random.random((count, 10)).argsort() < random.integers(3, 9, (count, 1)))
+        return make_labels(image, seats[seat] + 4 * random.normal(size=(len(seat), 4)), count)
     if kind == "fixed cameras":
         camera = image.repeat(3) * 5 // count
         x, y, height = (random.uniform([200, 0, 80], [900, 300, 300], (5, 3))[camera]).T
@@ -155,7 +159,7 @@ def photos(kind, count, random):
 
 
 @pytest.mark.parametrize("count", [300, 6000])
-@pytest.mark.parametrize("kind", ["portraits", "two studios", "any size", "one layout", "fixed cameras"])
+@pytest.mark.parametrize("kind", ["portraits", "two studios", "any size", "one layout", "fixed cameras", "fixed seats"])
 def test_photos_that_look_alike_are_not_frames(kind, count):
     assert plan_of(photos(kind, count, np.random.default_rng(0))).resampled == Resampled("images", count, "default")
 
