@@ -11,7 +11,7 @@ from pi_mmdet.core.metrics import DROPPED, FOUND_BY_FRAME, FOUND_IN_FRAME, FOUND
 from pi_mmdet.grouping.timelines import Timelines
 
 NEVER = -1
-#: The curves reach this many frames, or four times `--within`, and end where fewer tracks than this are left.
+#: The curves reach this many frames, or four times `--within`, and end where under 5 tracks, and under half, are left.
 _CURVE_FRAMES, _FEWEST_ON_CURVE = 20, 5
 
 
@@ -60,7 +60,7 @@ class Fates:
         kept = tracks[track] & (age <= max(_CURVE_FRAMES, 4 * within))
         age, first = age[kept], self.first_found[track[kept]]
         alive = np.bincount(age)
-        shown = np.flatnonzero(alive >= min(_FEWEST_ON_CURVE, alive.max(initial=0)))
+        shown = np.flatnonzero(alive >= min(_FEWEST_ON_CURVE, alive.max(initial=0) / 2))
         for curve, hit in ((FOUND_BY_FRAME, (first != NEVER) & (first <= age)), (FOUND_IN_FRAME, self.found[kept])):
             shares = ratio(np.bincount(age, hit), alive)
             yield from ((run, group, curve, float(frame), float(shares[frame])) for frame in shown)

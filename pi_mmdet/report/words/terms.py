@@ -108,7 +108,7 @@ def intervals_clause(settings: Settings) -> str:
 
 def resampling(settings: Settings, resampled: Resampled) -> str:
     """What the confidence intervals rest on. It is empty where there are none."""
-    if not settings.resamples or resampled.basis == "unknown":
+    if not settings.resamples or resampled.basis == "unknown" or resampled.count < 2:
         return ""
     count, unit = resampled.count, resampled.unit
     found = ", which were found from the frames' names and boxes" if resampled.basis == "found" else ""
