@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# tests/conftest.py puts the longest files first, and xdist would order them by their number of tests.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# Without bytecode, every process that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test test-fast test-gpu lint
 
@@ -25,10 +30,10 @@ lint: setup
 test test-fast: export CUDA_VISIBLE_DEVICES = -1
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(PYTEST) --durations 25 $(PYTEST_ARGS)
 
 test-fast: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
+	$(PYTEST) --durations 5 -m "not slow" $(PYTEST_ARGS)
 
 test-gpu: setup
 	$(BIN)/pytest tests/gpu $(PYTEST_ARGS)

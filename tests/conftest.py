@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -6,6 +7,8 @@ import pytest
 
 # Workers share the cores; torch's own threads would only fight over them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# At Python's own threshold, a fifth of the time that PyTorch takes to import goes on searching its objects for cycles.
+gc.set_threshold(50_000)
 
 TESTS = Path(__file__).parent
 #: Every test under these is marked `slow`. Mark any other with `@pytest.mark.slow`.
@@ -22,6 +25,11 @@ SLOW_PATHS = [
 ]
 #: So is every test that needs Chromium, the real data or a run of the demo.
 SLOW_FIXTURES = {"browser", "real_data", "demo"}
+#: A worker takes a whole file at a time. These go first and the quick files last, so that both workers end together.
+LONGEST = [
+    TESTS / path
+    for path in ("test_docs.py", "study/test_running.py", "measures/test_calibration.py", "models/test_ranks.py")
+]
 
 
 def is_slow(path):
@@ -29,8 +37,8 @@ def is_slow(path):
 
 
 def pytest_configure(config):
-    if gone := [path for path in SLOW_PATHS if not path.exists()]:
-        raise pytest.UsageError(f"{gone[0]} does not exist. Correct SLOW_PATHS in tests/conftest.py.")
+    if gone := [path for path in SLOW_PATHS + LONGEST if not path.exists()]:
+        raise pytest.UsageError(f"{gone[0]} does not exist. Correct the lists in tests/conftest.py.")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -43,6 +51,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if is_slow(item.path) or SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    slow_files = (item.path for item in items if item.get_closest_marker("slow"))
+    places = {path: place for place, path in enumerate(dict.fromkeys([*LONGEST, *slow_files]))}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+def pytest_collection_finish():
+    """What is imported by now stays to the end, so no `gc.collect()` need search it."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -68,3 +84,15 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PI_MMDET_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def lean_environment(tmp_path_factory, private_cache):
+    """For a new process that imports MMDetection, which then starts and ends in half the time."""
+    folder = tmp_path_factory.mktemp("lean")
+    # MMDetection imports these wherever they are installed.
+    for package in ("transformers", "albumentations", "sklearn", "timm"):
+        (folder / f"{package}.py").write_text("raise ImportError")
+    (folder / "sitecustomize.py").write_text("import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze)")
+    paths = [str(folder), str(TESTS.parent), os.environ.get("PYTHONPATH")]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}

@@ -18,7 +18,7 @@ from pi_mmdet.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+WITH_OUR_COMMAND = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def blocks(page, language):
@@ -29,8 +29,9 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def run(command, folder):
-    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=900)
+def run(command, folder, environment=os.environ):
+    env = environment | WITH_OUR_COMMAND
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -51,13 +52,13 @@ def checkout(demo, tmp_path):
 
 
 @each([page for page in PAGES if blocks(page, "sh")])
-def test_shell_examples_run(page, checkout):
-    run(["bash", "-euo", "pipefail", "-c", "\n".join(blocks(page, "sh"))], checkout)
+def test_shell_examples_run(page, checkout, lean_environment):
+    run(["bash", "-euo", "pipefail", "-c", "\n".join(blocks(page, "sh"))], checkout, lean_environment)
 
 
-def test_the_python_example_runs(checkout):
+def test_the_python_example_runs(checkout, lean_environment):
     code = "\n".join(blocks(ROOT / "docs/python.md", "python"))
-    assert "LS - DS" in run([sys.executable, "-c", code], checkout)
+    assert "LS - DS" in run([sys.executable, "-c", code], checkout, lean_environment)
 
 
 @each([page for page in PAGES if any("$ pi-mmdet " in block for block in blocks(page, "console"))])

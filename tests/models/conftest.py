@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,15 +44,6 @@ def checkpoint(config, tmp_path_factory):
     work_dir = tmp_path_factory.mktemp("trained")
     train(load_config(config, work_dir=work_dir), validate=False)
     return work_dir / "iter_2.pth"
-
-
-@pytest.fixture(scope="session")
-def lean_environment(tmp_path_factory):
-    """For a new process. MMDetection imports these wherever they are installed, which takes a third of its start."""
-    folder = tmp_path_factory.mktemp("hidden")
-    for package in ("transformers", "albumentations", "sklearn", "timm"):
-        (folder / f"{package}.py").write_text("raise ImportError")
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 @pytest.fixture(scope="session")

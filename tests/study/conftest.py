@@ -12,13 +12,11 @@ def drawn_study(tmp_path_factory):
 
 
 @pytest.fixture
-def study(drawn_study, tmp_path, monkeypatch):
+def study(drawn_study, tmp_path, monkeypatch, lean_environment):
     """The working folder holds `data`, `model.py` and `study.py`."""
-    from tests.study.support import python_path
-
     shutil.copytree(drawn_study, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", python_path())
+    monkeypatch.setenv("PYTHONPATH", lean_environment["PYTHONPATH"])
     monkeypatch.setenv("PI_MMDET_CACHE", str(tmp_path / "cache"))
     # With several GPUs, jobs would run side by side, and their steps come in no fixed order.
     monkeypatch.setattr("pi_mmdet.study.execution.executors._visible_gpus", list)

@@ -1,6 +1,5 @@
 """A tiny study on synthetic scenes, and ways to stop one at a chosen moment."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -91,7 +90,3 @@ def stopped_at(step, *arguments):
     finally:
         study.kill()
         study.wait()
-
-
-def python_path():
-    return os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
