@@ -1,5 +1,6 @@
 """Runs the model for the remedies, and never twice on the same pixels, even after a kill."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -93,7 +94,6 @@ class ModelRuns:
 
     Attributes:
         score_scale: what the model's scores are, where they are percentages or logits.
-        seconds: the unchanged model's time per image.
     """
 
     def __init__(
@@ -110,21 +110,31 @@ class ModelRuns:
         (self.baseline,) = run_model(replace(options, model=cached), labels, str(settings.images), settings.classes)
         is_converted = self.passes.has_raw_scores and options.score_scale in (PERCENT, LOGIT)
         self.score_scale = options.score_scale if is_converted else None
-        self.seconds = median(self.passes.seconds)
         self._model = PeopleModel(detector, settings.classes, options.person_ids, self.score_scale, self.passes)
 
-    def run(self, remedies: Sequence[Remedy], images: Flags, name: str) -> tuple[Detections, float]:
+    def run(self, remedies: Sequence[Remedy], images: Flags, name: str, timed: bool = True) -> tuple[Detections, float]:
         """The detections in some of the images, and the time that the remedies add to each."""
-        parts, seconds = [], []
+        parts, added = [], []
         for row in track(np.flatnonzero(images), name, np.count_nonzero(images)):
             image = self.pictures[row].open()
-            self.passes.is_timing, started = len(parts) < _TIMED_IMAGES, time.perf_counter()
-            try:
-                parts.append(detect_with(remedies, self._model, image).as_run(image=row))
-            finally:
-                seconds += [time.perf_counter() - started] if self.passes.is_timing else []
-                self.passes.is_timing = False
-        return joined(self.baseline, parts), max(median(seconds) - self.seconds, 0.0)
+            if timed and len(added) < _TIMED_IMAGES:
+                # Side by side, since the machine may be busier now than when the unchanged model ran.
+                added.append(self._seconds(remedies, image) - self._seconds((), image))
+            parts.append(detect_with(remedies, self._model, image).as_run(image=row))
+        return joined(self.baseline, parts), max(median(added), 0.0) if added else math.nan
+
+    @property
+    def seconds(self) -> float:
+        """The unchanged model's time per image."""
+        return median(self.passes.seconds)
+
+    def _seconds(self, remedies: Sequence[Remedy], image: Image.Image) -> float:
+        self.passes.is_timing, started = True, time.perf_counter()
+        try:
+            detect_with(remedies, self._model, image)
+        finally:
+            self.passes.is_timing = False
+        return time.perf_counter() - started
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class Trials:
         assert self._model is not None
         name, rest, parts = "+".join(key), np.ones(len(self._judge.images), bool), []
         if pilot := self._pilot:
-            first, _ = self._model.run(steps, pilot.images, f"{name}, on a part")
+            first, _ = self._model.run(steps, pilot.images, f"{name}, on a part", timed=False)
             own = pilot.members[self._judge.worst]
             before, after = (np.count_nonzero(each.missed & own) for each in (pilot.before, pilot.serve(first)))
             if after >= before:

@@ -77,7 +77,7 @@ class Sample:
         )
         self.baseline = self._look(0.0)
 
-    def run(self, remedies: Sequence[Remedy], images: Flags, name: str) -> tuple[Detections, float]:
+    def run(self, remedies: Sequence[Remedy], images: Flags, name: str, timed: bool = True) -> tuple[Detections, float]:
         """Each remedy has one look, whichever images are asked for."""
         key = "+".join(each.name for each in remedies)
         if key not in (looks := vars(self).setdefault("looks", {})):
