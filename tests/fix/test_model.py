@@ -27,6 +27,7 @@ def detect(image):
 def other(image):
     return detect(image)
 """
+pytestmark = pytest.mark.slow
 MODEL = "--model finder:detect --images images --attribute site --resamples 50"
 FIX = f"fix labels.json {MODEL} --remedies exposure,mirror --out fix"
 
