@@ -255,7 +255,9 @@ def _latest(ballots: list[_Ballot]) -> tuple[list[_Ballot], list[Note]]:
     cast = defaultdict(list)
     for ballot in ballots:
         cast[ballot.vote.item, ballot.vote.voter.casefold()].append(ballot)
-    kept, changed, unordered, shared = [], [], [], []
+    kept, shared = [], []
+    changed: list[str] = []
+    unordered: list[str] = []
     for (item, voter), repeats in cast.items():
         if len(repeats) > 1:
             place = f"{repeats[0].vote.voter} on {item}"

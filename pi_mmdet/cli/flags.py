@@ -27,7 +27,8 @@ def add_flag(parser: "argparse._ActionsContainer", one: Option, required: bool =
         details |= {"type": kind, "metavar": one.metavar, "choices": one.choices or None, "required": required}
         parser.add_argument(one.flag, action="append" if one.repeats else "store", **details)
     elif not one.default:
-        parser.add_argument(one.flag, action="store_true", **details | {"default": False})
+        details["default"] = False
+        parser.add_argument(one.flag, action="store_true", **details)
     if one.off:
         nothing, flag = type(one.default)(), flag_of(f"no_{one.name}")
         parser.add_argument(flag, dest=one.name, action="store_const", const=nothing, help=one.off)

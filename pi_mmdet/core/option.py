@@ -49,7 +49,7 @@ class Number:
     def checked(self, value: Any, flag: str) -> int | float:
         if not isinstance(value, Integral if self.kind is int else Real) or not self.allows(value):
             raise InputError(f"{flag} {value!r} is out of range. Give {self.advice}.")
-        return self.kind(value)  # type: ignore[arg-type]
+        return self.kind(value)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

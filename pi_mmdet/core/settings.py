@@ -60,7 +60,7 @@ def _one_per_run(score: Any) -> tuple[Any, ...]:
             return tuple(map(float, score.split(",")))
         except ValueError:
             return (score,)
-    is_list = isinstance(score, Iterable) and not isinstance(score, Mapping) and getattr(score, "ndim", 1)
+    is_list = isinstance(score, Iterable) and not isinstance(score, Mapping) and getattr(score, "ndim", 1) > 0
     return (tuple(score) if is_list else ()) or (score,)
 
 

@@ -159,7 +159,7 @@ class QueryWeighting(DenseWeighting):
 
     def _build_stock_head(self, *args: Any, **kwargs: Any) -> None:
         own_class = type(self)
-        stock = next(each for each in own_class.__mro__ if each.__module__.startswith("mmdet."))
+        stock: Any = next(each for each in own_class.__mro__ if each.__module__.startswith("mmdet."))
         # DETRHead sets up the background's class weight only if `self.__class__ is DETRHead`.
         self.__class__ = stock
         stock.__init__(self, *args, **kwargs)

@@ -63,7 +63,7 @@ def _why_unusable(stock: Config) -> str | None:
     if not is_detector or not main_head(model):
         return f"{name} is not a detector that learns classes and boxes from single, labelled images"
     if "mask_head" in model.get("bbox_head", {}) or "loss_mask" in model.get("bbox_head", {}):
-        return f"{name_of(model.bbox_head)} cannot be trained without masks"
+        return f"{name_of(model['bbox_head'])} cannot be trained without masks"
     if not (stock.get("optim_wrapper") or {}).get("optimizer"):
         return "it has no optimiser. Name a whole config, such as one that ends in _coco.py"
     for step in steps_in_testing(stock):
