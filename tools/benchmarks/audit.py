@@ -8,6 +8,7 @@ import compileall
 import csv
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,11 +22,15 @@ import pi_mmdet
 
 IMAGES, PEOPLE_PER_IMAGE, DETECTIONS_PER_IMAGE, GROUPED_SHARE = 10_000, 15, 100, 16_000 / 150_000
 TIMES_OF_DAY = ("daytime", "night", "dawn/dusk")
+WHOLE, BARE, CELLS = "audit, 2,000 resamples", "audit, `--resamples 0`", "hotcoco, the same 18 cells"
+SMALL, FIRST = "audit, a hundredth of the work", "the same, as the first audit after an install"
+TENFOLD, RELEASE = "audit, ten times the work", "release: "
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     gigabytes: float
     output: str
 
@@ -96,71 +101,103 @@ def write_work(folder: Path, images: int) -> None:
     np.savez(folder / "cells.npz", names=list(cells), counted=counted, images=scored)
 
 
-def run(command: list[str]) -> Cost:
+def install(checkout: Path, folder: Path) -> Path:
+    """A copy of the package as pip leaves it: with Python's bytecode, and with no kernel or template compiled."""
+    shutil.copytree(checkout / "pi_mmdet", folder / "pi_mmdet", ignore=shutil.ignore_patterns("__pycache__"))
+    compileall.compile_dir(folder, quiet=1)
+    return folder
+
+
+def run(command: list[str], folder: Path) -> Cost:
+    """Python imports the package from `folder`, which also stands in for the user's cache."""
+    environment = os.environ | dict.fromkeys(["PYTHONPATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(folder))
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, *command], stdout=subprocess.PIPE, text=True, cwd=folder, env=environment
+    ) as process:
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, output)
 
 
-def ours(folder: Path, resamples: int) -> list[str]:
-    files = [str(folder / "labels.json"), str(folder / "detections.json"), "--out", str(folder / "audit")]
+def audit(folder: Path, resamples: int = 2000, out: str = "audit") -> list[str]:
+    files = [str(folder / "labels.json"), str(folder / "detections.json"), "--out", str(folder / out)]
     return ["-m", "pi_mmdet", "audit", *files, "--by", "occluded,time_of_day", "--resamples", str(resamples)]
 
 
 def peer(library: str, folder: Path, *flags: str) -> list[str]:
-    return [str(Path(__file__).with_name("audit_peers.py")), library, str(folder), *flags]
+    return [str(Path(__file__).resolve().with_name("audit_peers.py")), library, str(folder), *flags]
 
 
-def measure(scratch: Path, repeats: int, is_whole: bool) -> bool:
+def median(costs: list[Cost]) -> Cost:
+    numbers = zip(*((cost.seconds, cost.cpu_seconds, cost.gigabytes) for cost in costs), strict=True)
+    seconds, cpu_seconds, gigabytes = map(statistics.median, numbers)
+    return Cost(seconds, cpu_seconds, gigabytes, costs[-1].output)
+
+
+def time_processes(scratch: Path, repeats: int, is_whole: bool, release: Path | None) -> dict[str, Cost]:
     small, work, large = scratch / "small", scratch / "work", scratch / "large"
     # In another process, since a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1) as writer:
         sizes = {small: IMAGES // 100, work: IMAGES} | ({large: IMAGES * 10} if is_whole else {})
         list(writer.map(write_work, sizes, sizes.values()))
-    # pip compiled the peers to bytecode, but leaves an editable install as source.
-    compileall.compile_dir(Path(pi_mmdet.__file__).parent, quiet=1)
-    run(ours(small, 2000))  # The first audit after an install compiles the kernels.
-
-    quick = {
-        "audit, 2,000 resamples": ours(work, 2000),
-        "audit, `--resamples 0`": ours(work, 0),
-        "hotcoco, the same 18 cells": peer("hotcoco", work, "--cells"),
-        "hotcoco, one AP": peer("hotcoco", work),
-        "audit, 2,000 resamples, a hundredth of the work": ours(small, 2000),
-    }
-    rounds = [{name: run(command) for name, command in quick.items()} for _ in range(repeats)]
-    costs = {
-        name: Cost(statistics.median(each[name].seconds for each in rounds), cost.gigabytes, cost.output)
-        for name, cost in rounds[-1].items()
-    }
-    whole, bare, cells, *_ = costs.values()
-    targets = {
-        "The whole audit over hotcoco on the same cells": (whole.seconds / cells.seconds, 1.25),
-        "Its peak GB": (whole.gigabytes, 1),
-        "`--resamples 0` over hotcoco on the same cells": (bare.seconds / cells.seconds, 1),
-    }
+    ours = install(Path(pi_mmdet.__file__).parents[1], scratch / "ours")
+    once = {FIRST: run(audit(small), ours)}
+    in_turn = {WHOLE: (audit(work), ours), CELLS: (peer("hotcoco", work, "--cells"), ours)}
     if is_whole:
-        costs |= {f"{library}, one AP": run(peer(library, work)) for library in ("faster-coco-eval", "pycocotools")}
-        tenfold = costs["audit, 2,000 resamples, ten times the work"] = run(ours(large, 2000))
-        targets |= {
-            "The whole audit over one pycocotools pass": (whole.seconds / costs["pycocotools, one AP"].seconds, 0.25),
-            "Growth in time at ten times the work": (tenfold.seconds / whole.seconds, 12),
-            "Growth in memory": (tenfold.gigabytes / whole.gigabytes, 12),
+        in_turn |= {BARE: (audit(work, 0, "bare"), ours), "hotcoco, one AP": (peer("hotcoco", work), ours)}
+    in_turn[SMALL] = audit(small), ours
+    if release:
+        theirs = install(release, scratch / "release")
+        once[RELEASE + FIRST] = run(audit(small, out="release"), theirs)
+        in_turn |= {
+            RELEASE + name: (audit(folder, out="release"), theirs) for name, folder in ((WHOLE, work), (SMALL, small))
         }
 
-    print("| Process | Seconds | Peak GB | Of hotcoco's 18 cells |\n|---|---|---|---|")
+    rounds = [{name: run(*process) for name, process in in_turn.items()} for _ in range(repeats)]
+    costs = {}
+    for name in in_turn:
+        costs[name] = median([each[name] for each in rounds])
+        if name.endswith(SMALL):
+            costs[name.replace(SMALL, FIRST)] = once[name.replace(SMALL, FIRST)]
+    if is_whole:
+        costs |= {f"{name}, one AP": run(peer(name, work), ours) for name in ("faster-coco-eval", "pycocotools")}
+        costs[TENFOLD] = run(audit(large), ours)
+    return costs
+
+
+def judge(costs: dict[str, Cost], work: Path) -> bool:
+    """Print the costs and the targets, and say whether all are met."""
+    whole, cells = costs[WHOLE], costs[CELLS]
+    targets = {
+        "The whole audit over hotcoco on the same cells": (whole.seconds / cells.seconds, 1.0),
+        "Its peak GB": (whole.gigabytes, 1),
+        "A hundredth of the work, in seconds": (costs[SMALL].seconds, 1),
+        "The same as the first audit after an install": (costs[FIRST].seconds, 3),
+    }
+    for name, label in ((WHOLE, "The whole audit"), (SMALL, "A hundredth of the work"), (FIRST, "The first audit")):
+        if RELEASE + name in costs:
+            targets[f"{label} over the release's"] = (costs[name].seconds / costs[RELEASE + name].seconds, 1)
+    if TENFOLD in costs:
+        targets |= {
+            "`--resamples 0` over hotcoco on the same cells": (costs[BARE].seconds / cells.seconds, 1),
+            "The whole audit over one pycocotools pass": (whole.seconds / costs["pycocotools, one AP"].seconds, 0.25),
+            "Growth in time at ten times the work": (costs[TENFOLD].seconds / whole.seconds, 12),
+            "Growth in memory": (costs[TENFOLD].gigabytes / whole.gigabytes, 12),
+        }
+
+    print("| Process | Seconds | CPU seconds | Peak GB | Of hotcoco's 18 cells |\n|---|---|---|---|---|")
     for name, cost in costs.items():
-        print(f"| {name} | {cost.seconds:.1f} | {cost.gigabytes:.2f} | {cost.seconds / cells.seconds:.2f} |")
+        share = cost.seconds / cells.seconds
+        print(f"| {name} | {cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.gigabytes:.2f} | {share:.2f} |")
 
     with (work / "audit" / "results.csv").open(encoding="utf-8-sig") as table:
         found = {
             f"{row['slice']} {row['group']}": row["value"] for row in csv.DictReader(table) if row["metric"] == "AP"
         }
-    theirs = [json.loads(cost.output.splitlines()[-1]) for name, cost in costs.items() if not name.startswith("audit")]
+    theirs = [json.loads(cost.output.splitlines()[-1]) for name, cost in costs.items() if "coco" in name]
     difference = max(abs(float(found[cell]) - ap) for aps in theirs for cell, ap in aps.items())
     targets["Largest difference from a peer's AP"] = (difference, 1e-9)
     print("\n| Target | Measured | At most |\n|---|---|---|")
@@ -171,11 +208,20 @@ def measure(scratch: Path, repeats: int, is_whole: bool) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=7, help="of the quick processes, whose median is shown")
-    parser.add_argument("--quick", action="store_true", help="leave out the slow peers, and ten times the work")
+    parser.add_argument(
+        "--repeats", type=int, help="of the quick processes, whose median is shown: 7, or 3 with --quick"
+    )
+    parser.add_argument("--quick", action="store_true", help="only the audits beside hotcoco's cells, in two minutes")
+    parser.add_argument(
+        "--release", type=Path, metavar="DIR", help="another checkout, which ours must be no slower than"
+    )
     args = parser.parse_args()
+    if args.release and not (args.release / "pi_mmdet").is_dir():
+        parser.error(f"{args.release} has no folder pi_mmdet.")
     with tempfile.TemporaryDirectory() as scratch:
-        return 0 if measure(Path(scratch), args.repeats, not args.quick) else 1
+        repeats = args.repeats or (3 if args.quick else 7)
+        costs = time_processes(Path(scratch), repeats, not args.quick, args.release)
+        return 0 if judge(costs, Path(scratch, "work")) else 1
 
 
 if __name__ == "__main__":
