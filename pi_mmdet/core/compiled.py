@@ -17,16 +17,17 @@ _loading = threading.Lock()
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk. Kernels release the GIL, so threads run them.
 
-    A kernel takes arrays and numbers, and returns an integer or nothing. It must not allocate or raise. The arrays
-    that it writes are its keyword-only parameters, which must be contiguous. Indices are not checked.
+    A kernel takes arrays and numbers, and returns an integer or nothing. It must not allocate or raise, and the
+    only constants that it may read from its module are numbers. The arrays that it writes are its keyword-only
+    parameters, which must be contiguous. Indices are not checked.
     """
-    written = inspect.getfullargspec(function).kwonlyargs
+    declared = inspect.getfullargspec(function)
     loaded: dict[Any, Callable[..., int]] = {}
 
     @wraps(function)
     def call(*read: Any, **into: Any) -> int:
-        arrays = [np.asarray(value, order="C") for value in read]
-        for name in written:
+        arrays = [np.asarray(value, order="C") for value, _ in zip(read, declared.args, strict=True)]
+        for name in declared.kwonlyargs:
             if not into[name].flags.carray:
                 raise ValueError(f"{function.__name__} needs a contiguous array that it may write, as `{name}`.")
             arrays.append(into[name])

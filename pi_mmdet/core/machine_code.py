@@ -4,10 +4,11 @@ numba takes longer to start than a small audit takes to run, even with its own c
 """
 
 import ctypes
-import inspect
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import llvmlite
@@ -20,13 +21,14 @@ from pi_mmdet.core.code_cache import keep, kept
 Signature = tuple[tuple[np.dtype[Any], int], ...]
 
 _ENTRY = "pi_mmdet_kernel"
+_OWN_SOURCE = Path(__file__).read_bytes()
 #: Machine code is freed with the object that holds it.
 _holders: list[object] = []
 
 
 def load(function: Callable[..., Any], signature: Signature, helpers: list[Callable[..., Any]]) -> Callable[..., int]:
     """`function` for one signature, compiled now unless an earlier process did that. It may call `helpers`."""
-    origin = _origin(function, signature)
+    origin = _origin(function, signature, helpers)
     code = kept(function.__name__, origin)
     if code is None:
         compiled = _compile(function, signature, helpers)
@@ -47,19 +49,22 @@ def _callable(address: int, signature: Signature) -> Callable[..., int]:
     return ctypes.CFUNCTYPE(ctypes.c_int64, *words)(address)
 
 
-def _origin(function: Callable[..., Any], signature: Signature) -> str:
-    """Constants are compiled in, and some of them are imported from other modules."""
-    constants = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float)}
-    sources = [Path(file).read_bytes() for file in (inspect.getfile(function), __file__)]
-    return repr((sources, constants, signature, llvmlite.__version__, _processor()))
+def _origin(function: Callable[..., Any], signature: Signature, helpers: list[Callable[..., Any]]) -> str:
+    """From the code in memory, since an upgrade may have replaced the files. Constants are compiled in too."""
+    scope = function.__globals__
+    codes = [one.__code__ for one in (function, *helpers) if one.__globals__ is scope]
+    bytecode = [(code.co_code, code.co_consts, code.co_names) for code in codes]
+    constants = [
+        (name, scope[name]) for code in codes for name in code.co_names if type(scope.get(name)) in (int, float)
+    ]
+    return repr((bytecode, constants, signature, sys.version, _OWN_SOURCE, llvmlite.__version__, _processor()))
 
 
 def _compile(function: Callable[..., Any], signature: Signature, helpers: list[Callable[..., Any]]) -> Any:
     import numba
-    from numba.extending import register_jitable
 
-    while helpers:
-        register_jitable(error_model="numpy", forceinline=True)(helpers.pop())
+    for helper in helpers:
+        _register(helper)
     types, parameters, arguments = [], [], []
     for place, (dtype, rank) in enumerate(signature):
         shape = [f"size_{place}_{axis}" for axis in range(rank)]
@@ -68,10 +73,20 @@ def _compile(function: Callable[..., Any], signature: Signature, helpers: list[C
         arguments.append(f"carray(data_{place}, ({', '.join(shape)},))" if rank else f"data_{place}[0]")
     call = f"body({', '.join(arguments)})"
     ending = f"return {call}" if function.__annotations__["return"] is int else f"{call}; return 0"
+    # Some versions of numba mix up keyword-only parameters as they inline a function.
+    code = function.__code__.replace(co_argcount=len(signature), co_kwonlyargcount=0)
+    body = numba.njit(inline="always")(FunctionType(code, function.__globals__))
     # A C function has a fixed list of parameters, which only source text can give it.
-    scope = {"__name__": __name__, "carray": numba.carray, "body": numba.njit(inline="always")(function)}
+    scope = {"__name__": __name__, "carray": numba.carray, "body": body}
     exec(f"def entry({', '.join(parameters)}): {ending}", scope)
     return numba.cfunc(numba.int64(*types), error_model="numpy")(scope["entry"])
+
+
+@cache
+def _register(helper: Callable[..., Any]) -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(error_model="numpy", forceinline=True)(helper)
 
 
 def _standing_alone(assembly: str, name: str) -> bytes | None:

@@ -79,9 +79,13 @@ def same_image_pairs(left_images: Rows, right_images: Rows) -> tuple[Rows, Rows]
 
 def paired_intersection(left: Boxes, right: Boxes) -> NDArray[np.float64]:
     """The area that each `xywh` box shares with the one in the same row."""
-    ends = np.minimum(left[:, :2] + left[:, 2:], right[:, :2] + right[:, 2:])
-    sides = (ends - np.maximum(left[:, :2], right[:, :2])).clip(0)
-    return sides[:, 0] * sides[:, 1]
+
+    # One axis at a time, since numpy is several times slower on rows of two.
+    def shared(axis: int) -> NDArray[np.float64]:
+        end = np.minimum(left[:, axis] + left[:, axis + 2], right[:, axis] + right[:, axis + 2])
+        return np.asarray((end - np.maximum(left[:, axis], right[:, axis])).clip(0))
+
+    return shared(0) * shared(1)
 
 
 def paired_iou(left: Boxes, right: Boxes) -> NDArray[np.float64]:

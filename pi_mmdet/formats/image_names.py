@@ -53,7 +53,7 @@ def path_parts(name: str) -> tuple[str, ...]:
     name = unicodedata.normalize("NFC", unquote(name.strip(), errors="surrogateescape")).lower().replace("\\", "/")
     if name.endswith(IMAGE_SUFFIXES):
         name = name.rpartition(".")[0]
-    return tuple(part for part in name.split("/") if part not in ("", ".")) or ("",)
+    return tuple([part for part in name.split("/") if part not in ("", ".")]) or ("",)
 
 
 def id_text(value: Any) -> str:
@@ -65,7 +65,8 @@ def id_text(value: Any) -> str:
 
 def id_texts(values: Sequence[Any]) -> list[str]:
     """`id_text` of each value."""
-    return list(map(str if set(map(type, values)) == {int} else id_text, values))
+    kinds = set(map(type, values))
+    return list(map(str if kinds == {int} else str.strip if kinds == {str} else id_text, values))
 
 
 def as_number(text: str) -> int | None:

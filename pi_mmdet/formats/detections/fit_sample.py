@@ -84,15 +84,17 @@ class FitSample:
     def hits(self, boxes: Boxes) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """For each detection, whether its best overlap of at least 0.5 is a person, and whether it is anything else."""
         found, true = self.pairs
-        iou = paired_iou(boxes[found], self.true_boxes[true])
+        iou = self._iou(boxes, self.pairs)
         best = np.zeros((len(boxes), 2))
         np.maximum.at(best, (found, self.true_is_person[true].astype(int)), iou)
         other, person = best.T
         return (person >= 0.5) & (person >= other), (other >= 0.5) & (other > person)
 
+    def _iou(self, boxes: Boxes, pairs: tuple[Rows, Rows]) -> NDArray[np.float64]:
+        return paired_iou(boxes.take(pairs[0], axis=0), self.true_boxes.take(pairs[1], axis=0))
+
     def _fit(self, boxes: Boxes, pairs: tuple[Rows, Rows]) -> int:
-        found, true = pairs
-        iou = paired_iou(boxes[found], self.true_boxes[true])
+        true, iou = pairs[1], self._iou(boxes, pairs)
         return len(np.unique(true[iou >= 0.5])) + len(np.unique(true[iou >= 0.75]))
 
 

@@ -33,7 +33,8 @@ class Letterbox:
 
 def likely_letterboxes(sample: FitSample, boxes: Boxes) -> list[Letterbox]:
     """For each axis, the padding and scale that most pairs of a detection and a label vote for."""
-    found, true = boxes[sample.pairs[0]], sample.true_boxes[sample.pairs[1]]
+    # Stored by column, since numpy is several times slower on rows of two.
+    found, true = boxes.T.take(sample.pairs[0], axis=1).T, sample.true_boxes.T.take(sample.pairs[1], axis=1).T
     found_centre, true_centre = (each[:, :2] + each[:, 2:] / 2 for each in (found, true))
     with np.errstate(all="ignore"):
         by_size = np.log(true[:, 2:] / found[:, 2:])
@@ -41,7 +42,7 @@ def likely_letterboxes(sample: FitSample, boxes: Boxes) -> list[Letterbox]:
         factors = (true_centre / found_centre)[:, ::-1]
         paddings = found_centre - true_centre / factors
         by_place = np.log(factors)
-        consistent = (np.abs(by_size[:, :, None] - by_place[:, None, :]) < SIZE_SLACK).all(axis=1)
+        consistent = (np.abs(by_size[:, :1] - by_place) < SIZE_SLACK) & (np.abs(by_size[:, 1:] - by_place) < SIZE_SLACK)
     likely = []
     for axis in (0, 1):
         voters = np.flatnonzero(consistent[:, axis])
