@@ -21,8 +21,8 @@ from pi_mmdet.remedies.menu import BUILT_IN, fuses, in_applied_order
 
 #: A remedy that runs the model is first tried on one part in this many.
 _PILOT_PARTS = 3
-#: With fewer of the worst-served group's misses in that part, a useful remedy could find none of them by chance.
-_FEWEST_PILOT_MISSES = 10
+#: With fewer of the worst-served group's misses in that part, or in fewer clusters, a useful remedy could gain nobody.
+_FEWEST_PILOT_MISSES, _FEWEST_PILOT_CLUSTERS = 10, 5
 Say = Callable[[str], None]
 
 
@@ -113,8 +113,8 @@ class Trials:
     def _pilot(self) -> Judge | None:
         images: Flags = fitting.deal_clusters(self._judge, _PILOT_PARTS) == 0
         pilot = Judge(self._labels, self._judge.plan, self._runs[0], images)
-        misses = np.count_nonzero(pilot.before.missed & pilot.members[self._judge.worst])
-        return pilot if misses >= _FEWEST_PILOT_MISSES and not images.all() else None
+        missed = pilot.plan.cluster[pilot.image[pilot.before.missed & pilot.members[self._judge.worst]]]
+        return pilot if len(missed) >= _FEWEST_PILOT_MISSES and len(set(missed)) >= _FEWEST_PILOT_CLUSTERS else None
 
     def _of_training(self, trained: Trained) -> Trial:
         if trained.run is None:
