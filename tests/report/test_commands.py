@@ -57,6 +57,7 @@ def printed_commands():
 def run(command, options=()):
     filled = {"AUDIT": [OUT], "RETRAINED": ["new.json"], "WIDTH,HEIGHT": [f"{WIDTH},{HEIGHT}"]}
     filled |= {"LABELS": [LABELS], "DETECTIONS": [MODEL], "OPTIONS": [*options, "--resamples", "20"]}
+    filled["GROUPS"] = [*options[:2], "--resamples", "20"]
     program, *words = shlex.split(command)
     assert program == "pi-mmdet"
     return main([each for word in words for each in filled.get(word, [word])])

@@ -79,6 +79,7 @@ def placeholders(result: Result, steps: list[Step]) -> str:
         "LABELS": "this audit's ground truth",
         "DETECTIONS": "this model's detections",
         "OPTIONS": "this audit's groups and other options",
+        "GROUPS": "this audit's options for its groups, its threshold and reading its files",
         "WIDTH,HEIGHT": "the size of the images in pixels",
         "RETRAINED": "the new model's detections",
     }
@@ -208,7 +209,7 @@ class _Advisor:
             return None
         files, given = self._inputs()
         taken, is_taken = [], True
-        for word in given:
+        for word in given if self._result.arguments else ("GROUPS", *given[1:]):
             # No value starts with a dash, unless `=` joins it to its flag.
             is_taken = word.partition("=")[0] in map(flag_of, FIX_OPTIONS) if word.startswith("-") else is_taken
             taken += [word] if is_taken else []
