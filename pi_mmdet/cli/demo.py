@@ -84,6 +84,8 @@ def plant_and_fix(out: Path, images: int, seed: int) -> None:
     print(f"\nPlanting a gap: {images} + {images} new synthetic scenes, 4 in 10 underexposed, in {root}", flush=True)
     write_dataset(root, train_images=images, val_images=images, seed=seed + 1, underexposed=0.4)
     shared: dict[str, Any] = {"model": CONFIG, "checkpoint": out / TRAINING / CHECKPOINT, "attribute": "exposure"}
+    choosing: dict[str, Any]
+    fresh: dict[str, Any]
     choosing, fresh = (
         {"labels": label_candidates(root, split)[0], "images": image_folder(root, split)} | shared
         for split in ("train", "val")

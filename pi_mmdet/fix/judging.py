@@ -79,7 +79,7 @@ class Judge:
     def at_score(self, group: str) -> float:
         """A group's miss rate at `--score` itself."""
         own = self.members[group]
-        return np.count_nonzero(self._missed_at_score & own) / max(np.count_nonzero(own), 1)
+        return float(self._missed_at_score[own].mean()) if own.any() else 0.0
 
     def has_enough_people(self, group: str) -> bool:
         return self.supports[group].people >= FEWEST_PEOPLE

@@ -114,8 +114,9 @@ class ModelRuns:
 
     def run(self, remedies: Sequence[Remedy], images: Flags, name: str, timed: bool = True) -> tuple[Detections, float]:
         """The detections in some of the images, and the time that the remedies add to each."""
-        parts, added = [], []
-        for row in track(np.flatnonzero(images), name, np.count_nonzero(images)):
+        parts: list[Detections] = []
+        added: list[float] = []
+        for row in track(np.flatnonzero(images).tolist(), name):
             image = self.pictures[row].open()
             if timed and len(added) < _TIMED_IMAGES:
                 # Side by side, since the machine may be busier now than when the unchanged model ran.

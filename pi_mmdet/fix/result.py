@@ -123,7 +123,7 @@ def trial_table(found: Findings) -> pd.DataFrame:
                     "worst_served": group == judge.worst,
                     "people": len(old),
                     **ends("before", judge.miss_rate(judge.before, group)),
-                    **ends("after", served and judge.miss_rate(served, group)),
+                    **ends("after", judge.miss_rate(served, group) if served else None),
                     **ends("change", trial.changes.get(group)),
                     "p": trial.p if group == judge.worst else math.nan,
                     "gained": np.count_nonzero(old & ~served.missed[own]) if served else None,

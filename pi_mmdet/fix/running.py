@@ -57,7 +57,7 @@ def run_fix(
     runs = (
         [] if detections is None else read_runs(detections, truth, classes=settings.classes, **vars(options.detections))
     )
-    inputs = [source.path for each in (truth, *runs) for source in each.sources]
+    inputs = [source.path for source in (*truth.sources, *(source for run in runs for source in run.sources))]
     _check_out(options, inputs)
     truth, plan = plan_audit(
         truth, replace(settings, synthetic=settings.synthetic or truth.is_synthetic), options.model

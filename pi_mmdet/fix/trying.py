@@ -119,7 +119,8 @@ class Trials:
     def _of_training(self, trained: Trained) -> Trial:
         if trained.run is None:
             return Trial(trained.name, trained.summary, verdict="failed", reason=trained.reason)
-        served, control = self._judge.serve(trained.run), trained.control and self._judge.serve(trained.control)
+        served = self._judge.serve(trained.run)
+        control = self._judge.serve(trained.control) if trained.control else None
         trial = Trial(
             trained.name, trained.summary, served, control, weights=trained.weights, cut=served.cut, added_seconds=0.0
         )

@@ -74,7 +74,7 @@ def overview_table(found: Findings) -> Table:
         cells = [
             TableCell(trial.name),
             TableCell("Chosen" if trial is found.chosen else VERDICTS[trial.verdict]),
-            value_cell(trial.served and trial.served.rates[judge.worst][0], reason=reason),
+            value_cell(trial.served.rates[judge.worst][0] if trial.served else None, reason=reason),
             _cell(trial.changes.get(judge.worst), True, reason),
             TableCell(numbers.p_value(trial.p)),
             TableCell(duration(trial.added_seconds)),

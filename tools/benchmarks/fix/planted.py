@@ -10,6 +10,7 @@ other group loses over 1 point.
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -42,7 +43,8 @@ def write_scenes(folder: Path, cause: str, count: int, seed: int) -> Path:
     """Write the images, and return the path of their labels. Three people and two decoys stand in five lanes."""
     random, (attribute, planted, other) = np.random.default_rng(seed), CAUSES[cause]
     folder.mkdir(parents=True, exist_ok=True)
-    images, people, noise = [], [], random.normal(0, 2, (2 * HEIGHT, WIDTH, 3)).astype(np.float32)
+    people: list[dict[str, Any]] = []
+    images, noise = [], random.normal(0, 2, (2 * HEIGHT, WIDTH, 3)).astype(np.float32)
     for number in range(count):
         pixels = np.full((HEIGHT, WIDTH, 3), random.uniform(90, 130), np.float32)
         is_dark = cause == "darkness" and random.random() < PLANTED_SHARE
@@ -68,7 +70,7 @@ def write_scenes(folder: Path, cause: str, count: int, seed: int) -> Path:
 
 def confirm(out: Path, cause: str) -> bool:
     attribute, planted, other = CAUSES[cause]
-    shared = {"model": detect, "attribute": attribute, "synthetic": True}
+    shared: dict[str, Any] = {"model": detect, "attribute": attribute, "synthetic": True}
     labels = write_scenes(out / "choosing", cause, 200, seed=0)
     fixed = pi_mmdet.fix(labels, images=labels.parent, out=out / "fix", **shared)
     print(f"\n== {cause} ==\n{fixed}\n\nOn 400 fresh scenes, at the threshold that the fix gives:")
