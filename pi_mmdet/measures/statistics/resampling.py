@@ -18,6 +18,8 @@ Weights = NDArray[np.uint8]
 #: Resamples are computed side by side, in vector registers. This many keep a kernel's sums in the processor's cache.
 LANES = 256
 _PICKS_AT_ONCE = 2**15
+#: Up to this many images, compiling a second kernel for counts takes longer than it saves.
+_FEW_IMAGES = 1000
 _MOST_COUNTED = np.iinfo(np.int32).max // np.iinfo(np.uint8).max
 
 
@@ -81,8 +83,12 @@ class Draws:
     def _sum(self, image: Ints, kind: Ints, amount: Floats, kinds: int) -> Floats:
         cluster = self.cluster[image]
         worth: NDArray[Any] = amount
-        # Most sums are counts, and a register holds twice as many of those as integers.
-        if np.abs(amount).sum() < _MOST_COUNTED and (amount == amount.round()).all():
+        # Most sums are counts, and a register holds twice as many of those as integers. Either way they are exact.
+        if (
+            len(self.cluster) > _FEW_IMAGES
+            and np.abs(amount).sum() < _MOST_COUNTED
+            and (amount == amount.round()).all()
+        ):
             worth = amount.astype(np.int32)
         blocks, _, lanes = self.stacked.shape
         sums = np.zeros((kinds, blocks, lanes), worth.dtype)
