@@ -45,7 +45,8 @@ def find_clips(labels: Labels, people: People, searched: Flags, by_name: Ints) -
     clip = np.empty(len(by_name), np.int64)
     clip[by_name] = np.arange(len(by_name))
     repeats = Repeats(layouts, with_people)
-    if not (any(runs_on(layouts, order, nearby=True) for order in orders) or repeats.cross(clip, with_people)):
+    is_ordered = any(runs_on(layouts, order, nearby=True) for order in orders)
+    if not (is_ordered or repeats.cross(clip, with_people, may_be_photos=True)):
         return None
 
     # Names are split only now, since that takes longer than all of the checks.

@@ -46,8 +46,12 @@ class Repeats:
         self._kind_starts, self._place = np.cumsum(np.bincount(kinds, minlength=4)), np.empty_like(self._counts)
         self._place[self._ordered] = np.arange(len(images))
 
-    def cross(self, cluster: Ints, suspects: Ints) -> bool:
-        """Whether many of the suspects repeat an image of another cluster."""
+    def cross(self, cluster: Ints, suspects: Ints, may_be_photos: bool = False) -> bool:
+        """Whether many of the suspects repeat an image of another cluster.
+
+        Args:
+            may_be_photos: also rule out fixed seats. That would hide the faint repeats between pieces of one clip.
+        """
         if len(suspects) < LEAST_SHARE * len(self._images):
             return False
         random, needed = np.random.default_rng(0), LEAST_SHARE * len(self._images) / len(suspects)
@@ -66,10 +70,9 @@ class Repeats:
             wins, losses = _contest(own, decoy)
             return bool(wins - losses >= max(needed * len(sample), LEAST_EVIDENCE * np.sqrt(wins + losses)))
 
-        if not is_plain():
-            return False
-        several = self._counts[sample] > 1
-        decoy[several] = self._nearest_to_strangers(self._counts[sample[several]], decoy[several], random)
+        if may_be_photos and is_plain():
+            several = self._counts[sample] > 1
+            decoy[several] = self._nearest_to_strangers(self._counts[sample[several]], decoy[several], random)
         return is_plain()
 
     def joined(self, cluster: Ints) -> Ints:

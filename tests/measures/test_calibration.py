@@ -6,6 +6,7 @@ from scipy.stats import binom
 from pi_mmdet.audit.running import measure
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.formats import load_labels, read_detections
+from pi_mmdet.grouping.plan import make_plan
 from tools.benchmarks.calibration.catalogue import SYNTHETIC, real_cases
 from tools.benchmarks.calibration.real_worlds import RealData
 from tools.benchmarks.calibration.recipes import WorldRecipe
@@ -39,6 +40,11 @@ def test_a_blind_detector_rarely_raises_an_alarm():
 def test_video_that_is_resampled_by_frame_raises_false_alarms():
     alarms = SYNTHETIC["video-by-frame"].audit(range(60), RESAMPLES).draws["alarm"].sum()
     assert alarms > binom.ppf(0.97, 60, 0.06)
+
+
+def test_shuffled_video_is_not_taken_for_whole_clips():
+    plans = (make_plan(SYNTHETIC["shuffled-video"].draw(seed)[0], Settings()) for seed in range(10))
+    assert {plan.resampled.basis for plan in plans} == {"unknown"}
 
 
 def test_a_blind_detector_has_a_large_raw_gap():
