@@ -48,7 +48,7 @@ def clipped(boxes: Boxes, sizes: Boxes) -> Boxes:
     starts, ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
     is_cut = ((starts < 0) | (ends > sizes)).any(axis=1) & np.isfinite(sizes).all(axis=1)
     starts, ends = starts.clip(0, sizes), ends.clip(0, sizes)
-    return np.where(is_cut[:, None], np.hstack([starts, ends - starts]), boxes)
+    return np.where(is_cut.reshape(-1, 1), np.hstack([starts, ends - starts]), boxes)
 
 
 def unusable(boxes: Boxes) -> NDArray[np.bool_]:

@@ -27,7 +27,7 @@ def audit_by_agreement(real_data, groups, out):
     return results[results["metric"] == "AR"].set_index(["slice", "group"])["people"]
 
 
-def train_a_step(real_data, groups, work_dir):
+def train_a_step(real_data, groups, work_dir, environment):
     """Return the log of one step in which DS weighs 5."""
     data = real_data / "pennfudan"
     options = {
@@ -43,6 +43,6 @@ def train_a_step(real_data, groups, work_dir):
     }
     command = ["train", "pi_mmdet::faster_rcnn_small.py", "--work-dir", str(work_dir), "--no-validate", "--cfg-options"]
     command += [f"{name}={value}" for name, value in options.items()]
-    done = subprocess.run([sys.executable, "-m", "pi_mmdet", *command], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "pi_mmdet", *command], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

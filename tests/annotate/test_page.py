@@ -127,7 +127,9 @@ def test_all_done_waits_until_the_server_has_heard_of_a_damaged_picture(open_pag
         assert damaged in server.kill()
 
 
-def test_three_scripted_labellers_feed_an_audit_and_a_training_step(start, open_page, real_data, tmp_path):  # noqa: F811
+def test_three_scripted_labellers_feed_an_audit_and_a_training_step(
+    start, open_page, real_data, tmp_path, lean_environment
+):  # noqa: F811
     folder = prepare_penn_fudan(real_data, tmp_path / "tasks", people=24)
     patterns = ["LS LS LS", "DS DS DS", "LS DS LS", "DS DS unknown", "LS LS LS", "LS DS unknown"] * 4
     script = dict(zip(ids(folder), map(str.split, random.Random(0).sample(patterns, 24)), strict=True))
@@ -152,5 +154,5 @@ def test_three_scripted_labellers_feed_an_audit_and_a_training_step(start, open_
     groups = tmp_path / "merged" / "groups.csv"
     people = audit_by_agreement(real_data, groups, tmp_path / "audit")
     assert [people["all", "LS"], people["agreement=unanimous", "LS"], people["agreement=split", "DS"]] == [12, 8, 4]
-    log = train_a_step(real_data, groups, tmp_path / "run")
+    log = train_a_step(real_data, groups, tmp_path / "run", lean_environment)
     assert re.search(r"LS +12 .*\n +DS +8 ", log) and re.search(r"Iter\(train\) \[1/1\].*DS/loss", log)

@@ -136,8 +136,11 @@ def test_automatic_weights_are_applied_and_follow_the_unweighted_loss(family):
 @pytest.mark.parametrize("family", STOCK_HEADS)
 def test_the_weighted_losses_are_in_32_bits_under_autocast(family):
     weighted = model(family, group_weights={"DS": 5})
+    data = batch(*[sample(BOXES, [0, 1, -1])] * 2)
+    # In bfloat16 on a CPU, PyTorch's strided convolution of a 1 x 1 map reads memory that it never wrote.
+    data["inputs"] = [image.repeat(1, 2, 2) for image in data["inputs"]]
     with torch.autocast("cpu", dtype=torch.bfloat16):
-        losses, gradients = losses_and_gradients(weighted, batch(*[sample(BOXES, [0, 1, -1])] * 2))
+        losses, gradients = losses_and_gradients(weighted, data)
     assert {value.dtype for value in losses.values()} == {torch.float32}
     assert all(gradient.isfinite().all() for gradient in gradients.values())
 

@@ -68,7 +68,8 @@ class Survey:
     def _build(self, cfg: Config) -> None:
         if (key := str(cfg.model)) in self._built:
             return
-        with mock.patch.multiple(torch.nn.init, **dict.fromkeys(INITIALISERS, lambda tensor, *_, **__: tensor)):
+        idle: dict[str, Any] = dict.fromkeys(INITIALISERS, lambda tensor, *_, **__: tensor)
+        with mock.patch.multiple(torch.nn.init, **idle):
             try:
                 with torch.device("meta"):
                     model = MODELS.build(copy.deepcopy(cfg.model))
