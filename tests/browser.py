@@ -1,7 +1,4 @@
-"""Real headless Chromium for the tests of pages.
-
-Import both fixtures into a test module: `from tests.browser import browser, open_page  # noqa: F401`.
-"""
+"""Real headless Chromium for the tests of pages. tests/conftest.py offers the fixtures to every module."""
 
 import shutil
 from dataclasses import dataclass, field
@@ -24,9 +21,8 @@ class Visit:
     requests: list[str] = field(default_factory=list)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
-    """One for a module: Playwright allows one driver at a time in a thread, and each module imports its own."""
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if path is None:
         pytest.skip("Chromium is not on PATH")

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser import browser, open_page  # noqa: F401
+
 # Workers share the cores; torch's own threads would only fight over them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # At Python's own threshold, a fifth of the time that PyTorch takes to import goes on searching its objects for cycles.

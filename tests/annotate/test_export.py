@@ -7,7 +7,6 @@ import pytest
 
 from pi_mmdet.cli import main
 from tests.annotate.scenes import AGE_SCHEME, ids, merge, prepare
-from tests.browser import browser, open_page  # noqa: F401
 
 
 def export(folder, *options):
@@ -59,7 +58,7 @@ def test_ones_own_scheme_stays_text_and_is_asked_for_on_the_way_back(scenes, tmp
     assert merge(votes, "--tasks", folder, out=tmp_path / "merged")[1]["consensus"]["child"] == 12
 
 
-def test_a_filled_in_mturk_template_shows_its_person_and_its_answer_reads_back(open_page, scenes, tmp_path):  # noqa: F811
+def test_a_filled_in_mturk_template_shows_its_person_and_its_answer_reads_back(open_page, scenes, tmp_path):
     (tmp_path / "age.toml").write_text(AGE_SCHEME)
     folder = prepare(scenes, scheme=tmp_path / "age.toml")
     out = export(folder, "--to", "mturk")

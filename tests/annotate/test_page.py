@@ -12,7 +12,6 @@ from tests.annotate.downstream import audit_by_agreement, prepare_penn_fudan, tr
 from tests.annotate.labeller import on_screen, press, stored, wait_until
 from tests.annotate.scenes import AGE_SCHEME, ids, merge, prepare
 from tests.annotate.servers import serving
-from tests.browser import browser, open_page  # noqa: F401
 
 KEYS = {"LS": "l", "DS": "d", "unknown": "u"}
 PICTURES_FETCHED = "performance.getEntriesByType('resource').filter(({name}) => name.includes('/picture/')).length"
@@ -21,7 +20,7 @@ NO_PAUSE = "() => { const wait = setTimeout; window.setTimeout = (then, ms) => w
 
 
 @pytest.fixture
-def start(open_page):  # noqa: F811
+def start(open_page):
     """Open a link, and close the instructions that greet a newcomer."""
 
     def started(link, **size):
@@ -83,7 +82,7 @@ def test_keys_answer_and_undo_and_a_vote_waits_out_a_dead_server(start, task_fol
     assert stored(task_folder) == {first: "unknown", second: "DS", third: "LS"}
 
 
-def test_a_phone_a_wrong_link_a_damaged_picture_and_markup_in_a_scheme(start, open_page, scenes, tmp_path):  # noqa: F811
+def test_a_phone_a_wrong_link_a_damaged_picture_and_markup_in_a_scheme(start, open_page, scenes, tmp_path):
     (tmp_path / "age.toml").write_text(AGE_SCHEME)
     folder = prepare(scenes, scheme=tmp_path / "age.toml", sample=4)
     damaged, lost, *whole = ids(folder)
@@ -109,7 +108,7 @@ def test_a_phone_a_wrong_link_a_damaged_picture_and_markup_in_a_scheme(start, op
     assert damaged in log and lost in log
 
 
-def test_all_done_waits_until_the_server_has_heard_of_a_damaged_picture(open_page, scenes):  # noqa: F811
+def test_all_done_waits_until_the_server_has_heard_of_a_damaged_picture(open_page, scenes):
     folder = prepare(scenes, sample=1)
     (damaged,) = ids(folder)
     (folder / picture_name(damaged, "crop")).write_bytes(b"not a picture")
@@ -129,7 +128,7 @@ def test_all_done_waits_until_the_server_has_heard_of_a_damaged_picture(open_pag
 
 def test_three_scripted_labellers_feed_an_audit_and_a_training_step(
     start, open_page, real_data, tmp_path, lean_environment
-):  # noqa: F811
+):
     folder = prepare_penn_fudan(real_data, tmp_path / "tasks", people=24)
     patterns = ["LS LS LS", "DS DS DS", "LS DS LS", "DS DS unknown", "LS LS LS", "LS DS unknown"] * 4
     script = dict(zip(ids(folder), map(str.split, random.Random(0).sample(patterns, 24)), strict=True))

@@ -22,7 +22,6 @@ from pi_mmdet.annotate.server.store import Rules, VoteStore
 from pi_mmdet.annotate.tasks.folder import picture_name, read_tasks
 from tests.annotate.labeller import stored, wait_until
 from tests.annotate.scenes import ids, prepare
-from tests.browser import browser, open_page  # noqa: F401
 
 PHONE = {"has_touch": True, "is_mobile": True}
 DEVICES = {
@@ -83,7 +82,7 @@ def device():
 
 
 @pytest.fixture
-def sit(open_page, scenes, device):  # noqa: F811
+def sit(open_page, scenes, device):
     visits = []
 
     def seated(labels=scenes, *, start=True, **options):

@@ -14,12 +14,9 @@ from pi_mmdet.cli import main
 from pi_mmdet.core.result import FoundAs
 from pi_mmdet.report.words.changes import slide_sentences
 from tests import videos
-from tests.browser import browser, open_page  # noqa: F401
 from tests.report.test_commands import OUT, printed_commands, run
 from tests.report.test_page import assert_figures_match, assert_sound
 from tests.videos import Track
-
-# ruff: noqa: F811
 
 LISTS = ("tracks", "changed", "unlabelled")
 STORIES = {

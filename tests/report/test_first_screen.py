@@ -17,11 +17,9 @@ from pi_mmdet.report.lookup import Lookup
 from pi_mmdet.report.views.page import page_html
 from pi_mmdet.report.words.answers import FirstScreen
 from pi_mmdet.report.words.headline import title
-from tests.browser import SCREENS, browser, open_page  # noqa: F401
+from tests.browser import SCREENS
 from tests.measures.test_clips import renamed, video
 from tests.report.audits import audit_of, cameras_audit, detect, scenes, sized_audit
-
-# ruff: noqa: F811
 
 
 def answers(result):

@@ -6,11 +6,9 @@ import pandas as pd
 import pytest
 
 import pi_mmdet
-from tests.browser import SCREENS, browser, open_page  # noqa: F401
+from tests.browser import SCREENS
 from tests.report.audits import audit_of, detect, scenes, write_images
 from tests.report.test_page import choose
-
-# ruff: noqa: F811
 
 ORDER = ["Missed", "Loose box", "Found"]
 each_screen = pytest.mark.parametrize("screen", SCREENS)

@@ -10,10 +10,7 @@ import pytest
 
 import pi_mmdet
 from pi_mmdet.core.listed import LISTED_COLUMNS
-from tests.browser import browser, open_page  # noqa: F401
 from tests.report.audits import HOSTILE, audit_of, cameras_audit, scenes
-
-# ruff: noqa: F811
 
 FIGURES = """[...document.querySelectorAll("[data-metric]")].map((cell) => ({
     ...cell.dataset,

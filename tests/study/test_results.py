@@ -26,7 +26,6 @@ from pi_mmdet.study.results.audits import audit_of, read_cached
 from pi_mmdet.study.results.cells import Cells, Reading, Where
 from pi_mmdet.study.results.changes import _direction
 from pi_mmdet.study.results.terminal import table_text
-from tests.browser import browser, open_page  # noqa: F401
 from tests.study.support import ROOT, inherit, plan_of, write_study
 
 STUDY = """
@@ -258,7 +257,7 @@ def test_published_figures_stand_under_ours_by_name_and_with_credit(finished):
 
 
 @pytest.mark.parametrize("width", [380, 1400])
-def test_the_page_is_whole_and_offline_and_shows_the_results(finished, open_page, width):  # noqa: F811
+def test_the_page_is_whole_and_offline_and_shows_the_results(finished, open_page, width):
     visit = open_page(finished[0].plan.work_dir / "report.html", width=width)
     assert not visit.errors
     assert len([address for address in visit.requests if not address.startswith("data:")]) == 1
@@ -271,7 +270,7 @@ def test_the_page_is_whole_and_offline_and_shows_the_results(finished, open_page
     )
 
 
-def test_the_widest_of_the_papers_tables_shows_its_last_column_whole(finished, open_page, tmp_path, monkeypatch):  # noqa: F811
+def test_the_widest_of_the_papers_tables_shows_its_last_column_whole(finished, open_page, tmp_path, monkeypatch):
     cells, sections = finished
     monkeypatch.chdir(cells.plan.work_dir.parent)
     table = sections["scores"].table
@@ -283,7 +282,7 @@ def test_the_widest_of_the_papers_tables_shows_its_last_column_whole(finished, o
 
 
 @pytest.mark.parametrize("width", [380, 1400])
-def test_a_table_that_scrolls_breaks_no_ordinary_word(finished, open_page, tmp_path, monkeypatch, width):  # noqa: F811
+def test_a_table_that_scrolls_breaks_no_ordinary_word(finished, open_page, tmp_path, monkeypatch, width):
     cells, sections = finished
     monkeypatch.chdir(cells.plan.work_dir.parent)
     table = sections["scores"].table
