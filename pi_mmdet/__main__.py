@@ -2,16 +2,12 @@
 
 import atexit
 import gc
-import io
 import sys
 
 from pi_mmdet.cli import main
 
 
 def run() -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        # A name that the terminal cannot encode would end in a traceback.
-        sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:2] == ["audit"]:
         # Searching numba's and pandas' objects for cycles, as they load and again at exit, takes over half a second.
         gc.set_threshold(50_000)

@@ -21,6 +21,7 @@ from pi_mmdet.core.tables import Detections, Labels, Source
 from pi_mmdet.formats import load_labels, write_detections
 from pi_mmdet.formats.about import read_about
 from pi_mmdet.formats.detections.doubts import refuse_to_pass
+from pi_mmdet.formats.detections.scores import check_threshold
 from pi_mmdet.formats.images import with_photometry
 from pi_mmdet.formats.readers.detections.saved_detections import SIGNATURE
 from pi_mmdet.grouping.factors import PHOTOMETRIC
@@ -123,6 +124,8 @@ def measure(labels: Labels, runs: Sequence[Detections], settings: Settings) -> A
 
 def _measure(labels: Labels, runs: Sequence[Detections], plan: EvaluationPlan, track: Tracker) -> AuditResult:
     plan.settings.check_run_count(len(runs))
+    for index, run in enumerate(runs):
+        check_threshold(run, plan.settings.of_run(index).score)
     return AuditResult(**vars(assemble(labels, runs, measure_runs(labels, runs, plan, track), plan)))
 
 

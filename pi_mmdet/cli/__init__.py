@@ -15,7 +15,7 @@ from typing import NoReturn
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.guest import as_guest
 from pi_mmdet.core.version import __version__
-from pi_mmdet.io.escaping import escaped, escaped_lines
+from pi_mmdet.io.escaping import escaped, escaped_lines, escaping_stdout
 from pi_mmdet.io.overwriting import overwriting
 
 COMMANDS = {
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = " ".join(["pi-mmdet", *(word for word in arguments[:1] if word in COMMANDS)])
     try:
         args = build_parser(arguments[0] if arguments else None).parse_args(arguments)
-        with as_guest(), overwriting(getattr(args, "overwrite", False)):
+        with as_guest(), escaping_stdout(), overwriting(getattr(args, "overwrite", False)):
             return int(import_module(f"{__name__}.{args.command}").run(args))
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, which would print a second error.

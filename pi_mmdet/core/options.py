@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.option import Number, Option, PathLike, Section, as_names, option, options_of, with_checked_options
 from pi_mmdet.core.settings import Settings
 
@@ -156,7 +157,9 @@ class AuditOptions:
         }
         settings = parts.pop("settings").checked()
         # Only a threshold on the scores' own scale can lie outside 0 to 1.
-        if given.get("score_scale") is None and not 0 <= settings.score <= 1:
+        if not all(0 <= score <= 1 for score in settings.scores or [settings.score]):
+            if (scale := given.get("score_scale")) not in (None, "raw"):
+                raise InputError(f"--score-scale {scale} gives scores from 0 to 1. Give a --score in that range.")
             parts |= {name: replace(parts[name], score_scale="raw") for name in ("detections", "model")}
         return cls(settings=settings, **{name: with_checked_options(part) for name, part in parts.items()})
 

@@ -124,6 +124,7 @@ class Detections:
         scores: shape (n,).
         skips_uncounted: the model did not run on the images in which nobody is in a group. Nothing is then known of
             its false positives there, or of the people without a group who are in them.
+        images_seen: how many images the model ran on, where that is known to be fewer than the labels have.
         precision: the number format of the model's hidden layers, where pi_mmdet ran it.
         others: its detections of other classes, where its file has any. No measure reads them.
     """
@@ -137,3 +138,4 @@ class Detections:
     skips_uncounted: bool = False
     precision: str | None = None
     others: OtherDetections | None = None
+    images_seen: int | None = None

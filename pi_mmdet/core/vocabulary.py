@@ -30,7 +30,7 @@ MOST_DISTINCT_NUMBERS = 12
 _ID_WORDS = {"id", "uid", "uuid", "name", "code", "token", "version"}
 _MEASUREMENT_WORDS = {
     *("age", "years", "height", "width", "area", "size", "weight", "distance", "depth", "speed", "angle", "hour"),
-    *("brightness", "contrast", "lux", "temperature", "ratio", "percent", "px", "cm", "mm", "kg"),
+    *("brightness", "contrast", "lux", "temperature", "ratio", "percent", "px", "cm", "mm", "kg", "bmi"),
 }
 
 #: The group of every person, and the slice of the whole set.

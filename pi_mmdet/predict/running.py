@@ -14,6 +14,7 @@ from PIL import Image
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.options import ModelOptions
 from pi_mmdet.core.tables import Detections, Labels, Note
+from pi_mmdet.formats.readers.shared.conventions import clipped_like_labels
 from pi_mmdet.io.progress import track
 from pi_mmdet.io.raw_file import PathLike
 from pi_mmdet.predict.checks import check_found, check_padding, checked_against_labels, on_one_score_scale
@@ -87,6 +88,7 @@ def run_model(
     if check:
         runs = on_one_score_scale(runs, options.score_scale)
         runs[0] = checked_against_labels(runs[0], labels, pictures, classes, detector.is_function)
+        runs[1:] = [replace(run, boxes=clipped_like_labels(labels, run.image, run.boxes)) for run in runs[1:]]
     return runs
 
 

@@ -125,7 +125,7 @@ def test_saved_detections_read_back_exactly_whatever_the_flags(street, tmp_path)
     write_detections(tmp_path / "detections.json", saved, load_labels(street.coco()))
     options = {"person_ids": [5], "box_format": "xyxy", "box_scale": 2}
     found = read_detections(tmp_path / "detections.json", load_labels(street.release()), **options)
-    assert (found.name, found.notes[0]) == ("mine", saved.notes[0]) and saved.notes[1] not in found.notes
+    assert (found.name, found.notes[0].text) == ("mine", saved.notes[0].text) and saved.notes[1] not in found.notes
     for column in ("image", "boxes", "scores"):
         np.testing.assert_array_equal(getattr(found, column), getattr(saved, column))
 

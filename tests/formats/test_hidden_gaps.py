@@ -1,5 +1,6 @@
 """Detections and group tables that would hide a real gap. Each gives the true gap, or stops and names the cause."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -91,6 +92,26 @@ def test_logits_are_not_percentages(town):
         gap(town, town.detections(lambda value: value - 0.5), score_scale="percent")
 
 
+def test_the_threshold_is_on_the_scale_of_each_run(town):
+    percent = town.detections(lambda value: 100 * value)
+    assert gap(town, {"a": town.detections(), "b": percent}, score=[0.5, 50]) == 30
+    with pytest.raises(InputError, match="reach 90"):
+        gap(town, percent, score_scale="raw")
+    with pytest.raises(InputError, match="from 0 to 1"):
+        gap(town, percent, score_scale="percent", score=50)
+
+
+def test_percentages_in_text_files_are_not_track_ids(town, save, tmp_path):
+    for row, name in enumerate(town.names):
+        lines = [
+            f"0 {(x + w / 2) / 1000} {(y + h / 2) / 1000} {w / 1000} {h / 1000} {10.5 if missed else 90}"
+            for (x, y, w, h), missed in zip(town.boxes[2 * row :][:2], town.missed[2 * row :], strict=False)
+        ]
+        save(f"found/{name[:4]}.txt", "\n".join(lines))
+    labels = town.labels(width=[1000] * 100, height=[1000] * 100)
+    assert gap(town, tmp_path / "found", labels=labels, score_scale="percent") == 30
+
+
 def test_site_codes_are_not_binned(town):
     sites = np.where(town.missed & town.dark, 108, 101 + np.arange(town.count) % 15)
     table = town.table().assign(site=sites)
@@ -163,6 +184,58 @@ def test_a_lost_shard_of_a_run_that_saves_boxes_to_spare(town):
     assert gap(town, town.detections() + spare) == 30
     with pytest.raises(InputError, match="12 of the 100 images"):
         gap(town, [each for each in town.detections() + spare if each["image_id"] % 8])
+
+
+@pytest.mark.parametrize("night", [np.arange(100) % 5 < 2, np.arange(100) >= 60])
+def test_a_model_that_is_blind_at_night_fails_a_gate_and_passes_none(night, town):
+    kinds = np.where(night, "night", "day").tolist()
+    found = [each for each in town.detections() if not night[each["image_id"] - 1]]
+    labels, options = town.labels(time_of_day=kinds), {"resamples": 20, "people": False}
+    assert pi_mmdet.audit(labels, found, max_miss_rate=30, **options).gates[0].outcome == "failed"
+    with pytest.raises(InputError, match="time_of_day is `night`"):
+        pi_mmdet.audit(labels, found, max_miss_rate=75, **options)
+    # A site says nothing of how people look, and a run that stops in the night has shown that it can see there.
+    with pytest.raises(InputError, match="all-images-ran"):
+        read_detections(found, load_labels(town.labels(site=kinds)))
+    with pytest.raises(InputError, match="stopped early"):
+        read_detections(town.detections()[:130], load_labels(labels))
+
+
+def test_no_gate_passes_a_run_that_lost_scattered_images():
+    town = Town(images=300, people=3)
+    labels, rng = load_labels(town.labels()), np.random.default_rng(0)
+    found = [each for each in town.detections() if rng.random() < 0.9]
+    for kept, is_doubted in ((found, False), ([each for each in found if each["image_id"] % 8 != 3], True)):
+        assert any(note.topic == UNSETTLED for note in read_detections(kept, labels).notes) == is_doubted
+
+
+def test_a_run_that_skipped_the_empty_images_passes_no_limit_on_false_positives(town, tmp_path):
+    data, path = town.labels(), tmp_path / "detections.json"
+    data["images"] += [{"id": number, "file_name": f"empty{number}.jpg"} for number in range(200, 220)]
+    labels = load_labels(data)
+    found = read_detections(town.detections(), labels)
+
+    def outcome():
+        return pi_mmdet.audit(labels, path, max_fppi=1, resamples=20).gates[0].outcome
+
+    write_detections(path, found, labels)
+    assert outcome() == "passed"
+    write_detections(path, found, labels, ran_on=np.arange(100))
+    assert outcome() == "inconclusive"
+    write_detections(path, read_detections(path, labels), labels)
+    assert read_detections(path, labels).images_seen == 100
+    old = {key: value for key, value in json.loads(path.read_text()).items() if key != "images_seen"}
+    path.write_text(json.dumps(old | {"warnings": ["The model ran on only 100 of the 120 images in labels.json."]}))
+    assert read_detections(path, labels).images_seen == 100
+
+
+def test_corners_that_match_nobody_stop_only_where_somebody_is_left_without_a_group(town):
+    x, y, w, h = np.transpose(town.boxes)
+    table = town.table().drop(columns="label_id").assign(x1=x, y1=y, x2=x + w, y2=y + h)
+    moved = table[town.dark & town.missed][:8].assign(x1=800, x2=840)
+    assert gap(town, groups=pd.concat([table, moved])) == 30
+    with pytest.raises(InputError, match="8 of 200 rows.*rows-are-right"):
+        gap(town, groups=pd.concat([table.drop(moved.index), moved]))
 
 
 def test_a_saved_run_says_which_images_it_ran_on(town, tmp_path):

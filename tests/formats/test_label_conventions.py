@@ -1,6 +1,7 @@
 """Each label format's own rules, on cases that are worked by hand."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -223,7 +224,10 @@ def test_crowdhuman(save, tmp_path):
     labels = load_labels(tmp_path / "val.odgt", images=tmp_path, cache=True)
     assert boxes(labels)[:2] == [[0, 0, 5, 30], [20, 0, 10, 30]] and not warnings_of(labels)
     whole = [{"image_id": "273271,c9db", "category_id": "person", "bbox": [20, 0, 10, 40], "score": 0.9}]
-    assert read_detections(whole, labels).boxes.tolist() == [[20, 0, 10, 30]]
+    found = read_detections(whole, labels)
+    assert found.boxes.tolist() == [[20, 0, 10, 30]]
+    # The metric of `pi-mmdet test` hands over a model's boxes with their saved file as the source.
+    assert read_detections(replace(found, boxes=found.boxes * [1, 1, 1, 2]), labels).boxes.tolist() == [[20, 0, 10, 30]]
 
 
 def test_open_images_and_miap(save, tmp_path):

@@ -162,3 +162,21 @@ def test_a_voc_folder_that_holds_the_training_images_too(voc_with_training_image
     with pytest.raises(InputError, match=r"train.*val\.txt"):
         gap(tmp_path)
     assert gap(voc_with_training_images / "val.txt") == TRUE_GAP
+
+
+def test_two_labellers_boxes_in_one_file():
+    shift = (5, 4, 0, 0)
+    again = [
+        each | {"id": 1000 + each["id"], "bbox": [a + b for a, b in zip(each["bbox"], shift, strict=True)]}
+        for each in annotations()
+    ]
+    require_people(load_labels(coco(annotations() + again[:10])), ("person",))
+    with pytest.raises(InputError, match="140 of 280 people.*repeats-are-real"):
+        require_people(load_labels(coco(annotations() + again)), ("person",))
+
+
+@pytest.mark.parametrize("flag", ["crowd", "is_crowd"])
+def test_a_crowd_with_a_skin_tone_under_another_name_of_the_flag(flag):
+    records = [each | {"skin_tone": "LS" if each["team"] == "a" else "DS"} for each in annotations(**{flag: 1})]
+    with pytest.raises(InputError, match="10 people with a group"):
+        audit(coco(records), [], resamples=0)

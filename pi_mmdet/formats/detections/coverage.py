@@ -5,6 +5,7 @@ silent on these.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pandas as pd
 from pi_mmdet.core.arrays import Flags, Ints
 from pi_mmdet.core.doubts import Doubt
 from pi_mmdet.core.tables import Labels, Note
-from pi_mmdet.core.vocabulary import TRACK_IDS, VIDEO
+from pi_mmdet.core.vocabulary import SKIN_TONE, TRACK_IDS, VIDEO, is_id_name
 from pi_mmdet.formats.boxes import Rows
 from pi_mmdet.formats.detections.doubts import WeakDoubt
 from pi_mmdet.formats.detections.scores import is_cut_off
@@ -27,9 +28,22 @@ _CHANCE = 2e-3
 _ALLOWANCE = 3
 #: The share of images on which any model with a high threshold may be silent.
 _USUAL_SILENCE = 0.25
+#: Silence that its misses do not explain keeps gates from passing from this share up, as lost images dilute a gap.
+_HARMLESS_SILENCE = 0.05
 _FEWEST_IMAGES, _SPARE_BOXES = 3, 3
 #: A run with detections in fewer images than this shows nothing of how its model behaves.
 _FEWEST_TO_JUDGE = 5
+#: Attributes of an image that can blind a model. Others, such as a site, are likelier to say where it was run.
+_CONDITIONS = (SKIN_TONE, "time_of_day", "weather", "lighting")
+_MOST_LEVELS = 12
+
+
+def images_seen(parts: DetectionParts, rows: Rows, labels: Labels) -> int | None:
+    """How many images the model ran on, where its file shows that to be fewer than the labels have."""
+    seen = parts.images_seen
+    if seen is None and parts.lists_every_image and ALL_RAN not in labels.assumed:
+        seen = len(np.unique(rows[rows != NO_ROW]))
+    return seen if seen is not None and seen < len(labels.images) else None
 
 
 def coverage_notes(parts: DetectionParts, rows: Rows, labels: Labels, is_person: Flags, where: str) -> list[Note]:
@@ -47,6 +61,9 @@ def coverage_notes(parts: DetectionParts, rows: Rows, labels: Labels, is_person:
     people = np.bincount(labels.boxes["image"].to_numpy()[counted], minlength=len(labels.images))
     absent = people > 0
     absent[rows[rows != NO_ROW]] = False
+    if seen := images_seen(parts, rows, labels):
+        message = f"{where} is a run on {seen:,} of {len(people):,} images, and lacks the false positives of the rest."
+        notes.append(Note(f"{message} No gate on false positives passes.", "warning"))
     if not len(rows) or not absent.any():
         return notes
 
@@ -60,11 +77,38 @@ def coverage_notes(parts: DetectionParts, rows: Rows, labels: Labels, is_person:
         cause = _absent_block(labels, counted, people > 0, absent)
         if cause is None and np.count_nonzero(found[people > 0]) < min(_FEWEST_TO_JUDGE, absent.sum()):
             return [*notes, WeakDoubt(f"{message}, who count as missed. Check that the model ran on them.", ALL_RAN)]
-        cause = cause or _too_many(people, found, is_cut_off(parts.scores), bool(unknown))
+        too_many = partial(_too_many, found=found, keeps_only_sure=is_cut_off(parts.scores), has_unknown=bool(unknown))
+        cause = cause or too_many(people)
+        for name, blind in _blind_spots(labels, counted, people, found) if cause else ():
+            # Where it found something, the model did run, so a block of absent images there is still a sign.
+            rest = (people > 0) & (~blind | found[blind].any())
+            if not (_absent_block(labels, counted, rest, absent & rest) or too_many(people * ~blind)):
+                message += f", above all where {name}. They count as missed. Check that the model ran on them."
+                return [*notes, WeakDoubt(message, ALL_RAN)]
+        if cause is None and (sign := too_many(people, usual=_HARMLESS_SILENCE)):
+            return [*notes, WeakDoubt(f"{message}, who count as missed. {sign}", ALL_RAN)]
     if cause is None:
         return [*notes, Note(f"{message}, who count as missed.")]
     fix = "Run the model on the rest, or give only the labels of the images that it ran on."
     return [*notes, Doubt(f"{message}. {cause} {fix}", ALL_RAN)]
+
+
+def _blind_spots(labels: Labels, counted: Flags, people: Ints, found: Ints) -> Iterator[tuple[str, Flags]]:
+    """Each kind of person or condition in whose images the model is far more often silent, with those images."""
+    image, silent = labels.boxes["image"].to_numpy()[counted], found == 0
+    for name in labels.attribute_names:
+        if name not in _CONDITIONS and (name in labels.image_attributes or is_id_name(name)):
+            continue
+        codes, levels = pd.factorize(labels.attribute(name)[counted])
+        for code, level in enumerate(levels if len(levels) <= _MOST_LEVELS else ()):
+            blind = (people > 0) & (np.bincount(image[codes == code], minlength=len(people)) == people)
+            rest = (people > 0) & ~blind
+            # A model that often has a box to spare elsewhere would have left one here.
+            has_run = found[blind].any() or (found > people)[~blind].sum() * blind.sum() < -np.log(_CHANCE) * rest.sum()
+            if has_run and blind.any() and rest.any():
+                error = np.sqrt(silent[people > 0].var() * (1 / blind.sum() + 1 / rest.sum()))
+                if silent[blind].mean() - silent[rest].mean() > 4 * error:
+                    yield f"{name} is `{level!s:.80}`", blind
 
 
 def _absent_block(labels: Labels, counted: Flags, has_people: Flags, absent: Flags) -> str | None:
@@ -113,7 +157,9 @@ def _chances(labels: Labels, counted: Flags, block: Rows) -> int:
     return min([len(block), *(each.nunique() + int(each.isna().sum()) for each in ids)])
 
 
-def _too_many(people: Ints, found: Ints, keeps_only_sure: bool, has_unknown: bool) -> str | None:
+def _too_many(
+    people: Ints, found: Ints, keeps_only_sure: bool, has_unknown: bool, usual: float = _USUAL_SILENCE
+) -> str | None:
     """The cause, if more images are absent than the model's misses in the others explain."""
     people, found = people[people > 0], found[people > 0]
     ran, several = found > 0, (found > 0) & (people > 1)
@@ -130,7 +176,7 @@ def _too_many(people: Ints, found: Ints, keeps_only_sure: bool, has_unknown: boo
         recall = (np.minimum(found, people)[several].sum() - lone + 1) / (trials + 2)
         recall = max(recall - 3 * np.sqrt(recall * (1 - recall) / trials), 0)
         expected = ((1 - recall) ** people).sum()
-        limit = max(min(_ALLOWANCE * expected, (len(people) + expected) / 2), _USUAL_SILENCE * len(people))
+        limit = max(min(_ALLOWANCE * expected, (len(people) + expected) / 2), usual * len(people))
     if np.count_nonzero(~ran) <= max(limit, _FEWEST_IMAGES - 1):
         return None
     others = ", or the two files name them differently" if has_unknown else ""

@@ -16,7 +16,7 @@ from pi_mmdet.formats.boxes import XYWH, Boxes, Rows, repeated_rows, to_xywh, un
 from pi_mmdet.formats.detections import boxes as detection_boxes
 from pi_mmdet.formats.detections import images as detection_images
 from pi_mmdet.formats.detections.classes import class_names, person_classes
-from pi_mmdet.formats.detections.coverage import coverage_notes
+from pi_mmdet.formats.detections.coverage import coverage_notes, images_seen
 from pi_mmdet.formats.detections.doubts import WeakDoubt, settled
 from pi_mmdet.formats.detections.fit_sample import Fit, FitSample
 from pi_mmdet.formats.detections.scores import check_score_scale, cut_off_notes, read_scores
@@ -140,6 +140,7 @@ def read_detections(
     if not chosen.all() and len(rest := np.flatnonzero(~chosen[parts.category] & (rows != NO_ROW)[parts.image])):
         names = class_names(parts, chosen, categories if person_ids is None else {}, classes)
         others = OtherDetections(rows[parts.image[rest]], boxes_of(rest), scores[rest], parts.category[rest], names)
+    seen = source.images_seen if isinstance(source, Detections) else images_seen(parts, rows, labels)
     return Detections(
         name=name or _default_name(source, parts),
         image=image,
@@ -147,7 +148,8 @@ def read_detections(
         scores=scores[kept],
         sources=(origin, numbering.source) if numbering else (origin,),
         notes=tuple(notes),
-        skips_uncounted=isinstance(source, Detections) and source.skips_uncounted,
+        skips_uncounted=source.skips_uncounted if isinstance(source, Detections) else seen is not None,
+        images_seen=seen,
         precision=source.precision if isinstance(source, Detections) else parts.precision,
         others=others,
     )
@@ -162,7 +164,8 @@ def _already_read(found: Detections, labels: Labels, name: str | None, box_forma
         )
     parts = in_memory.hand_built_parts(found, labels)
     _check_numbers(parts, found.sources[0].path)
-    return replace(found, name=name) if name else found
+    boxes = clipped_like_labels(labels, found.image, found.boxes)
+    return replace(found, name=name or found.name, boxes=boxes) if name or boxes is not found.boxes else found
 
 
 def _better_reading(parts: DetectionParts, fit: Callable[[DetectionParts], int], where: str) -> DetectionParts:

@@ -4,7 +4,8 @@ import numpy as np
 
 from pi_mmdet.core.arrays import Floats
 from pi_mmdet.core.errors import InputError
-from pi_mmdet.core.tables import Note
+from pi_mmdet.core.settings import Settings
+from pi_mmdet.core.tables import Detections, Note
 
 PERCENT, LOGIT, RAW = "percent", "logit", "raw"
 SCORE_SCALES = (PERCENT, LOGIT, RAW)
@@ -14,6 +15,8 @@ _SLACK = 1e-3
 #: Evaluation keeps scores down to 0.05 or less; tools that draw boxes cut them at 0.25 or more.
 _HIGH_THRESHOLD = 0.2
 _MIN_SCORES_TO_CHECK = 20
+#: On a scale that reaches past this, the default threshold keeps nearly every box.
+_FAR_ABOVE_ONE = 10
 
 
 def check_score_scale(score_scale: str | None) -> None:
@@ -43,6 +46,11 @@ def read_scores(scores: Floats, score_scale: str | None, where: str) -> tuple[Fl
         f"{PERCENT if could_be_percent else LOGIT} if they are {'percentages' if could_be_percent else 'logits'}, or "
         f"--score-scale {RAW} with a --score on their own scale."
     )
+
+
+def check_threshold(run: Detections, score: float) -> None:
+    if score == Settings.score and (high := run.scores.max(initial=0)) > _FAR_ABOVE_ONE:
+        raise InputError(f"The scores of {run.name} reach {high:.3g}, and --score is {score}. Give one on their scale.")
 
 
 def is_cut_off(scores: Floats) -> bool:

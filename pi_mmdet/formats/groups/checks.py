@@ -23,11 +23,9 @@ _OTHER_VERSION = (
     "It looks made for another version of the labels (BDD100K's 2018 ids do not carry over to det_20). "
     "Use the labels that it was made for, or give x1,y1,x2,y2 in place of `label_id`."
 )
-_OTHER_BOXES = "Check that its boxes are corners in pixels, and that it was made for these labels."
+_OTHER_BOXES = "Check that its boxes are corners in pixels, made for these labels, and of people in --classes."
 #: If a larger share of a table's skin tones is on objects such as cars, the table is for other labels.
 _MAX_NON_PERSON_SHARE = 0.2
-#: If a larger share of a table's rows matches no box, the table may be for other labels.
-_MAX_UNMATCHED_SHARE = 0.1
 
 
 def box_row_notes(
@@ -53,8 +51,8 @@ def box_row_notes(
             raise InputError(f"{message} {fix}")
         if by_id and not _are_removed_boxes(table, images, targets, labels, people):
             notes.append(Doubt(f"{message} They may be meant for others, and so may the rest. {fix}", ROWS_ARE_RIGHT))
-        elif not (by_id or table.from_labels) and len(unmatched) > max(3, _MAX_UNMATCHED_SHARE * in_labels.sum()):
-            notes.append(Doubt(f"{message} {fix}", ROWS_ARE_RIGHT))
+        elif not (by_id or table.from_labels) and _leaves_somebody_out(images, targets, labels, people):
+            notes.append(Doubt(f"{message} Somebody in those images has no row. {fix}", ROWS_ARE_RIGHT))
         else:
             notes.append(Note(f"{message} They are left out, as boxes that the labels no longer have.", "warning"))
     return notes + _check_on_people(table, targets, labels, people)
@@ -128,11 +126,16 @@ def _are_removed_boxes(
     ids, unmatched = labels.boxes["label_id"], targets == NO_ROW
     if images is not None:
         unmatched &= images != NO_ROW
-    near = np.arange(len(ids)) if images is None else group_rows.boxes_in(images[unmatched], labels)
-    without_row = np.setdiff1d(near[group_rows.are_people(near, labels, people)], targets)
     # Ids that start again in each image are places in a list, which move up when a box is removed.
     is_taken = ids.isin(np.array(table.label_ids)[unmatched]).any()
-    return ids.is_unique and not is_taken and bool(labels.boxes["crowd"].take(without_row).all())
+    return ids.is_unique and not is_taken and not _leaves_somebody_out(images, targets, labels, people)
+
+
+def _leaves_somebody_out(images: Rows | None, targets: Rows, labels: Labels, people: Sequence[str]) -> bool:
+    """Whether a row that matches nothing shares its image with a person who has no row, and so may be theirs."""
+    near = np.arange(len(labels.boxes)) if images is None else group_rows.boxes_in(images[targets == NO_ROW], labels)
+    without_row = np.setdiff1d(near[group_rows.are_people(near, labels, people)], targets)
+    return not labels.boxes["crowd"].take(without_row).all()
 
 
 def _check_on_people(table: GroupTable, targets: Rows, labels: Labels, people: Sequence[str]) -> list[Note]:

@@ -16,6 +16,8 @@ REPEAT_IOU = 0.95
 _MOST_NEIGHBOURS = 32
 #: Crowded data sets have a few such pairs of real people. More than this share, and this count, are no accident.
 _MOST_REAL_SHARE, _MOST_REAL_PAIRS = 0.01, 2
+#: Two labellers' boxes of one person overlap at this IoU, and far fewer than this share of a real crowd do.
+_RELABELLED_IOU, _MOST_CROWDED_SHARE, _SAMPLED_PEOPLE = 0.7, 0.2, 2000
 
 
 def without_repeats(labels: Labels, classes: Sequence[str], *, same_id: bool = False) -> Labels:
@@ -56,27 +58,31 @@ def without_repeats(labels: Labels, classes: Sequence[str], *, same_id: bool = F
 def overlap_notes(labels: Labels, classes: Sequence[str]) -> list[Note]:
     """Count the people who have nearly another's box, or the same box and other attributes."""
     people = labels.boxes[labels.is_person(classes) & ~labels.boxes["crowd"] & ~labels.boxes["ignore"]]
-    image = people["image"].to_numpy()
-    found = overlapping_boxes(people[BOX_COLUMNS].to_numpy(), image)
+    image, boxes = people["image"].to_numpy(), people[BOX_COLUMNS].to_numpy()
+    found, iou = overlapping_boxes(boxes, image), REPEAT_IOU
+    sample = image % (1 + len(image) // _SAMPLED_PEOPLE) == 0
+    loose = overlapping_boxes(boxes[sample], image[sample], _RELABELLED_IOU)
+    if loose.sum() > max(_MOST_CROWDED_SHARE * len(loose), 2 * found[sample].sum(), 20):
+        found, iou = overlapping_boxes(boxes, image, _RELABELLED_IOU), _RELABELLED_IOU
     if not found.any():
         return []
     message = (
         f"{labels.origin}: {found.sum():,} of {len(people):,} people have nearly another's box, at an IoU of "
-        f"{REPEAT_IOU} or more (the first is in image {labels.images['name'].iloc[image[found.argmax()]]!r:.80})."
+        f"{iou} or more (the first is in image {labels.images['name'].iloc[image[found.argmax()]]!r:.80})."
     )
     if found.sum() <= max(_MOST_REAL_PAIRS, _MOST_REAL_SHARE * len(people)):
         return [Note(f"{message} Real people overlap so now and then, and each counts.")]
     return [Doubt(f"{message} Remove those who were labelled twice.", REPEATS_ARE_REAL)]
 
 
-def overlapping_boxes(boxes: Boxes, image: Rows) -> Flags:
-    """Which boxes overlap an earlier one of their image at `REPEAT_IOU`."""
+def overlapping_boxes(boxes: Boxes, image: Rows, iou: float = REPEAT_IOU) -> Flags:
+    """Which boxes overlap an earlier one of their image at this IoU."""
     found = np.zeros(len(boxes), bool)
     if not len(boxes):
         return found
     # Boxes that overlap this much have nearly the same corner, so they are neighbours when sorted by it.
     corner = boxes[:, 0] + boxes[:, 1]
-    reach = (boxes[:, 2] + boxes[:, 3]) * (1 / REPEAT_IOU - 1)
+    reach = (boxes[:, 2] + boxes[:, 3]) * (1 / iou - 1)
     place = image * (np.ptp(corner) + reach.max() + 1) + corner
     order = np.argsort(place, kind="stable")
     place, reach = place[order], reach[order]
@@ -87,5 +93,5 @@ def overlapping_boxes(boxes: Boxes, image: Rows) -> Flags:
         if not len(close):
             break
         pairs = np.sort([order[close], order[close + step]], axis=0)
-        found[pairs[1, paired_iou(boxes[pairs[0]], boxes[pairs[1]]) >= REPEAT_IOU]] = True
+        found[pairs[1, paired_iou(boxes[pairs[0]], boxes[pairs[1]]) >= iou]] = True
     return found

@@ -7,7 +7,6 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections
 from pi_mmdet.formats import read_detections
 from pi_mmdet.formats.detections.coverage import ALL_RAN
-from pi_mmdet.formats.readers.detections.saved_detections import PARTIAL_RUN
 from pi_mmdet.io.overwriting import refuse
 from pi_mmdet.plugins.evaluation.detections_metric import DETECTIONS_FILE
 from pi_mmdet.plugins.evaluation.ground_truth import GroundTruth
@@ -28,17 +27,13 @@ def read_baseline(path: Path, truth: GroundTruth) -> Detections:
     baseline = read_detections(path, labels, name=BASELINE, classes=truth.source.person_classes)
     if not len(baseline.scores):
         raise InputError(f"The metric's baseline {path} holds no detection of a person. Give a working model's file.")
-    partial = next((note for note in baseline.notes if note.text.startswith(PARTIAL_RUN)), None)
-    if partial is None:
-        return baseline
-    counted = truth.grouping.counted_images
-    same_count = partial.text.startswith(f"{PARTIAL_RUN} {counted.sum():,} of the {len(counted):,} images")
-    if not (truth.skips_uncounted and same_count and counted[baseline.image].all()):
+    seen, counted = baseline.images_seen, truth.grouping.counted_images
+    if seen is not None and not (truth.skips_uncounted and seen == counted.sum() and counted[baseline.image].all()):
         raise InputError(
-            f"The metric's baseline {path} does not cover every image. {partial.text} Test the earlier model again "
-            "without the dataset's `indices` and `skip_uncounted`."
+            f"The metric's baseline {path} does not cover every image, but {seen:,} of {len(counted):,}. Test the "
+            "earlier model again without the dataset's `indices` and `skip_uncounted`."
         )
-    return replace(baseline, notes=tuple(note for note in baseline.notes if note is not partial))
+    return baseline
 
 
 def refuse_to_overwrite(baseline: Path, folder: Path) -> None:

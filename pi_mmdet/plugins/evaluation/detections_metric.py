@@ -15,7 +15,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Detections, Note, Source
 from pi_mmdet.formats import write_detections
 from pi_mmdet.formats.labels.source import PathLike, as_names, as_paths
-from pi_mmdet.formats.readers.detections.saved_detections import FORMAT, PARTIAL_RUN, SIGNATURE
+from pi_mmdet.formats.readers.detections.saved_detections import FORMAT, SIGNATURE
 from pi_mmdet.io.overwriting import check_file
 from pi_mmdet.io.raw_file import sha256_of
 from pi_mmdet.plugins.compat.loop_handover import UsesLoop
@@ -122,7 +122,7 @@ class PersonDetections(BaseMetric, UsesLoop):
         boxes = np.concatenate([each.boxes for each in predictions])
         scores = np.concatenate([each.scores for each in predictions])
         usable = np.isfinite(boxes).all(axis=1) & np.isfinite(scores) & (boxes[:, 2:] >= 0).all(axis=1)
-        notes = self._coverage_notes(len(predictions))
+        notes = []
         if rotated := [each.path for each in predictions if each.rotated]:
             text = (
                 f"{len(rotated):,} images, such as {Path(rotated[0]).name}, were loaded with their width and height "
@@ -140,23 +140,16 @@ class PersonDetections(BaseMetric, UsesLoop):
             )
             notes.append(Note(text, "warning"))
         detections = Detections(path.stem, image[usable], boxes[usable], scores[usable], notes=tuple(notes))
+        if len(predictions) < len(self.truth.labels.images):
+            detections = replace(detections, images_seen=len(predictions))
         if self.loop:
             detections = replace(detections, precision=self.loop.runner.message_hub.get_info("precision"))
         check_file(path, SIGNATURE)
-        write_detections(path, detections, self.truth.labels)
-        log_notes([*notes, Note(f"Detections of people in {len(predictions):,} images: {path}")])
+        write_detections(path, detections, self.truth.labels, np.array([each.image for each in predictions]))
+        seen = f"{len(predictions):,} of the {len(self.truth.labels.images):,} labelled images"
+        log_notes([*notes, Note(f"Detections of people in {seen}: {path}")])
         source = Source("detections", str(path), FORMAT, sha256_of(path))
         return replace(detections, sources=(source,))
-
-    def _coverage_notes(self, seen: int) -> list[Note]:
-        """A warning if the run skipped some images. It is saved with the detections, for a later audit."""
-        total = len(self.truth.labels.images)
-        if seen == total:
-            return []
-        text = f"{PARTIAL_RUN} {seen:,} of the {total:,} images in {self.truth.source.labels.name}"
-        if self.truth.skips_uncounted:
-            text += ", skipping those with nobody counted"
-        return [Note(f"{text}. Against the whole file, the people in the others would count as missed.", "warning")]
 
     def folder(self) -> Path:
         """Where this evaluation's files go."""

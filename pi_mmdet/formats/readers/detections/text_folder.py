@@ -90,12 +90,11 @@ def read_detections(files: Iterable[tuple[Path, str]], names: Sequence[str], whe
         return _with_points(lines, where)
     boxes, after_score = lines.columns(0), lines.columns(1)
     second, sixth = boxes[:, 0], after_score[:, 3]
-    is_track = (sixth > 1) & (sixth == np.floor(sixth))
-    if _are_fractions(boxes) and is_track.any():
+    if _are_fractions(boxes) and (sixth > 1).any() and (sixth == np.floor(sixth)).all():
         raise InputError(f"{where}: its lines are `class cx cy w h id`, {_NO_SCORE}")
     score_last = _parts(lines, boxes, sixth, CXCYWH, where)
     could_be_second, could_be_last = (bool(((each >= 0) & (each <= 1)).all()) for each in (second, sixth))
-    if could_be_last and not could_be_second:
+    if (could_be_last and not could_be_second) or (_are_fractions(boxes) and not _are_fractions(after_score)):
         return score_last
     score_second = _parts(lines, after_score, second, CXCYWH if _are_fractions(after_score) else XYXY, where)
     score_second.notes.append(Note(f"{where}: its lines are read with the score second: a class, a score and a box."))

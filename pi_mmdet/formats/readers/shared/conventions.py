@@ -10,6 +10,7 @@ from pi_mmdet.core.arrays import Flags, Ints
 from pi_mmdet.core.class_names import IGNORE_REGION, is_group_name, is_region_name, is_visdrone
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Labels, Note
+from pi_mmdet.core.vocabulary import SKIN_TONE
 from pi_mmdet.formats.boxes import Boxes, Rows, clipped
 from pi_mmdet.formats.column_types import categorical
 
@@ -19,8 +20,9 @@ CROWD_CLASSES = {"other person": "person", "other vehicle": "car", "trailer": "t
 CLIPPED_FORMATS = ("crowdhuman", "eurocity")
 ABSORBS = "A detection inside one is neither right nor wrong."
 
+_CROWD_NAMES = ("iscrowd", "crowd", "is_crowd")
 # Scalabel's converter turns its `ignored` into COCO's `iscrowd`.
-_CROWD_FLAGS = ("iscrowd", "crowd", "is_crowd", "ignored")
+_CROWD_FLAGS = (*_CROWD_NAMES, "ignored")
 _GROUP_FLAGS = ("isgroupof", "is_group_of", "group_of", "groupof")
 _DIFFICULT_FLAGS = ("difficult", "is_difficult")
 _SET, _UNSET = {"1", "true"}, {"0", "-1", "false", "unspecified", "unknown"}
@@ -41,7 +43,8 @@ def box_roles(names: Sequence[str], codes: Ints, attributes: dict[str, pd.Series
     """Apply the conventions to boxes of the classes `names[codes]`. COCO's own flags are taken out of `attributes`."""
     count = len(codes)
     crowd, ignore = (flags(attributes, keys, count, where) for keys in (_CROWD_FLAGS, ["ignore"]))
-    iscrowd = flags(attributes, ["iscrowd"], count, where)
+    # A file that gives skin tones may give one to a crowd under any name of the flag.
+    iscrowd = flags(attributes, _CROWD_NAMES if SKIN_TONE in attributes else ["iscrowd"], count, where)
     for key in (*_CROWD_FLAGS, "ignore"):
         attributes.pop(key, None)
 

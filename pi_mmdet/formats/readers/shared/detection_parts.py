@@ -25,6 +25,7 @@ class DetectionParts:
         by_position: the images have no names or ids, and are those of labels in memory, in the same order.
         are_frames: the images are the numbers of a video's frames.
         lists_every_image: `images` are all that the model ran on, including those in which it found nothing.
+        images_seen: how many images the model ran on, where the file says that it left some out.
         other_reading: what the same file holds if its columns have another order, for the labels to decide between.
         trusted: pi_mmdet wrote the file, so its box format and scale are not checked.
     """
@@ -44,6 +45,7 @@ class DetectionParts:
     by_position: bool = False
     are_frames: bool = False
     lists_every_image: bool = False
+    images_seen: int | None = None
     other_reading: "DetectionParts | None" = None
     trusted: bool = False
     precision: str | None = None
