@@ -68,7 +68,7 @@ def run_audit(labels: Any, detections: Any, options: AuditOptions, predict: Pred
     if (options.model.model is not None or fix) and predict is None and output.out is not None:
         saved = Path(output.out, DETECTIONS_FILE)
     _check_out(
-        options, [*(source for each in (truth, *runs, *partners) for source in each.sources), *about_sources], saved
+        options, [*truth.sources, *(one for run in (*runs, *partners) for one in run.sources), *about_sources], saved
     )
     if predict is None:
         settings.check_run_count(len(runs) + (options.model.model is not None))
