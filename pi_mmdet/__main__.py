@@ -10,7 +10,8 @@ from pi_mmdet.cli import main
 def run() -> int:
     if sys.argv[1:2] == ["audit"]:
         # Searching numba's and pandas' objects for cycles, as they load and again at exit, takes over half a second.
-        gc.set_threshold(50_000)
+        # A model's tensors may lie in cycles, and must not wait as long.
+        gc.set_threshold(50_000 if any(word.startswith("--mod") for word in sys.argv) else 1_000_000)
         atexit.register(gc.freeze)
     return main()
 

@@ -27,7 +27,7 @@ from pi_mmdet.core.result import (
 )
 from pi_mmdet.core.version import __version__
 from pi_mmdet.core.vocabulary import ALL, PROTOCOLS
-from pi_mmdet.io.json_file import read_json
+from pi_mmdet.io.versioned import read_versioned
 
 FORMAT = "pi_mmdet.audit"
 VERSION = 3
@@ -78,19 +78,10 @@ def audit_text(result: Result) -> str:
 
 def read_audit(path: Path) -> Result:
     """Read a file of any version so far. The result has no `draws`."""
-    document = read_json(path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(
-            f"{path} is not an audit. Give the audit.json that `pi-mmdet audit` wrote to its --out folder."
-        )
-    version = document.get("version")
-    if type(version) is not int or version < 1:
-        raise InputError(f"{path} is damaged: its version is {version!r}. {_FIX}")
-    if version > VERSION:
-        raise InputError(
-            f"{path} is an audit of version {version}, and pi_mmdet {__version__} reads up to version {VERSION}. "
-            "Upgrade pi_mmdet."
-        )
+    document = read_versioned(
+        path, FORMAT, VERSION, "an audit. Give the audit.json that `pi-mmdet audit` wrote to its --out folder."
+    )
+    version = document["version"]
     try:
         members = msgspec.convert(upgraded(document, version), _schema())
     except msgspec.ValidationError as error:

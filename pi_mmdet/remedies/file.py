@@ -7,7 +7,7 @@ import msgspec
 
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.version import __version__
-from pi_mmdet.io.json_file import read_json
+from pi_mmdet.io.versioned import read_versioned
 
 FORMAT = "pi_mmdet.fix"
 VERSION = 1
@@ -100,13 +100,7 @@ class FixFile(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_fix_file(path: str | os.PathLike[str]) -> FixFile:
-    document = read_json(path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not the result of `pi-mmdet fix`. Give its fix.json.")
-    if document.get("version") != VERSION:
-        raise InputError(
-            f"{path} has version {document.get('version')!r:.20}, and this pi_mmdet reads {VERSION}. Upgrade it."
-        )
+    document = read_versioned(path, FORMAT, VERSION, "the result of `pi-mmdet fix`. Give its fix.json.")
     try:
         return msgspec.convert(document, FixFile)
     except msgspec.ValidationError as error:

@@ -14,7 +14,7 @@ from pi_mmdet.core.result import Result
 from pi_mmdet.core.settings import Settings
 from pi_mmdet.core.tables import Note, Source
 from pi_mmdet.core.version import __version__
-from pi_mmdet.io.json_file import read_json
+from pi_mmdet.io.versioned import read_versioned
 from pi_mmdet.measures.statistics.intervals import ALPHA, holm
 from pi_mmdet.report.evidence import ShownGap, shown_gaps
 from pi_mmdet.stress.conditions import Condition
@@ -120,13 +120,7 @@ def result_bytes(result: StressResult) -> bytes:
 
 def read_result(path: Path) -> StressResult:
     """Read a `stress.json`."""
-    document = read_json(path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not the result of `pi-mmdet stress`. Give its stress.json.")
-    if document.get("version") != VERSION:
-        raise InputError(
-            f"{path} has version {document.get('version')!r:.20}, and this pi_mmdet reads {VERSION}. Upgrade it."
-        )
+    document = read_versioned(path, FORMAT, VERSION, "the result of `pi-mmdet stress`. Give its stress.json.")
     try:
         return msgspec.convert(document, StressResult)
     except msgspec.ValidationError as error:

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -12,7 +11,7 @@ from pi_mmdet.annotate.tasks.scheme import Scheme
 from pi_mmdet.core.doubts import SOME_GO_UNLABELLED, Doubt
 from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.tables import Note
-from pi_mmdet.io.json_file import read_json
+from pi_mmdet.io.versioned import read_versioned
 
 TASKS_NAME = "tasks.json"
 PICTURES = "pictures"
@@ -52,13 +51,9 @@ def read_tasks(source: Path) -> TaskSet:
     path = source / TASKS_NAME if source.is_dir() else source
     if not path.is_file():
         raise InputError(f"There is no {path}. Give the folder that `pi-mmdet annotate prepare` wrote.")
-    document: Any = read_json(path)
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
-        raise InputError(f"{path} is not a task set. Give the folder that `pi-mmdet annotate prepare` wrote.")
-    if document.get("version") != _VERSION:
-        raise InputError(
-            f"{path} is a version {document.get('version')} task set, and this is version {_VERSION}. Upgrade pi_mmdet."
-        )
+    document = read_versioned(
+        path, _FORMAT, _VERSION, "a task set. Give the folder that `pi-mmdet annotate prepare` wrote."
+    )
     try:
         return msgspec.convert(document, TaskSet)
     except ValueError as error:

@@ -26,7 +26,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.settings import MOST_RESAMPLES
 from pi_mmdet.core.tables import Note
 from pi_mmdet.core.vocabulary import DS, UNKNOWN
-from pi_mmdet.io.json_file import read_json
+from pi_mmdet.io.versioned import read_versioned
 
 _FORMAT = "pi_mmdet agreement"
 _VERSION = 2
@@ -105,13 +105,8 @@ class Quality(msgspec.Struct, frozen=True):
 
 def read_quality(path: Path) -> Quality:
     """Read an `agreement.json`."""
-    document: Any = read_json(path)
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
-        raise InputError(f"{path} is not an agreement.json. Run `pi-mmdet votes merge` again.")
-    if (version := document.get("version")) not in (1, _VERSION):
-        raise InputError(
-            f"{path} is a version {version} agreement.json, and this is version {_VERSION}. Upgrade pi_mmdet."
-        )
+    document = read_versioned(path, _FORMAT, _VERSION, "an agreement.json. Run `pi-mmdet votes merge` again.")
+    version = document["version"]
     try:
         return msgspec.convert(_from_version_1(document) if version == 1 else document, Quality)
     except (ValueError, KeyError, TypeError) as error:
