@@ -56,9 +56,9 @@ def test_shell_examples_run(page, checkout, lean_environment):
     run(["bash", "-euo", "pipefail", "-c", "\n".join(blocks(page, "sh"))], checkout, lean_environment)
 
 
-def test_the_python_example_runs(checkout, lean_environment):
+def test_the_python_example_runs(checkout):
     code = "\n".join(blocks(ROOT / "docs/python.md", "python"))
-    assert "LS - DS" in run([sys.executable, "-c", code], checkout, lean_environment)
+    assert "LS - DS" in run([sys.executable, "-c", code], checkout)
 
 
 @each([page for page in PAGES if any("$ pi-mmdet " in block for block in blocks(page, "console"))])

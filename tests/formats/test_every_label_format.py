@@ -59,7 +59,13 @@ def test_one_scene_gives_one_audit(name, tmp_path):
         WRITERS[name](scene, tmp_path), scene.groups() if name in WITHOUT_ATTRIBUTES else (), images=tmp_path / "images"
     )
     found = audit(labels, scene.detections(), resamples=100).results
-    expected = audit(coco(scene, tmp_path), scene.detections(), resamples=100, partial_labels=name == "facet").results
+    detections = scene.detections()
+    # These benchmarks clip detections to the image, and COCO does not.
+    for each in detections if name in ("crowdhuman", "eurocity") else ():
+        x, y, w, h = each["bbox"]
+        start, end = np.clip([[x, y], [x + w, y + h]], 0, scene.sizes[each["file_name"]])
+        each["bbox"] = [*start.tolist(), *(end - start).tolist()]
+    expected = audit(coco(scene, tmp_path), detections, resamples=100, partial_labels=name == "facet").results
     assert found["low"].notna().sum() > 10
     pd.testing.assert_frame_equal(found, expected)
 

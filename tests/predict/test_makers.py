@@ -117,8 +117,16 @@ def test_bin_weights_load_with_the_conversion_service_turned_off(command, monkey
     network, _ = save_detr()
     Path("detr/model.safetensors").unlink()
     torch.save(network.state_dict(), "detr/pytorch_model.bin")
+    load, while_loading = transformers.AutoModelForObjectDetection.from_pretrained, []
+
+    def watched(*args, **kwargs):
+        while_loading.append(os.environ.get("DISABLE_SAFETENSORS_CONVERSION"))
+        return load(*args, **kwargs)
+
+    monkeypatch.setattr(transformers.AutoModelForObjectDetection, "from_pretrained", watched)
     command("predict detr images --out out.json")
-    assert saved() and os.environ["DISABLE_SAFETENSORS_CONVERSION"] == "1"
+    assert saved() and while_loading == ["1"]
+    assert "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
 
 
 def built_by_torchvision(monkeypatch, name, **options):

@@ -79,7 +79,8 @@ def test_a_model_that_ignores_its_input_shows_no_change(workplace, command):
     labels = write_scenes(workplace, 42)
     boxes = [[x, y, x + w, y + h] for x, y, w, h in (each["bbox"] for each in labels["annotations"][:9])]
     Path("finder.py").write_text(f"def detect(image):\n    return dict(boxes={boxes}, scores=[0.9, 0.7, 0.4] * 3)")
-    assert "No value changes under any of the 6 conditions" in command(f"{STRESS} --severities 5")
+    assert "No value changes" in " ".join(command(f"{STRESS} --severities 5").split())
+    assert len(result().conditions) == 6
     assert all(0 < each.value < 1 for each in result().levels if not each.is_gap)
     assert {each.value for each in result().changes} == {0}
     assert [each.p for each in result().tested] == [1] * 12
@@ -102,8 +103,9 @@ def test_a_killed_run_resumes_and_gives_the_same_result(scenes, command):
     assert in_new_process(*line.split()).returncode == -signal.SIGKILL
     assert calls() == 20 and not Path("out").exists()
     Path("kill").unlink()
-    assert "too few people" in command(line)
+    assert "too few people" in " ".join(command(line).split())
     resumed = result()
+    assert not resumed.tested
     assert calls() == 3 + 36 - 19
     command(f"{line} --fresh")
     assert (calls(), result().levels) == (36, resumed.levels)
