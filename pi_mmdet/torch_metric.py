@@ -14,6 +14,7 @@ from pi_mmdet.core.errors import InputError
 from pi_mmdet.core.metrics import AP, AP50, AP75, BAP, MISS_RATE
 from pi_mmdet.core.option import Section
 from pi_mmdet.core.options import OPTIONS, in_sections
+from pi_mmdet.core.settings import GATES
 from pi_mmdet.core.vocabulary import PERSON_CLASSES
 from pi_mmdet.formats import load_labels
 from pi_mmdet.formats.detections.boxes import parse_box_format
@@ -114,7 +115,9 @@ class AuditMetric(Metric):
     def compute(self) -> dict[str, torch.Tensor]:
         """The audit's values as fractions. The dict is empty if no image has a person, as in a short sanity check."""
         stored = dim_zero_cat(self.records).cpu().numpy().tobytes() if len(self.records) else b""
-        targets, predictions = _distinct_images(stored.splitlines())
+        targets, predictions = _distinct_images(
+            stored.splitlines(), any(self._options.get(gate) is not None for gate in GATES)
+        )
         self.result = None
         if not self._has_people(targets):
             rank_zero_warn("AuditMetric has seen no person of the given `classes`, so there is nothing to audit.")
@@ -138,17 +141,18 @@ class AuditMetric(Metric):
         return bool((labels.is_person(names) & ~labels.boxes["crowd"] & ~labels.boxes["ignore"]).any())
 
 
-def _distinct_images(lines: list[bytes]) -> tuple[list[Image], list[Image]]:
+def _distinct_images(lines: list[bytes], is_gated: bool) -> tuple[list[Image], list[Image]]:
     """The targets and predictions, once for each image id, in an order that depends only on their content."""
     # Sorted as text, images with similar boxes would be neighbours, like the frames of a video.
     pairs = [msgspec.json.decode(line) for line in sorted(lines, key=lambda line: hashlib.sha256(line).digest())]
     keys = [image_key(target) for target, _ in pairs]
     if None in keys or any(isinstance(key, list | dict) for key in keys):
         if any(count > 1 and b'boxes":[[' in line for line, count in Counter(lines).items()):
-            rank_zero_warn(
-                "AuditMetric saw some images twice, as a DistributedSampler repeats them, and counts them twice. "
-                "Give each target an `image_id`."
-            )
+            # Equal records may be different images, so they cannot be dropped. Only a gate is worth ending a run for.
+            seen, fix = "AuditMetric saw some images twice, as a DistributedSampler repeats them", "Give each target"
+            if is_gated:
+                raise InputError(f"{seen}, and no gate judges such counts. {fix} an `image_id`.")
+            rank_zero_warn(f"{seen}, and counts them twice. {fix} an `image_id`.")
     else:
         by_key: dict[Any, list[Image]] = {}
         for key, pair in zip(keys, pairs, strict=True):

@@ -117,3 +117,10 @@ def test_a_change_of_type_keeps_the_records_and_a_reset_forgets_the_result():
     assert metric.result is not None
     metric.reset()
     assert metric.result is None
+
+
+def test_no_gate_judges_images_that_may_be_repeats():
+    metric = AuditMetric(resamples=20, max_miss_rate=100)
+    metric.update([{"boxes": [[10, 20, 60, 140]], "scores": [0.9]}] * 2, [{"boxes": [[10, 20, 60, 140]]}] * 2)
+    with pytest.raises(InputError, match="image_id"):
+        metric.compute()
