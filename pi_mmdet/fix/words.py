@@ -176,9 +176,8 @@ def _remedy(found: Findings) -> Answer:
             "A smaller one may be real."
         )
     else:
-        needed = f" That takes about {numbers.points(gain)} points." if gain < 1 else ""
         said.append(
-            f"This data would not reliably show even a gain of all {numbers.points(before)} points.{needed} "
+            f"This data would not reliably show even a gain of all {numbers.points(before)} points. "
             f"Label more {judge.plan.unit}."
         )
     return Answer("None is shown to.", " ".join(said), "caution")
