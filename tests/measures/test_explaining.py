@@ -74,7 +74,11 @@ def test_the_miss_rate_is_adjusted_too_and_each_share_has_an_interval():
     )
     (one,) = result.adjustments
     assert 0.3 < one.share_low < 0.8 and one.share_high > 1.3
-    assert (one.miss_rate_share_low, one.miss_rate_share_high) == pytest.approx((one.share_low, one.share_high))
+    # Balanced AP equals recall here, but has a larger small-sample correction.
+    assert one.share_low < one.miss_rate_share_low < 1 < one.miss_rate_share_high < one.share_high
+    by_recall = Settings(adjust=("pose",), resamples=500, partial_labels=True)
+    (recall,) = measure(*one_person_an_image(CONFOUNDED), by_recall).adjustments
+    assert (one.miss_rate_share_low, one.miss_rate_share_high) == pytest.approx((recall.share_low, recall.share_high))
 
 
 def test_a_persons_weight_applies_to_the_false_positives_on_them():

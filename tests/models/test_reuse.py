@@ -25,9 +25,10 @@ def score(config, trained, tmp_path, monkeypatch):
     seen, predict = [], FasterRCNN.predict
     monkeypatch.setattr(FasterRCNN, "predict", lambda *args, **kwargs: seen.append(1) or predict(*args, **kwargs))
 
-    def run(options=None, checkpoint=trained, audit=False, **flags):
+    def run(options=None, checkpoint=trained, audit=False, imports=(), **flags):
         seen.clear()
         cfg = running.load_config(config, options, tmp_path / "test")
+        cfg.custom_imports.imports += imports
         if not audit:
             cfg.test_evaluator = dict(type="PersonDetections")
         metrics = running.test(cfg, checkpoint, **flags)
@@ -54,12 +55,15 @@ def test_reused_detections_give_the_same_file_and_every_logged_name(score):
         {"test_dataloader.dataset.indices": 3},
         {"test_dataloader.batch_size": 2},
         {"env_cfg.fold_batch_norm": False},
-        {"custom_imports.imports": ["pi_mmdet.plugins", "json"]},
     ],
     ids=lambda options: next(iter(options)),
 )
 def test_other_settings_run_the_model(score, options):
     assert score(options).images
+
+
+def test_a_module_of_the_users_own_runs_the_model(score):
+    assert score(imports=["json"]).images == 7
 
 
 def test_other_outputs_and_another_device_run_the_model(score, tmp_path, monkeypatch):

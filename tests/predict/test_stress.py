@@ -109,8 +109,13 @@ def test_a_killed_run_resumes_and_gives_the_same_result(scenes, command):
     assert calls() == 3 + 36 - 19
     command(f"{line} --fresh")
     assert (calls(), result().levels) == (36, resumed.levels)
+
+    # Another seed draws other noise, so it takes nothing from a killed run.
+    Path("kill").write_text("20")
+    assert in_new_process(*line.split()).returncode == -signal.SIGKILL and calls() == 20
+    Path("kill").unlink()
     command(f"{line} --seed 1")
-    assert calls() == 24
+    assert calls() == 36
 
 
 def test_partial_labels_are_judged_by_recall_and_names_stay_text(workplace, command):

@@ -1,4 +1,5 @@
 import shutil
+import uuid
 
 import pytest
 
@@ -27,10 +28,14 @@ def study(drawn_study, tmp_path, monkeypatch, lean_environment):
 @pytest.fixture
 def in_one_process(monkeypatch):
     """Jobs run here, which saves importing MMDetection for each. test_running.py starts real processes."""
+    from mmengine.logging import MMLogger
+
     from pi_mmdet.study.execution.worker import Chain
 
     def run_jobs(jobs, options, work_dir, tick):
         Chain(tuple(jobs), devices=1)()
+        # The newest logger is the current one. The last job's would take the study's own messages into its file.
+        MMLogger.get_instance(uuid.uuid4().hex)
         tick()
 
     monkeypatch.setattr("pi_mmdet.study.running.run_jobs", run_jobs)
