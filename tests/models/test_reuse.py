@@ -63,7 +63,7 @@ def test_other_settings_run_the_model(score, options):
 
 
 def test_a_module_of_the_users_own_runs_the_model(score):
-    assert score(imports=["json"]).images == 7
+    assert score(imports=["my_heads"]).images == 7
 
 
 def test_other_outputs_and_another_device_run_the_model(score, tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ def drawn_study(tmp_path_factory):
 @pytest.fixture
 def study(drawn_study, tmp_path, monkeypatch, lean_environment):
     """The working folder holds `data`, `model.py` and `study.py`."""
+    # Jobs of several tests have one name, and so would share a logger that writes to the first test's files.
+    monkeypatch.setattr("mmengine.logging.MMLogger._instance_dict", {})
     shutil.copytree(drawn_study, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", lean_environment["PYTHONPATH"])

@@ -49,7 +49,7 @@ def test_an_edit_of_the_config_redoes_only_what_it_touches(study):
     edits = [
         ("nothing", {"audit.resamples": 50, "models.weighted.label": "New", "options.log_level": "WARNING"}),
         ("nothing", {"options.train_dataloader.num_workers": 4, "options.default_hooks.logger.interval": 1}),
-        ("nothing", {f"options.{part}_dataloader.dataset.data_root": "moved" for part in ("train", "test")}),
+        ("nothing", {f"options.{part}_dataloader.dataset.data_root": "moved" for part in ("train", "val", "test")}),
         ("nothing", {"models.weighted.grid.alpha.values": [1.0], "executor.parallel": 3}),
         ("inference", {"splits.val.split": "train"}),
         ("inference", {"options.model.test_cfg.rcnn.score_thr": 0.2}),
@@ -140,7 +140,8 @@ def test_a_file_changed_in_place_with_its_old_size_and_date_is_hashed_again(tmp_
         ("options = {'train_dataloader.dataset.pipeline.3.prob': 2.0}", "cannot be built"),
         ("splits = dict(val=dict(data_prefix='images'))", "cannot be built"),
         (
-            "options = {'test_dataloader.dataset.ann_file': 'labels/bdd100k_labels_images_val.json'}\n"
+            "options = {'test_dataloader.dataset.ann_file': 'labels/bdd100k_labels_images_val.json',\n"
+            "    'val_dataloader.dataset.ann_file': 'labels/bdd100k_labels_images_val.json'}\n"
             "splits = dict(train=dict(split='train')); outputs = dict(scores=dict(split='train'))",
             "splits.train .* ann_file",
         ),

@@ -41,7 +41,7 @@ def test_a_study_killed_in_training_and_in_inference_completes_and_repeats_nothi
     results = pd.read_csv("work/results.csv")
     assert set(results["output"]) == {"scores", "trade_off", "curve"}
     assert results["value"].notna().all()
-    assert "Iter(train)" in (folder / "log.txt").read_text()
+    assert "Iter(train) [4/4]" in (folder / "log.txt").read_text()
 
     before = modified_times()
     capsys.readouterr()
