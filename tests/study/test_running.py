@@ -14,7 +14,9 @@ from tests.study.support import ROOT, inherit, is_alive, plan_of, steps_taken, s
 
 
 def modified_times():
-    return {path: path.stat().st_mtime_ns for path in Path("work/trainings").rglob("*") if path.is_file()}
+    """But for mmengine's own logs: after a job has run in this process, it keeps writing to that job's."""
+    files = (path for path in Path("work/trainings").rglob("*") if path.is_file() and path.suffix != ".log")
+    return {path: path.stat().st_mtime_ns for path in files}
 
 
 def test_a_study_killed_in_training_and_in_inference_completes_and_repeats_nothing(study, in_one_process, capsys):
