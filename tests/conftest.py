@@ -18,15 +18,16 @@ SLOW_PATHS = [
     TESTS / path
     for path in (
         # These import PyTorch and MMDetection.
-        *("data_plugins", "gpu", "models", "study", "predict/test_networks.py", "predict/test_stress.py"),
+        *("data_plugins", "gpu", "models", "study", "test_torch_metric.py"),
+        *("predict/test_amp.py", "predict/test_makers.py", "predict/test_networks.py", "predict/test_stress.py"),
         # These simulate many audits.
         *("measures/test_calibration.py", "test_known_answers.py"),
         # These start servers or other processes, or draw every plot.
         *("annotate/test_server.py", "formats/test_hostile_files.py", "report/test_folder.py"),
     )
 ]
-#: So is every test that needs Chromium, the real data or a run of the demo.
-SLOW_FIXTURES = {"browser", "real_data", "demo"}
+#: So is every test that needs Chromium, the real data, a run of the demo or PyTorch.
+SLOW_FIXTURES = {"browser", "real_data", "demo", "torch"}
 #: A worker takes a whole file at a time. These go first and the quick files last, so that both workers end together.
 LONGEST = [
     TESTS / path
@@ -69,6 +70,12 @@ def ctrl_c_interrupts():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture
+def torch():
+    """For a test in a module whose other tests do without it."""
+    return pytest.importorskip("torch")
 
 
 @pytest.fixture(scope="session")

@@ -79,8 +79,8 @@ class MeasuredRun:
     turnover: list[Turnover]
     found_as: list[FoundAs]
     suspects: second_look.Suspects | None
-    strips: list[Strip]
     sightings: strips.Sightings | None
+    strips: list[Strip]
 
 
 def measure_runs(

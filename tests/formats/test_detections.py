@@ -51,9 +51,7 @@ def test_every_format_gives_the_same_detections(seed, save, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
-def test_real_tensors_are_read(protocol, street, save):
-    torch = pytest.importorskip("torch")
-
+def test_real_tensors_are_read(protocol, street, save, torch):
     def tensor(values, dtype):
         # A view into a larger storage, as slicing a head's output gives.
         whole = torch.tensor([values[0], *values], dtype=getattr(torch, dtype))

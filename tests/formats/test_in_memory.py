@@ -58,8 +58,7 @@ def one_image(**changes):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_one_scene_gives_one_result(seed):
-    torch = pytest.importorskip("torch")
+def test_one_scene_gives_one_result(seed, torch):
     street, options = Street(seed), {"resamples": 20, "by": ["time_of_day", "occluded"]}
     expected = audit(street.coco(), street.results(), **options).results
     results = [audit(*as_lists(street, array), classes=PEOPLE, **options) for array in (list, np.array, torch.tensor)]
@@ -87,8 +86,7 @@ def test_the_tables_are_those_of_a_file(seed):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
-def test_tensors_of_a_training_loop(dtype):
-    torch = pytest.importorskip("torch")
+def test_tensors_of_a_training_loop(dtype, torch):
     boxes = torch.tensor([[0, 0, 50, 100]], dtype=getattr(torch, dtype), requires_grad=True)
     labels = load_labels(one_image(age=[torch.tensor(1), torch.tensor(2)], image_id=torch.tensor([7])))
     predicted = {"boxes": boxes * 1, "scores": boxes[:, 2] / 200, "labels": torch.tensor([3])}
@@ -98,6 +96,7 @@ def test_tensors_of_a_training_loop(dtype):
     assert labels.attribute("age").tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_torchvisions_boxes_state_their_format():
     tv_tensors = pytest.importorskip("torchvision.tv_tensors")
     boxes = tv_tensors.BoundingBoxes([[10, 20, 30, 40]], format="XYWH", canvas_size=(99, 99))

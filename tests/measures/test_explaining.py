@@ -101,6 +101,7 @@ def by_distance(seed, people=600):
     return labels, [make_detections([[image, *BOX, 0.9] for image in found])]
 
 
+@pytest.mark.slow
 def test_a_measurement_leaves_no_remainder_and_the_error_is_the_true_spread():
     settings = Settings(attribute="group", reference="A", adjust=("distance/2",), resamples=100)
     rows = [row_of(measure(*by_distance(seed), settings), "A - B", "miss_rate_adjusted") for seed in range(80)]

@@ -73,8 +73,8 @@ def found_as_others(labels: Labels, detections: Detections, scorer: Scorer) -> C
 def unlabelled_suspects(index: int, labels: Labels, detections: Detections, scorer: Scorer) -> Suspects:
     """One run's confident false positives that have a person's shape, and lie on nothing that is labelled."""
     plan, ranking, people = scorer.plan, scorer.ranking, scorer.plan.people
-    wrong = scorer.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= plan.settings.score)
-    wrong = np.flatnonzero(wrong & (ranking.owner == NOBODY) & scorer.seen_images[ranking.image])
+    is_wrong = scorer.everyone.false_positives(ranking, AT_OPERATING) & (ranking.scores >= plan.settings.score)
+    wrong = np.flatnonzero(is_wrong & (ranking.owner == NOBODY) & scorer.seen_images[ranking.image])
     image, boxes = ranking.image[wrong], np.asarray(detections.boxes[ranking.rows[wrong]], np.float64)
     low, high = np.quantile(_shapes(people.boxes[people.countable]), _SHAPES)
     kept = (_shapes(boxes) >= low / _SHAPE_MARGIN) & (_shapes(boxes) <= high * _SHAPE_MARGIN)
