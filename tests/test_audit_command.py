@@ -133,6 +133,7 @@ def test_plan_by_the_bound_and_from_an_audit(capsys):
     verdict = audit(COCO, RESULTS, out="out", resamples=200).verdicts[0]
     assert main(["plan", "out", "--gap", str(100 * verdict.detectable / 2)]) == 0
     needed = " ".join(capsys.readouterr().out.split()).split("now): ")[1].split()
-    assert (int(needed[0]), int(needed[3])) == pytest.approx((4 * 120, 4 * 60), rel=0.1)
+    # Under 4 times, as the small-sample correction fades. Ten draws of each size detect 14.5 and 7.0 points on average.
+    assert (int(needed[0]), int(needed[3])) == pytest.approx((3.5 * 120, 3.5 * 60), rel=0.1)
 
     assert main(["plan", "--gap", "0"]) == 2
