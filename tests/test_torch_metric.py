@@ -1,7 +1,7 @@
 """`AuditMetric` gives the audit's values, however the images are batched and shared among ranks."""
 
 import json
-import multiprocessing
+import os
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from torch.utils.data import DistributedSampler
 from pi_mmdet import InputError, audit
 from tests.formats.street import Street
 from tests.formats.test_in_memory import PEOPLE, as_lists, one_image
+from tests.models.processes import in_forked_ranks
 
 torchmetrics = pytest.importorskip("torchmetrics")
 from pi_mmdet.torch_metric import AuditMetric  # noqa: E402
@@ -87,7 +88,8 @@ def test_mistakes_are_named():
         metric.compute()
 
 
-def on_one_rank(rank, folder):
+def on_one_rank(folder):
+    rank = int(os.environ["RANK"])
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     shares = {
         "padded": list(DistributedSampler(range(IMAGES), seed=1)),
@@ -100,11 +102,9 @@ def on_one_rank(rank, folder):
     torch.distributed.destroy_process_group()
 
 
-@pytest.mark.slow
 def test_two_ranks_give_what_one_does(tmp_path):
     whole, unnamed = computed(range(IMAGES)), computed(range(IMAGES), with_ids=False)
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        pool.starmap_async(on_one_rank, [(0, tmp_path), (1, tmp_path)], chunksize=1).get(timeout=300)
+    assert in_forked_ranks(2, on_one_rank, tmp_path) == [0, 0]
     for rank in range(2):
         expected = {"padded": whole, "uneven": whole, "empty": whole, "unnamed": unnamed, "nothing": {}}
         np.testing.assert_equal(json.loads((tmp_path / f"{rank}.json").read_text()), expected)
