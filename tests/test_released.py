@@ -44,11 +44,17 @@ def broken_command_lines(old, new):
     return problems
 
 
-@pytest.mark.parametrize("name", RELEASED["python"])
+def slow_with_torch(name):
+    needs_torch = name.startswith(("pi_mmdet.plugins", "pi_mmdet.torch_metric"))
+    return pytest.param(name, marks=[pytest.mark.slow] if needs_torch else [])
+
+
+@pytest.mark.parametrize("name", [slow_with_torch(name) for name in RELEASED["python"]])
 def test_a_stable_name_imports_from_its_released_place_and_takes_its_released_arguments(name):
     assert not broken_calls(RELEASED["python"][name], surface.arguments_of(surface.imported(name)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED["registered"])
 def test_a_registry_name_takes_its_released_arguments(name):
     assert surface.registered(name) is not None
