@@ -179,7 +179,7 @@ class GroupedCocoMetric(PersonDetections):
             text = "Left out, as they need every image: 'all', miss_rate_at_fppi and background false positives."
             return labels, runs, [Note(text)]
         runs = [replace(run, image=np.searchsorted(rows, run.image)) for run in runs]
-        text = f"This audit scores only the {len(rows):,} images that the model ran on."
+        text = f"The model ran on only {len(rows):,} of the {len(labels.images):,} images, and this audit scores those."
         return only_images(labels, rows), runs, [Note(text)]
 
     def _default_slices(self, labels: Labels) -> tuple[str, ...]:
