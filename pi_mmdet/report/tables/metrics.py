@@ -12,6 +12,7 @@ from pi_mmdet.core.metrics import (
     primary_metric,
     shown_in,
 )
+from pi_mmdet.core.option import flag_of
 from pi_mmdet.core.result import Result
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
@@ -22,7 +23,6 @@ from pi_mmdet.report.words.terms import (
     PROTOCOL_WORDS,
     RAW_GAP_CAUTION,
     captioned,
-    flag,
     intervals_clause,
     metric_label,
     of_run,
@@ -208,7 +208,7 @@ class AuditTables:
 
     def gates(self) -> Table | None:
         rows = [
-            TableRow([TableCell(gate.run), TableCell(flag(gate.option)), TableCell(gate.sentence)])
+            TableRow([TableCell(gate.run), TableCell(flag_of(gate.option)), TableCell(gate.sentence)])
             for gate in self._result.gates
         ]
         columns = [Column(title, numeric=False) for title in ("Model", "Gate", "Outcome")]

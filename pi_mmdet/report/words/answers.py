@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pi_mmdet.core.metrics import MISS_RATE, TRACK_METRICS, is_rate, primary_metric
 from pi_mmdet.core.names import Names
+from pi_mmdet.core.option import flag_of
 from pi_mmdet.core.result import GateOutcome, Result, Verdict
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.render import numbers
@@ -13,7 +14,7 @@ from pi_mmdet.report import evidence
 from pi_mmdet.report.evidence import ShownGap
 from pi_mmdet.report.lookup import Lookup, writer
 from pi_mmdet.report.words.phrases import listed
-from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, claim, defined_in_frames, flag
+from pi_mmdet.report.words.terms import METRIC_NAMES, NO_CLIPS, claim, defined_in_frames
 from pi_mmdet.report.words.tracks import never_found
 
 Tone = Literal["alert", "caution", "neutral"]
@@ -74,7 +75,7 @@ class FirstScreen:
         for option in dict.fromkeys(gate.option for gate in self._result.gates):
             own = [gate for gate in self._result.gates if gate.option == option]
             outcome, limit = evidence.gate_outcome(own), self._result.settings.gates.get(option)
-            text = f"Gate {outcome}: {flag(option)}" + ("" if limit is None else f" {limit:g}")
+            text = f"Gate {outcome}: {flag_of(option)}" + ("" if limit is None else f" {limit:g}")
             if outcome != "passed" and len(runs) > 1:
                 whose = [gate.run for gate in own if gate.outcome == outcome]
                 text += f", for {whose[0]}" if len(whose) == 1 else f", for {len(whose)} of {len(runs)} models"

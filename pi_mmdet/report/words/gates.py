@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pi_mmdet.core.metrics import BACKGROUND_FPPI, FPPI, METRICS, TRACK_METRICS, is_rate
+from pi_mmdet.core.option import flag_of
 from pi_mmdet.core.result import Gate
 from pi_mmdet.core.vocabulary import ALL
 from pi_mmdet.grouping.plan import EvaluationPlan
@@ -12,7 +13,7 @@ from pi_mmdet.measures.analysis.gates import UNGROUPED, UNSUITED_MISS_RATE, Deci
 from pi_mmdet.measures.analysis.limits import Burden, Check, Standing
 from pi_mmdet.render.numbers import decimal, gap_end, points
 from pi_mmdet.report.words.phrases import lacked_by
-from pi_mmdet.report.words.terms import METRIC_NAMES, flag
+from pi_mmdet.report.words.terms import METRIC_NAMES
 
 MOST_REASONS = 2
 _RATE_NAMES = {FPPI: "false positives per image", BACKGROUND_FPPI: "background false positives per image"}
@@ -21,7 +22,7 @@ _RATE_NAMES = {FPPI: "false positives per image", BACKGROUND_FPPI: "background f
 def gate_of(decision: Decision, baseline: str, plan: EvaluationPlan) -> Gate:
     """`plan` is that of the gate's own run."""
     outcome = decision.outcome
-    asked = f"{flag(decision.option)} {decision.limit:g}"
+    asked = f"{flag_of(decision.option)} {decision.limit:g}"
     asked += f", against {baseline}" if decision.option == "max_drop" else ""
     parts = _passed(decision, plan) if outcome == "passed" else _stopped(decision, baseline, plan)
     sentence = " ".join([f"Gate {outcome}: {asked}.", *filter(None, parts)])

@@ -145,10 +145,6 @@ def about_label(name: str) -> str:
     return name[:1].upper() + name[1:].replace("_", " ")
 
 
-def flag(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
-
-
 def primary_name(result: Result) -> str:
     """The verdict's metric, for a sentence."""
     return METRIC_NAMES[primary_metric(result.settings)]
